@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+/// A file open for writing. Destroying it without `close` discards any error.
+class WritableFile {
+ public:
+  virtual ~WritableFile() = default;
+  virtual void append(std::string_view bytes) = 0;
+  /// Makes the content durable. The file's name needs `sync_directory` as well.
+  virtual void sync() = 0;
+  virtual void close() = 0;
+};
+
+/// Every access to a run's files goes through here, so that tests can fail or cut any call.
+/// A failure is a RuntimeError that names the path and the errno.
+class FileSystem {
+ public:
+  enum class Kind { kMissing, kFile, kDirectory };
+  enum class Mode { kTruncate, kAppend };
+
+  virtual ~FileSystem() = default;
+
+  virtual Kind kind(const std::string& path) = 0;
+  virtual std::string read(const std::string& path) = 0;
+  /// The names in a directory, sorted.
+  virtual std::vector<std::string> list(const std::string& directory) = 0;
+  /// Creates the file if it is missing.
+  virtual std::unique_ptr<WritableFile> open(const std::string& path, Mode mode) = 0;
+  /// Does nothing if the directory exists.
+  virtual void make_directory(const std::string& path) = 0;
+  /// Atomic. Replaces a file at `to`, but not a directory that has entries.
+  virtual void rename(const std::string& from, const std::string& to) = 0;
+  /// Removes a file, a link or an empty directory. Returns false for a directory with entries.
+  virtual bool remove(const std::string& path) = 0;
+  virtual void sync_directory(const std::string& path) = 0;
+
+  bool exists(const std::string& path) { return kind(path) != Kind::kMissing; }
+  /// Makes `path` and its missing parents, durably.
+  void make_directories(const std::string& path);
+  /// Removes a tree, if it exists, without following links.
+  void remove_all(const std::string& path);
+  void write_synced(const std::string& path, std::string_view bytes);
+  /// Readers see the old content or the new, whenever the writer dies.
+  void replace(const std::string& path, std::string_view bytes);
+};
+
+/// The operating system's files.
+FileSystem& local_file_system();
+
+std::string join_path(std::string_view directory, std::string_view name);
+/// "." for a bare name.
+std::string parent_path(std::string_view path);
+std::string base_name(std::string_view path);
+
+}  // namespace lockstep

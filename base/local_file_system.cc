@@ -1,0 +1,130 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/file_descriptor.h"
+#include "base/file_system.h"
+
+namespace lockstep {
+namespace {
+
+[[noreturn]] void fail(std::string_view action, const std::string& path) {
+  throw RuntimeError("cannot {} {}: {}", action, path, describe_errno(errno));
+}
+
+FileDescriptor open_descriptor(const std::string& path, int flags) {
+  FileDescriptor descriptor(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (!descriptor) fail("open", path);
+  return descriptor;
+}
+
+class LocalFile final : public WritableFile {
+ public:
+  LocalFile(const std::string& path, int flags)
+      : path_(path), descriptor_(open_descriptor(path, flags)) {}
+
+  void append(std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(descriptor_.get(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) fail("write", path_);
+      if (written > 0) bytes.remove_prefix(written);
+    }
+  }
+
+  void sync() override {
+    if (::fsync(descriptor_.get()) != 0) fail("sync", path_);
+  }
+
+  // Network file systems may report a failed write only here.
+  void close() override {
+    if (::close(descriptor_.release()) != 0) fail("close", path_);
+  }
+
+ private:
+  std::string path_;
+  FileDescriptor descriptor_;
+};
+
+class LocalFileSystem final : public FileSystem {
+ public:
+  Kind kind(const std::string& path) override {
+    struct stat info = {};
+    if (::stat(path.c_str(), &info) == 0) {
+      return S_ISDIR(info.st_mode) ? Kind::kDirectory : Kind::kFile;
+    }
+    if (errno != ENOENT && errno != ENOTDIR) fail("look up", path);
+    return Kind::kMissing;
+  }
+
+  std::string read(const std::string& path) override {
+    const FileDescriptor file = open_descriptor(path, O_RDONLY);
+    struct stat info = {};
+    if (::fstat(file.get(), &info) != 0) fail("read", path);
+    // The size is only a hint: pipes and files in /proc report none.
+    std::string bytes(info.st_size + 4096, '\0');
+    size_t filled = 0;
+    while (const ssize_t got = ::read(file.get(), &bytes[filled], bytes.size() - filled)) {
+      if (got < 0 && errno != EINTR) fail("read", path);
+      if (got > 0) filled += got;
+      if (filled == bytes.size()) bytes.resize(2 * filled);
+    }
+    bytes.resize(filled);
+    return bytes;
+  }
+
+  std::vector<std::string> list(const std::string& directory) override {
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(directory.c_str()), ::closedir);
+    if (!stream) fail("list", directory);
+    std::vector<std::string> names;
+    while (true) {
+      errno = 0;
+      const dirent* entry = ::readdir(stream.get());
+      if (entry == nullptr) break;
+      std::string name = &entry->d_name[0];
+      if (name != "." && name != "..") names.push_back(std::move(name));
+    }
+    if (errno != 0) fail("list", directory);
+    std::ranges::sort(names);
+    return names;
+  }
+
+  std::unique_ptr<WritableFile> open(const std::string& path, Mode mode) override {
+    return std::make_unique<LocalFile>(
+        path, O_WRONLY | O_CREAT | (mode == Mode::kAppend ? O_APPEND : O_TRUNC));
+  }
+
+  void make_directory(const std::string& path) override {
+    if (::mkdir(path.c_str(), 0777) == 0) return;
+    if (errno != EEXIST || kind(path) != Kind::kDirectory) fail("create directory", path);
+  }
+
+  void rename(const std::string& from, const std::string& to) override {
+    if (::rename(from.c_str(), to.c_str()) != 0) fail("rename " + from + " to", to);
+  }
+
+  bool remove(const std::string& path) override {
+    if (::remove(path.c_str()) == 0) return true;
+    if (errno != ENOTEMPTY && errno != EEXIST) fail("remove", path);
+    return false;
+  }
+
+  void sync_directory(const std::string& path) override {
+    const FileDescriptor directory = open_descriptor(path, O_RDONLY | O_DIRECTORY);
+    // Some network file systems commit names at once, and refuse the call.
+    if (::fsync(directory.get()) != 0 && errno != EINVAL) fail("sync", path);
+  }
+};
+
+}  // namespace
+
+FileSystem& local_file_system() {
+  static LocalFileSystem instance;
+  return instance;
+}
+
+}  // namespace lockstep

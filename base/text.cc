@@ -1,0 +1,112 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+
+namespace lockstep {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replace = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
+}
+
+std::string ascii_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return lower;
+}
+
+std::vector<std::string> split_list(std::string_view list, char separator) {
+  std::vector<std::string> items;
+  for (size_t begin = 0; begin < list.size();) {
+    const size_t end = std::min(list.find(separator, begin), list.size());
+    const std::string_view item = trim(list.substr(begin, end - begin));
+    if (!item.empty()) items.emplace_back(item);
+    begin = end + 1;
+  }
+  return items;
+}
+
+std::string join(const std::vector<std::string>& items, std::string_view separator) {
+  return fmt::format("{}", fmt::join(items, separator));
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  size_t shown = std::min(text.size(), kLongest);
+  while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) --shown;
+  return fmt::format("{:?}{}", text.substr(0, shown), shown < text.size() ? "..." : "");
+}
+
+std::string suggest(std::string_view name, const std::vector<std::string>& valid) {
+  if (valid.empty()) return "there is none to choose from";
+  const std::string wanted = ascii_lower(name.substr(0, 100));
+  const auto distance = [&](std::string_view candidate) {
+    const std::string lower = ascii_lower(candidate.substr(0, 100));
+    const bool abbreviates = wanted.size() >= 3 && lower.starts_with(wanted);
+    return std::min(edit_distance(wanted, lower), abbreviates ? size_t{2} : SIZE_MAX);
+  };
+  const std::string& nearest = *std::ranges::min_element(valid, {}, distance);
+  if (distance(nearest) <= std::max<size_t>(2, wanted.size() / 3)) {
+    return fmt::format("did you mean {}?", quote(nearest));
+  }
+  constexpr size_t kMostListed = 30;
+  std::vector<std::string> listed;
+  for (size_t i = 0; i < std::min(valid.size(), kMostListed); ++i) listed.push_back(quote(valid[i]));
+  return fmt::format("the choices are {}{}", join(listed),
+                     valid.size() > kMostListed ? ", ..." : "");
+}
+
+std::string format_shape(const std::vector<int64_t>& shape) {
+  return fmt::format("[{}]", fmt::join(shape, ", "));
+}
+
+std::string format_bytes(uint64_t bytes) {
+  if (bytes < 1000) return fmt::format("{} B", bytes);
+  auto size = static_cast<double>(bytes);
+  for (const char* unit : {"kB", "MB", "GB"}) {
+    size /= 1000;
+    if (size < 1000) return fmt::format("{:.1f} {}", size, unit);
+  }
+  return fmt::format("{:.1f} TB", size / 1000);
+}
+
+std::string format_duration(double seconds) {
+  if (seconds < 60) return fmt::format("{:.1f}s", seconds);
+  const auto whole = static_cast<int64_t>(seconds);
+  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+std::string_view trim(std::string_view text);
+std::string ascii_lower(std::string_view text);
+
+/// The trimmed items of a list such as "a, b,,c", without the empty ones.
+std::vector<std::string> split_list(std::string_view list, char separator = ',');
+
+std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+/// Empty unless all of `text` is a decimal integer.
+std::optional<int64_t> parse_integer(std::string_view text);
+
+/// Users' text made fit for a one-line message: in quotes, escaped, and cut short if it is long.
+std::string quote(std::string_view text);
+
+/// `did you mean "epochs"?` if one of `valid` is close to `name`; otherwise a list of them.
+std::string suggest(std::string_view name, const std::vector<std::string>& valid);
+
+/// Such as "[3, 64]".
+std::string format_shape(const std::vector<int64_t>& shape);
+/// Such as "1.5 MB".
+std::string format_bytes(uint64_t bytes);
+/// Such as "4.2s", "3m07s" or "2h05m".
+std::string format_duration(double seconds);
+
+}  // namespace lockstep

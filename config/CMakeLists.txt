@@ -1,0 +1,3 @@
+lockstep_library(config DIRECTORY .
+  PUBLIC lockstep::base gflags
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,69 @@
+#include "config/changes.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "config/reflection.h"
+
+namespace lockstep::config {
+namespace {
+
+/// What a field amounts to: its values, its default, or "unset" where absence has a meaning.
+std::string effective_text(const Message& message, const FieldDescriptor& field) {
+  std::vector<std::string> values;
+  for (const int index : set_indices(message, field)) {
+    values.push_back(value_text(message, field, index));
+  }
+  if (field.is_repeated()) return fmt::format("[{}]", join(values));
+  if (!values.empty()) return values.front();
+  const bool has_default = field.has_default_value() || field.enum_type() != nullptr;
+  return has_default ? value_text(message, field, kSingular) : "unset";
+}
+
+void compare(const Message& before, const Message& after, const std::string& parent,
+             std::vector<Change>& changes) {
+  for (const FieldDescriptor* field : fields_of(*before.GetDescriptor())) {
+    if (field->options().GetExtension(may_change)) continue;
+    std::vector<int> indices = set_indices(before, *field);
+    // An absent block is a block of defaults, except where its presence makes a choice.
+    const bool is_plain_block = !field->is_repeated() && field->containing_oneof() == nullptr;
+    if (is_message(*field) && (is_plain_block || indices == set_indices(after, *field))) {
+      if (is_plain_block) indices = {kSingular};
+      for (const int index : indices) {
+        compare(child(before, *field, index), child(after, *field, index),
+                field_path(parent, *field, index), changes);
+      }
+      continue;
+    }
+    Change change{field_path(parent, *field), effective_text(before, *field),
+                  effective_text(after, *field)};
+    if (change.before != change.after) changes.push_back(std::move(change));
+  }
+}
+
+}  // namespace
+
+std::vector<Change> changes_that_matter(const Job& before, const Job& after) {
+  std::vector<Change> changes;
+  compare(before, after, "", changes);
+  if (after.train().epochs() > before.train().epochs()) {
+    std::erase_if(changes, [](const Change& change) { return change.path == "train.epochs"; });
+  }
+  return changes;
+}
+
+AllowedChanges::AllowedChanges(std::string_view list) : paths_(split_list(list)) {
+  for (const std::string& path : paths_) {
+    try {
+      parse_path(*Job::descriptor(), path);
+    } catch (const InputError& error) {
+      throw InputError("--allow_change={}: {}", path, error.what());
+    }
+  }
+}
+
+bool AllowedChanges::covers(std::string_view path) const {
+  return std::ranges::any_of(paths_, [&](const auto& allowed) { return is_within(path, allowed); });
+}
+
+}  // namespace lockstep::config

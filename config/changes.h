@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/load.h"
+
+namespace lockstep::config {
+
+/// A field whose value differs between two configs. The values are written as in a config.
+struct Change {
+  std::string path;
+  std::string before;
+  std::string after;
+};
+
+/// The changes that would alter what a resumed run computes. A default is equal to the same value
+/// written out. More epochs, and fields that the schema marks `may_change`, do not count.
+std::vector<Change> changes_that_matter(const Job& before, const Job& after);
+
+/// The fields that the user has allowed to change, from --allow_change.
+class AllowedChanges {
+ public:
+  AllowedChanges() = default;
+  /// Takes comma-separated paths. Throws an InputError for one that the schema lacks.
+  explicit AllowedChanges(std::string_view list);
+
+  /// A path covers everything inside it.
+  bool covers(std::string_view path) const;
+
+ private:
+  std::vector<std::string> paths_;
+};
+
+}  // namespace lockstep::config

@@ -1,0 +1,101 @@
+#include "config/command_line.h"
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file_system.h"
+#include "base/text.h"
+
+namespace lockstep::config {
+namespace {
+
+using FlagInfo = gflags::CommandLineFlagInfo;
+
+/// Without those that gflags defines for itself.
+std::vector<FlagInfo> program_flags() {
+  std::vector<FlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  std::erase_if(flags, [](const auto& flag) { return base_name(flag.filename).starts_with("gflags"); });
+  std::ranges::sort(flags, {}, &FlagInfo::name);
+  return flags;
+}
+
+FlagInfo find_flag(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  std::vector<std::string> names;
+  for (const FlagInfo& flag : program_flags()) {
+    if (flag.name == name) return flag;
+    names.push_back("--" + flag.name);
+  }
+  throw InputError("unknown flag --{}; {}", name, suggest("--" + name, names));
+}
+
+void set_flag(const FlagInfo& flag, const std::string& value) {
+  if (!gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty()) return;
+  const std::string_view expected = flag.type == "bool"     ? "true or false"
+                                    : flag.type == "double" ? "a number"
+                                                            : "a whole number";
+  throw InputError("--{} takes {}, not {}", flag.name, expected, quote(value));
+}
+
+std::string wrap(std::string_view text, size_t indent, size_t width) {
+  std::string wrapped;
+  size_t column = indent;
+  for (const std::string& word : split_list(text, ' ')) {
+    if (column > indent && column + word.size() >= width) {
+      wrapped += '\n' + std::string(indent, ' ');
+      column = indent;
+    }
+    wrapped += ' ' + word;
+    column += word.size() + 1;
+  }
+  return wrapped;
+}
+
+}  // namespace
+
+CommandLine parse_command_line(const std::vector<std::string>& words) {
+  CommandLine line;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (word == "--help" || word == "-h") {
+      line.wants_help = true;
+    } else if (word == "--version") {
+      line.wants_version = true;
+    } else if (word.size() < 2 || !word.starts_with('-')) {
+      line.arguments.push_back(word);
+    } else {
+      const size_t begin = word.starts_with("--") ? 2 : 1;
+      const size_t equals = word.find('=');
+      const FlagInfo flag = find_flag(word.substr(begin, equals - begin));
+      std::string value = "true";
+      if (equals != std::string::npos) {
+        value = word.substr(equals + 1);
+      } else if (flag.type != "bool") {
+        if (++i == words.size() || words[i].starts_with("--")) {
+          throw InputError("--{} needs a value", flag.name);
+        }
+        value = words[i];
+      }
+      set_flag(flag, value);
+      line.flags.push_back({flag.name, value});
+    }
+  }
+  return line;
+}
+
+std::string help_text(std::string_view usage) {
+  constexpr size_t kNameWidth = 22;
+  std::string text = fmt::format("{}\nFlags:\n", usage);
+  for (const FlagInfo& flag : program_flags()) {
+    const std::string& initial = flag.default_value;
+    const bool shown = !initial.empty() && initial != "0" && initial != "false";
+    const std::string about = flag.description + (shown ? " Default: " + initial + "." : "");
+    text += fmt::format("  --{:<{}}{}\n", flag.name, kNameWidth, wrap(about, kNameWidth + 4, 100));
+  }
+  return text;
+}
+
+}  // namespace lockstep::config

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/message.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Helpers for code that walks a config by its schema.
+
+namespace lockstep::config {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+/// The index that protobuf's reflection takes for a field that is not repeated.
+inline constexpr int kSingular = -1;
+
+std::vector<const FieldDescriptor*> fields_of(const Descriptor& type);
+std::vector<std::string> field_names(const Descriptor& type);
+/// Throws an InputError, which suggests a name, if there is no such field.
+const FieldDescriptor& find_field(const Descriptor& type, const std::string& name);
+
+/// The index of each value that is set: none, kSingular, or 0 to n - 1.
+std::vector<int> set_indices(const Message& message, const FieldDescriptor& field);
+const Message& child(const Message& message, const FieldDescriptor& field, int index);
+bool is_message(const FieldDescriptor& field);
+/// A value as it would be written in a config, on one line.
+std::string value_text(const Message& message, const FieldDescriptor& field, int index);
+
+/// Such as "model.layer[2]". `parent` is empty at the root.
+std::string field_path(const std::string& parent, const FieldDescriptor& field,
+                       int index = kSingular);
+/// Whether `path` is `ancestor` or lies inside it.
+bool is_within(std::string_view path, std::string_view ancestor);
+
+/// One part of a path: "layer[2]", or "layer" with kSingular.
+struct PathStep {
+  const FieldDescriptor* field;
+  int index;
+};
+/// Throws an InputError if the schema has no such path.
+std::vector<PathStep> parse_path(const Descriptor& root, std::string_view path);
+
+}  // namespace lockstep::config

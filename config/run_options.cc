@@ -1,0 +1,61 @@
+#include "config/run_options.h"
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+
+#include "base/file_system.h"
+#include "base/text.h"
+
+DEFINE_string(config, "", "The job, as protobuf text (.pbtxt) or JSON.");
+DEFINE_string(run_dir, "", "Where the run keeps its files. Default: runs/<name>.");
+DEFINE_string(device, "auto", "cpu, cuda, or auto for the GPU if there is one.");
+DEFINE_bool(share_gpu, false, "Lets several ranks use one GPU. Slow; meant for testing NCCL.");
+DEFINE_int32(threads, 0, "CPU threads for each rank. Default: usable cores / local ranks.");
+DEFINE_int64(stop_at_step, 0, "Saves after this step and exits 75. The schedule stays as it is.");
+DEFINE_string(allow_change, "",
+              "Fields that may differ from the checkpoint's, such as "
+              "optimizer.learning_rate,train.batch_size.");
+DEFINE_string(resume_from, "", "Starts a new run directory from this checkpoint of another run.");
+DEFINE_double(collective_timeout, 600, "Seconds that a rank waits for the others before it fails.");
+
+namespace lockstep::config {
+namespace {
+
+DeviceChoice parse_device(const std::string& name) {
+  if (name == "auto") return DeviceChoice::kAuto;
+  if (name == "cpu") return DeviceChoice::kCpu;
+  if (name == "cuda") return DeviceChoice::kCuda;
+  throw InputError("--device takes auto, cpu or cuda, not {}", quote(name));
+}
+
+template <class T>
+std::optional<T> positive_if_given(const CommandLine& line, std::string_view name, T value) {
+  if (std::ranges::count(line.flags, name, &CommandLine::Flag::name) == 0) return std::nullopt;
+  if (!(value > 0)) throw InputError("--{} must be above 0, not {}", name, value);
+  return value;
+}
+
+}  // namespace
+
+Invocation read_invocation(const CommandLine& line) {
+  constexpr int kMostThreads = 1024;
+  if (FLAGS_config.empty()) throw InputError("--config is missing; see --help");
+  if (FLAGS_threads > kMostThreads) throw InputError("--threads must be at most {}", kMostThreads);
+  positive_if_given(line, "collective_timeout", FLAGS_collective_timeout);
+  RunOptions options{
+      .run_dir = FLAGS_run_dir,
+      .device = parse_device(FLAGS_device),
+      .share_gpu = FLAGS_share_gpu,
+      .threads = positive_if_given(line, "threads", FLAGS_threads),
+      .stop_at_step = positive_if_given(line, "stop_at_step", FLAGS_stop_at_step),
+      .allowed_changes = AllowedChanges(FLAGS_allow_change),
+      .resume_from = FLAGS_resume_from,
+      .collective_timeout = Seconds(FLAGS_collective_timeout),
+  };
+  LoadedJob config = load_job(FLAGS_config, line.arguments);
+  if (options.run_dir.empty()) options.run_dir = join_path("runs", config.job.name());
+  return {std::move(config), std::move(options)};
+}
+
+}  // namespace lockstep::config

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/clock.h"
+#include "config/changes.h"
+#include "config/command_line.h"
+#include "config/load.h"
+
+namespace lockstep::config {
+
+enum class DeviceChoice { kAuto, kCpu, kCuda };
+
+/// How to run a job, as opposed to what the job computes. `trainer` and `launcher` share the flags
+/// behind these.
+struct RunOptions {
+  std::string run_dir;
+  DeviceChoice device = DeviceChoice::kAuto;
+  bool share_gpu = false;
+  /// Empty to share the usable cores among the local ranks.
+  std::optional<int> threads;
+  std::optional<int64_t> stop_at_step;
+  AllowedChanges allowed_changes;
+  std::string resume_from;
+  Seconds collective_timeout{600};
+};
+
+struct Invocation {
+  LoadedJob config;
+  RunOptions options;
+};
+
+/// Loads --config with the line's overrides, and checks the flags. Throws an InputError.
+Invocation read_invocation(const CommandLine& line);
+
+}  // namespace lockstep::config
