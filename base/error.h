@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -44,6 +45,9 @@ using DivergedError = ErrorWithCode<ExitCode::kDiverged>;
 
 /// Any exception as an Error. Those that are not ours count as runtime failures.
 Error to_error(const std::exception& exception);
+
+/// The body of a main(): runs `program`, prints the error that it throws, and returns its code.
+int run_program(const std::function<ExitCode()>& program) noexcept;
 
 /// Such as "No space left on device (ENOSPC)".
 std::string describe_errno(int number);

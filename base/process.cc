@@ -1,8 +1,10 @@
 #include "base/process.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <filesystem>
@@ -19,7 +21,12 @@ std::string host_name() {
   return name.data();
 }
 
-std::string executable_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
+std::string executable_path() {
+  // When the dynamic loader was run by hand, as in a bundle, the kernel knows only of the loader.
+  const bool loader_is_the_program = ::getauxval(AT_BASE) == 0;
+  if (loader_is_the_program) return std::filesystem::absolute(program_invocation_name);
+  return std::filesystem::read_symlink("/proc/self/exe");
+}
 
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);

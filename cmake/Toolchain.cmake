@@ -29,6 +29,10 @@ if(LOCKSTEP_CUDA)
                           "NCCL_ROOT, or build for CPUs alone with -DLOCKSTEP_CUDA=OFF.")
     endif()
     set(CMAKE_CUDA_STANDARD 20)
+    if(CMAKE_VERSION VERSION_LESS 3.25.2) # These do not know that nvcc has C++20.
+      set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+      set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+    endif()
     set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
     set(LOCKSTEP_WITH_CUDA ON)
   endif()
@@ -39,7 +43,8 @@ message(STATUS "Lockstep: CUDA kernels ${LOCKSTEP_WITH_CUDA}")
 # instruction set and on the GPU. The two -fno flags change no result; they let loops vectorize.
 set(cxx_flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers
     -ffp-contract=off -fno-math-errno -fno-trapping-math)
-set(cuda_flags --extended-lambda --expt-relaxed-constexpr --fmad=false -Xcompiler=-Wall)
+set(cuda_flags --extended-lambda --expt-relaxed-constexpr --fmad=false -Xcompiler=-Wall
+    -DFMT_USE_CONSTEXPR=1 -DFMT_CONSTEVAL=) # fmt 9 misjudges what nvcc can do in C++20.
 if(LOCKSTEP_WERROR)
   list(APPEND cxx_flags -Werror)
   list(APPEND cuda_flags --Werror=all-warnings)

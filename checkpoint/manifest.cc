@@ -1,0 +1,82 @@
+#include "checkpoint/manifest.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "checkpoint/safetensors.h"
+
+namespace lockstep::checkpoint {
+namespace {
+
+constexpr char kChecksumTag = (Manifest::kChecksumFieldNumber << 3) | 1;  // Wire type: 64 bits.
+constexpr size_t kTrailerSize = 1 + sizeof(uint64_t);
+
+std::string trailer_for(std::string_view body) {
+  const uint64_t checksum = hash(body);
+  return kChecksumTag + std::string(bytes_of(&checksum, 1));
+}
+
+/// What readers of the shards rely on.
+void check_consistency(const Manifest& manifest, const std::string& path) {
+  uint64_t unclaimed = 0;
+  for (const Shard& shard : manifest.shard()) {
+    if (shard.file().find('/') != std::string::npos) {
+      throw DamagedError("{} names a shard outside its directory", path);
+    }
+    unclaimed += shard.size();
+  }
+  std::set<std::string> keys;
+  for (const StoredTensor& tensor : manifest.tensor()) {
+    const auto dtype = parse_dtype(tensor.dtype());
+    const auto size =
+        byte_size(dtype.value_or(DType()), {tensor.shape().begin(), tensor.shape().end()});
+    const bool pieces_exist = std::ranges::all_of(tensor.piece(), [&](const auto& piece) {
+      return std::cmp_less(piece.shard(), manifest.shard_size());
+    });
+    if (!dtype || !size || *size > unclaimed || !pieces_exist ||
+        !keys.insert(tensor.key()).second) {
+      throw DamagedError("{} describes {} wrongly", path, quote(tensor.key()));
+    }
+    unclaimed -= *size;
+  }
+}
+
+}  // namespace
+
+std::string encode_manifest(Manifest manifest) {
+  manifest.set_format_version(kFormatVersion);
+  manifest.clear_checksum();
+  std::string body;
+  {
+    google::protobuf::io::StringOutputStream output(&body);
+    google::protobuf::io::CodedOutputStream coded(&output);
+    coded.SetSerializationDeterministic(true);
+    manifest.SerializeToCodedStream(&coded);
+  }
+  return body + trailer_for(body);
+}
+
+Manifest decode_manifest(std::string_view bytes, const std::string& path) {
+  if (bytes.size() < kTrailerSize ||
+      !bytes.ends_with(trailer_for(bytes.substr(0, bytes.size() - kTrailerSize)))) {
+    throw DamagedError("{} does not match its checksum", path);
+  }
+  Manifest manifest;
+  if (!manifest.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    throw DamagedError("{} is not a manifest", path);
+  }
+  if (manifest.format_version() > kFormatVersion) {
+    throw InputError("{} has format version {}, and this release reads up to {}; upgrade Lockstep",
+                     path, manifest.format_version(), kFormatVersion);
+  }
+  check_consistency(manifest, path);
+  return manifest;
+}
+
+}  // namespace lockstep::checkpoint

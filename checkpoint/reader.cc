@@ -1,0 +1,118 @@
+#include "checkpoint/reader.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "checkpoint/persistability.h"
+#include "checkpoint/safetensors.h"
+
+namespace lockstep::checkpoint {
+namespace {
+
+std::vector<int64_t> shape_of(const StoredTensor& tensor) {
+  return {tensor.shape().begin(), tensor.shape().end()};
+}
+
+// Decoding the manifest has shown that both of these exist.
+DType dtype_of(const StoredTensor& tensor) { return parse_dtype(tensor.dtype()).value_or(DType()); }
+size_t byte_size(const StoredTensor& tensor) {
+  return checkpoint::byte_size(dtype_of(tensor), shape_of(tensor)).value_or(0);
+}
+
+}  // namespace
+
+std::string describe(const StoredTensor& tensor) {
+  return tensor.dtype() + format_shape(shape_of(tensor));
+}
+
+Reader::Reader(FileSystem& files, std::string path)
+    : files_(&files),
+      path_(std::move(path)),
+      manifest_(decode_manifest(read_file(kManifestFile), join_path(path_, kManifestFile))) {}
+
+std::string Reader::read_file(std::string_view name) const {
+  const std::string file = join_path(path_, name);
+  if (files_->kind(file) != FileSystem::Kind::kFile) throw DamagedError("{} is missing", file);
+  return files_->read(file);
+}
+
+uint64_t Reader::size() const {
+  uint64_t total = 0;
+  for (const Shard& shard : manifest_.shard()) total += shard.size();
+  return total;
+}
+
+const StoredTensor* Reader::find(const std::string& key) const {
+  const auto found = std::ranges::find(manifest_.tensor(), key, &StoredTensor::key);
+  return found == manifest_.tensor().end() ? nullptr : &*found;
+}
+
+void Reader::read_tensors(
+    const std::vector<std::pair<const StoredTensor*, const Buffer*>>& targets) const {
+  // Pieces are stored in order, so one shard in memory at a time is enough.
+  const Shard* current = nullptr;
+  std::string content;
+  Entries entries;
+  const auto open_shard = [&](const Shard& shard) {
+    if (current == &shard) return;
+    const std::string file = join_path(path_, shard.file());
+    content = read_file(shard.file());
+    if (content.size() != shard.size()) {
+      throw DamagedError("{} has {} bytes, and should have {}", file, content.size(), shard.size());
+    }
+    if (hash(content) != shard.checksum())
+      throw DamagedError("{} does not match its checksum", file);
+    entries = decode_safetensors(content, file);
+    current = &shard;
+  };
+
+  for (const auto& [tensor, buffer] : targets) {
+    const size_t size = byte_size(*tensor);
+    size_t filled = 0;
+    for (const StoredTensor::Piece& piece : tensor->piece()) {
+      open_shard(manifest_.shard(static_cast<int>(piece.shard())));
+      const auto entry = entries.find(piece.entry());
+      if (entry == entries.end() || entry->second.bytes.size() > size - filled) break;
+      if (buffer != nullptr) std::ranges::copy(entry->second.bytes, buffer->bytes.data() + filled);
+      filled += entry->second.bytes.size();
+    }
+    if (filled != size) throw DamagedError("{} lacks part of {}", path_, quote(tensor->key()));
+  }
+}
+
+void Reader::verify() const {
+  std::vector<std::pair<const StoredTensor*, const Buffer*>> targets;
+  for (const StoredTensor& tensor : manifest_.tensor()) targets.emplace_back(&tensor, nullptr);
+  read_tensors(targets);
+}
+
+void Reader::restore(const std::vector<Buffer>& buffers) const {
+  std::vector<std::pair<const StoredTensor*, const Buffer*>> targets;
+  for (const Buffer& buffer : buffers) {
+    if (!is_persistable(buffer.name)) continue;
+    const StoredTensor* stored = find(buffer.key);
+    if (stored == nullptr) throw InputError("{} has no tensor {}", path_, quote(buffer.key));
+    if (dtype_of(*stored) != buffer.dtype || shape_of(*stored) != buffer.shape) {
+      throw InputError("{} has {} as {}, but the model needs {}{}", path_, quote(buffer.key),
+                       describe(*stored), to_string(buffer.dtype), format_shape(buffer.shape));
+    }
+    targets.emplace_back(stored, &buffer);
+  }
+  read_tensors(targets);
+}
+
+LoadedTensors Reader::load(const std::function<bool(const std::string& key)>& wanted) const {
+  LoadedTensors loaded;
+  for (const StoredTensor& tensor : manifest_.tensor()) {
+    if (!wanted(tensor.key())) continue;
+    loaded.buffers.push_back({.key = tensor.key(),
+                              .dtype = dtype_of(tensor),
+                              .shape = shape_of(tensor),
+                              .bytes = loaded.memory.emplace_back(byte_size(tensor))});
+  }
+  restore(loaded.buffers);
+  return loaded;
+}
+
+}  // namespace lockstep::checkpoint

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/file_system.h"
+#include "checkpoint/buffer.h"
+#include "checkpoint/manifest.h"
+
+namespace lockstep::checkpoint {
+
+/// Stored tensors, and the memory behind them.
+struct LoadedTensors {
+  std::vector<Buffer> buffers;
+  std::vector<std::vector<char>> memory;
+};
+
+/// A checkpoint or a model directory. Whatever finds a file missing or altered throws a
+/// DamagedError that names it.
+class Reader {
+ public:
+  /// Reads the manifest.
+  Reader(FileSystem& files, std::string path);
+
+  const std::string& path() const { return path_; }
+  const Manifest& manifest() const { return manifest_; }
+  /// The size of all shards together.
+  uint64_t size() const;
+
+  /// Checks every byte.
+  void verify() const;
+
+  /// Fills the persistable `buffers` by key, and leaves the others alone. Throws an InputError,
+  /// before it fills any, if one is not stored or is stored with another shape.
+  void restore(const std::vector<Buffer>& buffers) const;
+
+  /// The tensors whose keys are `wanted`, in stored order.
+  LoadedTensors load(const std::function<bool(const std::string& key)>& wanted) const;
+
+  /// Null if there is no such key.
+  const StoredTensor* find(const std::string& key) const;
+
+ private:
+  std::string read_file(std::string_view name) const;
+  /// Checks the shards that hold `targets`, and copies each tensor that has a buffer.
+  void read_tensors(
+      const std::vector<std::pair<const StoredTensor*, const Buffer*>>& targets) const;
+
+  FileSystem* files_;
+  std::string path_;
+  Manifest manifest_;
+};
+
+/// Such as "F32[3, 64]".
+std::string describe(const StoredTensor& tensor);
+
+}  // namespace lockstep::checkpoint

@@ -1,0 +1,97 @@
+#include "checkpoint/safetensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <nlohmann/json.hpp>
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+namespace lockstep::checkpoint {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
+
+using Json = nlohmann::ordered_json;
+using ByteRange = std::pair<size_t, size_t>;
+
+Entries decode_entries(std::string_view header, std::string_view data) {
+  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > 4) throw DamagedError("its header is nested too deeply");
+    return true;
+  };
+  const Json parsed = Json::parse(header, limit_depth);
+  Entries entries;
+  std::vector<ByteRange> ranges;
+  for (const auto& [name, fields] : parsed.get_ref<const Json::object_t&>()) {
+    if (name == "__metadata__") continue;
+    const auto dtype = parse_dtype(fields.at("dtype").get<std::string>());
+    if (!dtype) throw DamagedError("{} has an unknown dtype", quote(name));
+    const auto shape = fields.at("shape").get<std::vector<int64_t>>();
+    const auto [begin, end] = fields.at("data_offsets").get<ByteRange>();
+    if (begin > end || end > data.size() || byte_size(*dtype, shape) != end - begin) {
+      throw DamagedError("the bytes of {} do not fit its shape or the file", quote(name));
+    }
+    entries[name] = {*dtype, shape, data.substr(begin, end - begin)};
+    ranges.emplace_back(begin, end);
+  }
+  std::ranges::sort(ranges);
+  size_t covered = 0;
+  for (const auto& [begin, end] : ranges) {
+    if (begin != covered) throw DamagedError("its tensors overlap or leave a hole");
+    covered = end;
+  }
+  if (covered != data.size()) throw DamagedError("it has bytes after the last tensor");
+  return entries;
+}
+
+}  // namespace
+
+std::optional<size_t> byte_size(DType dtype, const std::vector<int64_t>& shape) {
+  size_t size = size_of(dtype);
+  for (const int64_t dimension : shape) {
+    if (dimension < 0 || __builtin_mul_overflow(size, dimension, &size)) return std::nullopt;
+  }
+  return size;
+}
+
+EncodedFile encode_safetensors(const Entries& entries) {
+  // Wider elements come first, so that every tensor is aligned in a mapped file.
+  std::vector<const Entries::value_type*> order;
+  for (const auto& entry : entries) order.push_back(&entry);
+  std::ranges::stable_sort(order, std::greater(),
+                           [](const auto* entry) { return size_of(entry->second.dtype); });
+
+  EncodedFile file;
+  Json header = Json::object();
+  size_t offset = 0;
+  for (const auto* named : order) {
+    const auto& [name, entry] = *named;
+    header[name] = {{"dtype", to_string(entry.dtype)},
+                    {"shape", entry.shape},
+                    {"data_offsets", {offset, offset + entry.bytes.size()}}};
+    offset += entry.bytes.size();
+    file.data.push_back(entry.bytes);
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const uint64_t length = text.size();
+  file.header = std::string(bytes_of(&length, 1)) + text;
+  return file;
+}
+
+Entries decode_safetensors(std::string_view file, const std::string& path) {
+  try {
+    if (file.size() < 8 || load<uint64_t>(file) > file.size() - 8) {
+      throw DamagedError("it ends inside its header");
+    }
+    const auto length = load<uint64_t>(file);
+    return decode_entries(file.substr(8, length), file.substr(8 + length));
+  } catch (const DamagedError& error) {
+    throw DamagedError("{} is not a safetensors file: {}", path, error.what());
+  } catch (const Json::exception&) {
+    throw DamagedError("{} is not a safetensors file: its header is malformed", path);
+  }
+}
+
+}  // namespace lockstep::checkpoint

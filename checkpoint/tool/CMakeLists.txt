@@ -1,0 +1,1 @@
+lockstep_program(ckpt lockstep::checkpoint)

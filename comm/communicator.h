@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "comm/world.h"
+
+namespace lockstep::comm {
+
+/// Bytes that go to, or come from, one rank.
+struct Transfer {
+  int peer = 0;
+  std::span<std::byte> bytes;
+};
+
+/// Collectives over plain buffers: MPI for host memory, NCCL for device memory.
+///
+/// Every rank makes the same calls in the same order. A call only starts the work, and its buffers
+/// must be left alone until `wait` returns.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  /// Replaces `values` with their sum over the ranks.
+  virtual void allreduce_sum(std::span<float> values) = 0;
+
+  /// The transfers between two ranks are matched in order, and must agree in size. A rank may
+  /// send to itself.
+  virtual void transfer(const std::vector<Transfer>& sends,
+                        const std::vector<Transfer>& receives) = 0;
+
+  /// Throws a RuntimeError if a peer is lost or the world's timeout passes. The buffers then hold
+  /// nothing that can be trusted.
+  virtual void wait() = 0;
+};
+
+/// Both are collective, and need a world of two or more that outlives the result.
+std::unique_ptr<Communicator> make_host_communicator(World& world);
+/// Works on the current GPU, in order with the work on `stream`, a cudaStream_t.
+std::unique_ptr<Communicator> make_device_communicator(World& world, void* stream, bool share_gpu);
+
+}  // namespace lockstep::comm

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sched.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+namespace lockstep::comm {
+
+RuntimeError deadline_error(Seconds timeout, std::string_view waiting_for);
+
+/// Polls `done` until it holds. Throws a RuntimeError once `timeout` has passed.
+template <class Condition>
+void poll_until(Seconds timeout, std::string_view waiting_for, const Condition& done) {
+  // Yielding is free with a core for each rank, and several times faster when ranks share cores.
+  // A wait that has already been long sleeps instead, and leaves the core to the rank at work.
+  constexpr Seconds kSpinFor{0.02};
+  for (const Stopwatch waited; !done();) {
+    const Seconds elapsed = waited.elapsed();
+    if (elapsed > timeout) throw deadline_error(timeout, waiting_for);
+    if (elapsed < kSpinFor) {
+      ::sched_yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
+}
+
+/// A deadline for a call that cannot be polled, such as MPI_Init or ncclCommAbort. Unless this
+/// object is destroyed in time, the process says what it was waiting for and exits with `code`.
+class ExitDeadline {
+ public:
+  ExitDeadline(Seconds timeout, std::string waiting_for, ExitCode code = ExitCode::kFailure);
+  ~ExitDeadline();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable cancellation_;
+  bool cancelled_ = false;
+  std::thread watcher_;
+};
+
+}  // namespace lockstep::comm

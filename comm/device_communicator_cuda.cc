@@ -1,0 +1,130 @@
+#include <nccl.h>
+
+#include <cstdlib>
+#include <exception>
+
+#include "base/bytes.h"
+#include "base/cuda_check.h"
+#include "base/process.h"
+#include "base/shared_library.h"
+#include "comm/communicator.h"
+#include "comm/deadline.h"
+
+namespace lockstep::comm {
+namespace {
+
+struct Nccl {
+  SharedLibrary library{"libnccl.so.2", "install NCCL, or add its folder to LD_LIBRARY_PATH"};
+  LOCKSTEP_IMPORT(library, ncclGetUniqueId);
+  LOCKSTEP_IMPORT(library, ncclCommInitRankConfig);
+  LOCKSTEP_IMPORT(library, ncclCommGetAsyncError);
+  LOCKSTEP_IMPORT(library, ncclCommAbort);
+  LOCKSTEP_IMPORT(library, ncclGetErrorString);
+  LOCKSTEP_IMPORT(library, ncclGetLastError);
+  LOCKSTEP_IMPORT(library, ncclAllReduce);
+  LOCKSTEP_IMPORT(library, ncclSend);
+  LOCKSTEP_IMPORT(library, ncclRecv);
+  LOCKSTEP_IMPORT(library, ncclGroupStart);
+  LOCKSTEP_IMPORT(library, ncclGroupEnd);
+};
+
+const Nccl& nccl() {
+  static const Nccl instance;
+  return instance;
+}
+
+void check_nccl(ncclResult_t result) {
+  if (result == ncclSuccess || result == ncclInProgress) return;
+  throw RuntimeError("NCCL failed: {}. {}", nccl().ncclGetErrorString(result),
+                     nccl().ncclGetLastError(nullptr));
+}
+
+void prepare_environment(const World& world, bool share_gpu) {
+  ::unsetenv("NCCL_COMM_BLOCKING");  // It would override the config, and with it our deadlines.
+  set_default_environment("NCCL_RAS_ENABLE", "0");  // Jobs on one host would share its fixed port.
+  if (!share_gpu) return;
+  // NCCL refuses two ranks on one GPU of one host, so each rank poses as a host of its own.
+  ::setenv("NCCL_HOSTID", fmt::format("{}-rank-{}", host_name(), world.rank()).c_str(), 1);
+  set_default_environment("NCCL_IB_DISABLE", "1");
+  if (std::ssize(world.local_ranks()) == world.size()) {
+    set_default_environment("NCCL_SOCKET_IFNAME", "lo");
+  }
+}
+
+class NcclCommunicator final : public Communicator {
+ public:
+  NcclCommunicator(World& world, cudaStream_t stream) : world_(world), stream_(stream) {
+    world.together([] { nccl(); });
+    const auto id = load<ncclUniqueId>(world.from_leader([] {
+      ncclUniqueId fresh;
+      check_nccl(nccl().ncclGetUniqueId(&fresh));
+      return std::string(bytes_of(&fresh, 1));
+    }));
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    finish_call(nccl().ncclCommInitRankConfig(&comm_, world.size(), id, world.rank(), &config));
+  }
+
+  // Abort, unlike destroy, does not wait for peers, and nothing is in flight after a `wait`.
+  ~NcclCommunicator() override {
+    const ExitDeadline deadline(Seconds(10), "NCCL to shut down");
+    nccl().ncclCommAbort(comm_);
+  }
+
+  void allreduce_sum(std::span<float> values) override {
+    if (values.empty()) return;
+    finish_call(nccl().ncclAllReduce(values.data(), values.data(), values.size(), ncclFloat32,
+                                     ncclSum, comm_, stream_));
+  }
+
+  void transfer(const std::vector<Transfer>& sends,
+                const std::vector<Transfer>& receives) override {
+    check_nccl(nccl().ncclGroupStart());
+    for (const auto& [peer, bytes] : sends) {
+      if (bytes.empty()) continue;
+      check_nccl(nccl().ncclSend(bytes.data(), bytes.size(), ncclUint8, peer, comm_, stream_));
+    }
+    for (const auto& [peer, bytes] : receives) {
+      if (bytes.empty()) continue;
+      check_nccl(nccl().ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, comm_, stream_));
+    }
+    finish_call(nccl().ncclGroupEnd());
+  }
+
+  // cudaStreamSynchronize would block for good if a peer died inside a collective.
+  void wait() override {
+    poll_until(world_.timeout(), "the other ranks' gradients", [&] {
+      const cudaError_t status = cudaStreamQuery(stream_);
+      if (status != cudaErrorNotReady) check_cuda(status, "run a kernel");
+      return is_idle() && status == cudaSuccess;
+    });
+  }
+
+ private:
+  bool is_idle() const {
+    ncclResult_t state = ncclSuccess;
+    check_nccl(nccl().ncclCommGetAsyncError(comm_, &state));
+    check_nccl(state);
+    return state == ncclSuccess;
+  }
+
+  /// A nonblocking call may return before it has put its work on the stream. Until it has, neither
+  /// NCCL nor the stream may be used.
+  void finish_call(ncclResult_t result) const {
+    check_nccl(result);
+    poll_until(world_.timeout(), "NCCL to reach the other ranks", [&] { return is_idle(); });
+  }
+
+  World& world_;
+  cudaStream_t stream_;
+  ncclComm_t comm_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_device_communicator(World& world, void* stream, bool share_gpu) {
+  prepare_environment(world, share_gpu);
+  return std::make_unique<NcclCommunicator>(world, static_cast<cudaStream_t>(stream));
+}
+
+}  // namespace lockstep::comm

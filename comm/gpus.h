@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/group.h"
+
+namespace lockstep::comm {
+
+struct Gpu {
+  std::string uuid;
+  std::string model;
+};
+
+struct VisibleGpus {
+  /// In CUDA's order, after CUDA_VISIBLE_DEVICES.
+  std::vector<Gpu> gpus;
+  /// Why there are none, if there are none.
+  std::string why_none;
+};
+
+/// Opens the driver if there is one. A missing or old driver means no GPUs, not an error.
+VisibleGpus find_gpus();
+
+/// Makes GPU `index` of the visible ones this thread's device.
+void use_gpu(int index);
+
+/// Picks this rank's GPU, as an index into `visible`. It works whether ranks see all GPUs of their
+/// host or one each. Collective: if a rank has none, or two would share one without `share_gpu`,
+/// all ranks throw.
+int choose_gpu(Group& group, const VisibleGpus& visible, const std::string& host, int local_rank,
+               bool share_gpu);
+
+}  // namespace lockstep::comm

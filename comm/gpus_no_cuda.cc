@@ -1,0 +1,15 @@
+#include "comm/communicator.h"
+#include "comm/gpus.h"
+
+namespace lockstep::comm {
+
+VisibleGpus find_gpus() { return {.why_none = "this build has no CUDA kernels"}; }
+
+void use_gpu(int /*index*/) { throw InputError("{}", find_gpus().why_none); }
+
+std::unique_ptr<Communicator> make_device_communicator(World& /*world*/, void* /*stream*/,
+                                                       bool /*share_gpu*/) {
+  throw InputError("{}", find_gpus().why_none);
+}
+
+}  // namespace lockstep::comm

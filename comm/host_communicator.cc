@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "comm/communicator.h"
+#include "comm/mpi_requests.h"
+
+namespace lockstep::comm {
+namespace {
+
+/// Calls `start(pointer, count)` for each part of `buffer`, because MPI's counts are ints.
+template <class T, class Start>
+void in_parts(std::span<T> buffer, const Start& start) {
+  constexpr size_t kLargestPart = size_t{1} << 28;
+  for (size_t begin = 0; begin < buffer.size(); begin += kLargestPart) {
+    check_mpi(
+        start(&buffer[begin], static_cast<int>(std::min(kLargestPart, buffer.size() - begin))));
+  }
+}
+
+class MpiCommunicator final : public Communicator {
+ public:
+  explicit MpiCommunicator(World& world) : world_(world) {}
+
+  void allreduce_sum(std::span<float> values) override {
+    in_parts(values, [&](float* part, int count) {
+      return MPI_Iallreduce(MPI_IN_PLACE, part, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
+                            requests_.add());
+    });
+  }
+
+  void transfer(const std::vector<Transfer>& sends,
+                const std::vector<Transfer>& receives) override {
+    for (const Transfer& receive : receives) {
+      in_parts(receive.bytes, [&](std::byte* part, int count) {
+        return MPI_Irecv(part, count, MPI_BYTE, receive.peer, 0, MPI_COMM_WORLD, requests_.add());
+      });
+    }
+    for (const Transfer& send : sends) {
+      in_parts(send.bytes, [&](const std::byte* part, int count) {
+        return MPI_Isend(part, count, MPI_BYTE, send.peer, 0, MPI_COMM_WORLD, requests_.add());
+      });
+    }
+  }
+
+  void wait() override { requests_.wait(world_.timeout(), "the other ranks' gradients"); }
+
+ private:
+  World& world_;
+  MpiRequests requests_;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_host_communicator(World& world) {
+  return std::make_unique<MpiCommunicator>(world);
+}
+
+}  // namespace lockstep::comm

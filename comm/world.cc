@@ -1,0 +1,104 @@
+#include "comm/world.h"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "comm/deadline.h"
+#include "comm/mpi_requests.h"
+
+namespace lockstep::comm {
+namespace {
+
+/// What every rank sends first. Most messages fit, and then need no second round.
+struct Envelope {
+  uint64_t size = 0;
+  std::array<char, 120> text = {};
+};
+
+bool started_by_mpi_launcher() {
+  return environment("OMPI_COMM_WORLD_SIZE") || environment("PMIX_RANK") || environment("PMI_RANK");
+}
+
+/// srun without PMIx starts each task as a world of its own.
+void check_against_slurm(int world_size) {
+  if (environment("OMPI_COMM_WORLD_SIZE")) return;  // mpirun's own step has other counts.
+  const auto tasks = parse_integer(environment("SLURM_STEP_NUM_TASKS").value_or(""));
+  if (tasks && *tasks != world_size) {
+    throw InputError("srun started {} tasks, but MPI sees {}; use srun --mpi=pmix", *tasks,
+                     world_size);
+  }
+}
+
+}  // namespace
+
+World::World() : uses_mpi_(started_by_mpi_launcher()) {
+  if (uses_mpi_) {
+    const ExitDeadline deadline(timeout_, "the other ranks to start");
+    int provided = 0;
+    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
+    check_mpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
+    check_mpi(MPI_Comm_rank(MPI_COMM_WORLD, &rank_));
+    check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &size_));
+  }
+  check_against_slurm(size_);
+  hosts_ = exchange(host_name());
+}
+
+std::vector<std::string> World::exchange(std::string_view message) {
+  if (size_ == 1) return {std::string(message)};
+  Envelope mine{.size = message.size()};
+  message.copy(mine.text.data(), mine.text.size());
+  std::vector<Envelope> envelopes(size_);
+  MpiRequests requests;
+  check_mpi(MPI_Iallgather(&mine, sizeof(mine), MPI_BYTE, envelopes.data(), sizeof(mine), MPI_BYTE,
+                           MPI_COMM_WORLD, requests.add()));
+  requests.wait(timeout_, "the other ranks");
+
+  std::vector<std::string> messages;
+  std::vector<int> tail_sizes;
+  std::vector<int> tail_offsets;
+  size_t total = 0;
+  for (const Envelope& envelope : envelopes) {
+    messages.emplace_back(envelope.text.data(), std::min(envelope.size, envelope.text.size()));
+    tail_offsets.push_back(static_cast<int>(total));
+    tail_sizes.push_back(static_cast<int>(envelope.size - messages.back().size()));
+    total += envelope.size - messages.back().size();
+  }
+  if (total == 0) return messages;
+  if (total > INT_MAX) throw RuntimeError("cannot exchange {} at once", format_bytes(total));
+
+  std::string tails(total, '\0');
+  check_mpi(MPI_Iallgatherv(message.data() + messages[rank_].size(), tail_sizes[rank_], MPI_BYTE,
+                            tails.data(), tail_sizes.data(), tail_offsets.data(), MPI_BYTE,
+                            MPI_COMM_WORLD, requests.add()));
+  requests.wait(timeout_, "the other ranks");
+  for (int peer = 0; peer < size_; ++peer) {
+    messages[peer].append(tails, tail_offsets[peer], tail_sizes[peer]);
+  }
+  return messages;
+}
+
+std::vector<int> World::local_ranks() const {
+  std::vector<int> ranks;
+  for (int peer = 0; peer < size_; ++peer) {
+    if (hosts_[peer] == hosts_[rank_]) ranks.push_back(peer);
+  }
+  return ranks;
+}
+
+int World::local_rank() const {
+  return static_cast<int>(std::count(hosts_.begin(), hosts_.begin() + rank_, hosts_[rank_]));
+}
+
+void World::leave(ExitCode code) {
+  if (!uses_mpi_) return;
+  const ExitDeadline deadline(std::min(timeout_, Seconds(30)), "MPI to shut down", code);
+  MPI_Barrier(MPI_COMM_WORLD);
+  MPI_Finalize();
+  uses_mpi_ = false;
+}
+
+}  // namespace lockstep::comm

@@ -1,0 +1,119 @@
+#include "launcher/child_process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <set>
+#include <thread>
+
+#include "base/error.h"
+#include "base/file_descriptor.h"
+#include "base/stop_signal.h"
+
+namespace lockstep::launcher {
+namespace {
+
+std::vector<char*> null_terminated(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> environment_with(std::vector<std::string> variables) {
+  const auto name = [](const std::string& variable) {
+    return variable.substr(0, variable.find('='));
+  };
+  std::set<std::string> replaced;
+  for (const std::string& variable : variables) replaced.insert(name(variable));
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    if (!replaced.contains(name(*entry))) variables.emplace_back(*entry);
+  }
+  return variables;
+}
+
+bool redirect(int target, const char* path, int flags) {
+  return *path == '\0' || ::dup2(::open(path, flags | O_CLOEXEC, 0666), target) >= 0;
+}
+
+/// Runs between fork and exec, so it must not allocate. Returns only on failure.
+void become(const Command& command, char* const* words, char* const* variables, pid_t parent) {
+  sigset_t none;
+  sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::setpgid(0, 0);
+  std::signal(SIGTTOU, SIG_IGN);  // A background group may still write to the terminal.
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  constexpr int kWrite = O_WRONLY | O_CREAT | O_APPEND;
+  if (::getppid() == parent && redirect(STDIN_FILENO, "/dev/null", O_RDONLY) &&
+      redirect(STDOUT_FILENO, command.stdout_file.c_str(), kWrite) &&
+      redirect(STDERR_FILENO, command.stderr_file.c_str(), kWrite)) {
+    ::execvpe(words[0], words, variables);
+  }
+}
+
+pid_t spawn(Command command) {
+  std::vector<std::string> variables = environment_with(command.variables);
+  const std::vector<char*> word_pointers = null_terminated(command.words);
+  const std::vector<char*> variable_pointers = null_terminated(variables);
+
+  // The child sends errno down this pipe. A successful exec closes it instead.
+  std::array<int, 2> ends = {};
+  const pid_t parent = ::getpid();
+  const pid_t pid = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  if (pid < 0) throw RuntimeError("cannot start a process: {}", describe_errno(errno));
+  if (pid == 0) {
+    become(command, word_pointers.data(), variable_pointers.data(), parent);
+    const int cause = errno;
+    ::_exit(::write(ends[1], &cause, sizeof(cause)) < 0 ? 126 : 127);
+  }
+  ::close(ends[1]);
+  const FileDescriptor failure(ends[0]);
+  int cause = 0;
+  if (::read(failure.get(), &cause, sizeof(cause)) <= 0) return pid;
+  ::waitpid(pid, nullptr, 0);
+  throw InputError("cannot run {}: {}", command.words[0], describe_errno(cause));
+}
+
+}  // namespace
+
+std::string Termination::describe() const {
+  return signal != 0 ? "was killed by " + signal_name(signal)
+                     : fmt::format("exited with code {}", code);
+}
+
+ChildProcess::ChildProcess(const Command& command) : pid_(spawn(command)) {}
+
+void ChildProcess::send(int signal) const {
+  if (!termination_) ::kill(pid_, signal);
+}
+
+std::optional<Termination> ChildProcess::wait(Seconds timeout) {
+  for (const Stopwatch waited; !termination_;) {
+    int status = 0;
+    if (::waitpid(pid_, &status, WNOHANG) != 0) {
+      termination_ = WIFSIGNALED(status) ? Termination{.signal = WTERMSIG(status)}
+                                         : Termination{.code = WEXITSTATUS(status)};
+    } else if (waited.elapsed() >= timeout) {
+      break;
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
+  return termination_;
+}
+
+Termination ChildProcess::terminate(Seconds patience) {
+  send(SIGTERM);
+  send(SIGCONT);
+  if (!wait(patience)) send(SIGKILL);
+  return wait(patience).value_or(Termination{.signal = SIGKILL});
+}
+
+}  // namespace lockstep::launcher

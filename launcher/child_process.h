@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace lockstep::launcher {
+
+/// How a process ended: with an exit code, or by a signal.
+struct Termination {
+  int code = 0;
+  int signal = 0;
+
+  bool succeeded() const { return code == 0 && signal == 0; }
+  /// Such as "exited with code 1" or "was killed by SIGKILL".
+  std::string describe() const;
+};
+
+struct Command {
+  /// The program, which is looked up in PATH, and its arguments. No shell sees them.
+  std::vector<std::string> words;
+  /// NAME=value, on top of this process's environment.
+  std::vector<std::string> variables;
+  /// Files that receive the output. Empty to share this process's.
+  std::string stdout_file;
+  std::string stderr_file;
+};
+
+/// A process that this one started. It has a process group of its own, so a terminal's Ctrl-C does
+/// not reach it, and it gets SIGTERM if this process dies.
+class ChildProcess {
+ public:
+  /// Throws an InputError if the program cannot be run.
+  explicit ChildProcess(const Command& command);
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess() { terminate(Seconds(5)); }
+
+  pid_t pid() const { return pid_; }
+  /// Does nothing once the process has ended.
+  void send(int signal) const;
+  /// Empty if the process is still running after `timeout`.
+  std::optional<Termination> wait(Seconds timeout);
+  /// One SIGTERM, and SIGKILL after `patience`. A second SIGTERM makes mpirun skip its clean-up.
+  Termination terminate(Seconds patience);
+
+ private:
+  pid_t pid_;
+  std::optional<Termination> termination_;
+};
+
+}  // namespace lockstep::launcher

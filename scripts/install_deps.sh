@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Installs what is missing for each named purpose: build, test, quickstart, lint, bundle.
+set -euo pipefail
+
+declare -A packages_for=(
+  [build]="g++ cmake ninja-build ccache git openmpi-bin libopenmpi-dev protobuf-compiler
+           libprotobuf-dev libgflags-dev libspdlog-dev libfmt-dev libdnnl-dev libxxhash-dev
+           nlohmann-json3-dev libutf8proc-dev libcsv-dev zlib1g-dev librandom123-dev"
+  [test]="libgtest-dev libgmock-dev"
+  [quickstart]="wordnet-base"
+  [lint]="clang-format-19 clang-tidy-19 libomp-19-dev shellcheck"
+  [bundle]="binutils xz-utils"
+)
+
+wanted=()
+for purpose in "$@"; do
+  read -r -d '' -a more <<<"${packages_for[$purpose]:?unknown purpose}" || true
+  wanted+=("${more[@]}")
+done
+
+if ! command -v apt-get >/dev/null; then
+  echo "There is no apt here. If the build fails, install the equivalents of: ${wanted[*]}" >&2
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  state=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
+  [[ $state == installed ]] || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+if ((EUID != 0)); then
+  if ! command -v sudo >/dev/null; then
+    echo "Ask an administrator to run: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=(sudo "${as_root[@]}")
+fi
+echo "Installing ${missing[*]}" >&2
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null

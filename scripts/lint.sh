@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# Checks formatting, the order of the folders, shell scripts, and clang-tidy's rules.
+# Needs a finished build/, for the generated headers. `--fix` reformats first.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/install_deps.sh lint
+
+files() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+mapfile -t sources < <(files '*.cc' '*.h' '*.cu' '*.cuh')
+if [[ ${1:-} == --fix ]]; then clang-format-19 -i "${sources[@]}"; fi
+clang-format-19 --dry-run --Werror "${sources[@]}"
+files '*.sh' .ci/run | xargs shellcheck
+
+# A folder may include only those before it.
+folders=(base config comm checkpoint launcher trainer/{tensor,graph,ops,nn,optim,data,job})
+for i in "${!folders[@]}"; do
+  for later in "${folders[@]:i+1}" tests; do
+    if grep -rn "#include \"$later/" "${folders[i]}"; then
+      echo "${folders[i]} must not include $later" >&2
+      exit 1
+    fi
+  done
+done
+
+# Most of clang-tidy's time goes to library headers, so each folder is checked as one unit.
+flags=(-std=c++20 -fopenmp -I. -isystem build/generated -DOMPI_SKIP_MPICXX -DLOCKSTEP_WITH_CUDA=1)
+for directory in $(mpicxx --showme:incdirs); do flags+=(-isystem "$directory"); done
+nvcc=$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' build/CMakeCache.txt)
+if [[ -x $nvcc ]]; then
+  cuda=$(dirname "$(realpath "$nvcc")")/../include
+  flags+=(-isystem "$cuda" -isystem "$cuda/cccl")
+fi
+
+units=build/lint
+rm -rf $units && mkdir -p $units
+for source in "${sources[@]}"; do
+  unit=$units/$(dirname "$source" | tr / _)
+  case $source in
+    *_no_cuda.cc) unit=$units/no_cuda ;;
+    *_cuda.cc) [[ -x $nvcc ]] || continue ;;
+    *.cu)
+      # clang reads these as C++, given the names that nvcc has built in.
+      [[ -x $nvcc ]] || continue
+      unit=$units/kernels
+      [[ -f $unit.cc ]] ||
+        printf '#include <device_launch_parameters.h>\nvoid __syncthreads(); // NOLINT\n' >$unit.cc
+      ;;
+    *.h | *.cuh) continue ;;
+  esac
+  echo "#include \"$source\" // NOLINT(bugprone-suspicious-include)" >>"$unit.cc"
+done
+printf '%s\n' $units/*.cc |
+  xargs -P "$(nproc)" -I{} clang-tidy-19 --quiet {} -- "${flags[@]}" 2> >(grep -v 'generated\.$' >&2)
+echo "lint: clean"

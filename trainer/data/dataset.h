@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/data/summary.h"
+#include "trainer/tensor/tensor.h"
+
+namespace lockstep::data {
+
+struct Batch {
+  /// One for each feature, in the config's order.
+  Tensors features;
+  Tensor labels;
+};
+
+/// The rows of one file, as ids.
+class Dataset {
+ public:
+  /// A label that the summary lacks. No prediction can match it, and it adds nothing to a loss.
+  static constexpr int32_t kUnknownLabel = -1;
+
+  enum class Split { kTrain, kValid };
+
+  /// Throws an InputError for an unknown label in training rows, and warns about one elsewhere.
+  Dataset(const config::Data& settings, const Summary& summary, Split split);
+
+  int64_t size() const { return std::ssize(labels_); }
+  /// The file and line of an example, such as "train.csv:12".
+  std::string origin(int64_t example) const;
+
+  /// `examples` may be empty.
+  Batch batch(std::span<const int64_t> examples, Device device) const;
+
+ private:
+  struct Sequences {
+    std::vector<int64_t> starts = {0};
+    std::vector<int32_t> ids;
+  };
+
+  std::string path_;
+  std::vector<Sequences> features_;
+  std::vector<int32_t> labels_;
+  std::vector<int64_t> lines_;
+};
+
+}  // namespace lockstep::data

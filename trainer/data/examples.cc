@@ -1,0 +1,62 @@
+#include "trainer/data/examples.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "trainer/data/tokenizer.h"
+
+namespace lockstep::data {
+
+ExampleReader::ExampleReader(const config::Data& settings, const std::string& path)
+    : settings_(&settings),
+      path_(path),
+      table_(path),
+      label_column_(table_.find_column(settings.label())) {
+  for (const config::Feature& feature : settings.feature()) {
+    std::vector<size_t>& columns = feature_columns_.emplace_back();
+    for (const std::string& name : feature.text().columns()) {
+      columns.push_back(table_.find_column(name));
+    }
+    if (columns.empty()) columns.push_back(table_.find_column(feature.name()));
+  }
+}
+
+bool ExampleReader::next() {
+  if (!table_.next(record_)) return false;
+  if (label().empty()) {
+    throw error_at(path_, line(),
+                   fmt::format("the label, {}, is empty", quote(settings_->label())));
+  }
+  return true;
+}
+
+std::string_view ExampleReader::label() const { return trim(record_.cells[label_column_]); }
+
+const std::vector<std::string>& ExampleReader::tokens(int feature) {
+  const config::Text& text = settings_->feature(feature).text();
+  const auto split = text.tokenizer() == config::Text::WORDS ? split_words : split_at_whitespace;
+  tokens_.clear();
+  for (const size_t column : feature_columns_[feature]) split(record_.cells[column], tokens_);
+  if (text.has_max_tokens() && std::ssize(tokens_) > text.max_tokens()) {
+    tokens_.resize(text.max_tokens());
+  }
+  add_ngrams(tokens_, text.ngrams());
+  return tokens_;
+}
+
+bool ExampleReader::is_empty(int feature) const {
+  return std::ranges::all_of(feature_columns_[feature],
+                             [&](size_t column) { return trim(record_.cells[column]).empty(); });
+}
+
+uint64_t ExampleReader::fingerprint(uint64_t seed) const {
+  seed = hash_combine(seed, hash(label()));
+  for (const std::vector<size_t>& columns : feature_columns_) {
+    for (const size_t column : columns)
+      seed = hash_combine(seed, hash(trim(record_.cells[column])));
+  }
+  return seed;
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace lockstep::data {
+
+/// Where the next batch starts.
+struct Position {
+  int64_t epochs_done = 0;
+  /// Of the epoch in progress.
+  int64_t examples_done = 0;
+};
+
+/// The indices `begin` to `end` - 1.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+/// Part `part` of `count` items, cut into `parts` contiguous parts that differ in size by at most
+/// one. Some are empty if there are more parts than items.
+Range share_of(int64_t count, int64_t part, int64_t parts);
+
+/// Decides the global batch of each step. Each epoch visits every example once, in an order that
+/// depends on the seed and the epoch alone, and its last batch may be short. There is no state and
+/// no table: any rank can compute any part of any batch.
+class Sampler {
+ public:
+  Sampler(uint64_t seed, int64_t examples, int64_t batch_size)
+      : seed_(seed), examples_(examples), batch_size_(batch_size) {}
+
+  /// Of the batch that starts at `position`.
+  int64_t batch_size(Position position) const;
+  /// The examples in a part of that batch.
+  std::vector<int64_t> examples(Position position, Range part) const;
+  Position after_batch(Position position) const;
+
+  /// Until `epochs` are done.
+  int64_t steps_left(Position position, int64_t epochs) const;
+
+ private:
+  uint64_t seed_;
+  int64_t examples_;
+  int64_t batch_size_;
+};
+
+}  // namespace lockstep::data

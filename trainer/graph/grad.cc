@@ -1,0 +1,89 @@
+#include "trainer/graph/grad.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "trainer/graph/add.h"
+#include "trainer/graph/context.h"
+#include "trainer/graph/fill.h"
+
+namespace lockstep {
+namespace {
+
+using Ids = std::unordered_set<uint64_t>;
+
+/// The variables, and every float that is computed from their values.
+Ids dependents_of(const Tensors& variables, const Graph& tape) {
+  Ids dependents;
+  for (const Tensor& variable : variables) dependents.insert(variable.id());
+  for (const Node& node : tape.nodes) {
+    bool depends = false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      depends |=
+          dependents.contains(node.inputs[i].id()) && !node.op.info().spec_only_inputs.contains(i);
+    }
+    for (const Tensor& output : node.outputs) {
+      if (depends && output.dtype() == DType::kF32) dependents.insert(output.id());
+    }
+  }
+  return dependents;
+}
+
+void accumulate(Gradient& total, const Gradient& part) {
+  if (part.dense.defined()) {
+    total.dense = total.dense.defined() ? add(total.dense, part.dense) : part.dense;
+  }
+  total.sparse.insert(total.sparse.end(), part.sparse.begin(), part.sparse.end());
+}
+
+/// Takes nodes off the tape as it goes, so that each activation is freed after its last use.
+Gradients walk_back(Graph tape, const Tensor& result, const Tensors& variables) {
+  const Ids dependents = dependents_of(variables, tape);
+  std::unordered_map<uint64_t, Gradient> totals;
+  if (dependents.contains(result.id())) totals[result.id()] = fill_like(result, 1);
+
+  for (; !tape.nodes.empty(); tape.nodes.pop_back()) {
+    const Node& node = tape.nodes.back();
+    Tensors output_gradients;
+    for (const Tensor& output : node.outputs) {
+      const auto total = totals.extract(output.id());
+      if (total && !total.mapped().sparse.empty()) {
+        throw InputError("an embedding's table must be a parameter, not the result of {}",
+                         node.op.name());
+      }
+      output_gradients.push_back(total ? total.mapped().dense : Tensor());
+    }
+    if (std::ranges::none_of(output_gradients, &Tensor::defined)) continue;
+
+    std::vector<bool> needs;
+    for (const Tensor& input : node.inputs) needs.push_back(dependents.contains(input.id()));
+    const Gradients parts = node.op.vjp({node.inputs, node.outputs, output_gradients, needs});
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (needs.at(i)) accumulate(totals[node.inputs[i].id()], parts[i]);
+    }
+  }
+
+  Gradients gradients;
+  for (const Tensor& variable : variables) gradients.push_back(totals[variable.id()]);
+  return gradients;
+}
+
+}  // namespace
+
+ValueAndGradients grad(const std::function<Tensor()>& function, const Tensors& variables) {
+  Context recording = current_context();
+  Graph* const outer = recording.graph;
+  Graph tape;
+  recording.graph = &tape;
+  Tensor value;
+  {
+    const ContextScope scope(recording);
+    value = function();
+  }
+  if (outer != nullptr)
+    outer->nodes.insert(outer->nodes.end(), tape.nodes.begin(), tape.nodes.end());
+  return {value, walk_back(std::move(tape), value, variables)};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <concepts>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "trainer/graph/attributes.h"
+#include "trainer/graph/backward.h"
+#include "trainer/tensor/stream.h"
+#include "trainer/tensor/tensor.h"
+
+namespace lockstep {
+
+/// Some of an op's inputs or outputs, by position.
+class Positions {
+ public:
+  constexpr Positions() = default;
+  constexpr Positions(std::initializer_list<int> positions) {
+    for (const int position : positions) mask_ |= 1U << position;
+  }
+  constexpr bool contains(size_t position) const {
+    return position < 32 && ((mask_ >> position) & 1U) != 0;
+  }
+  constexpr bool empty() const { return mask_ == 0; }
+
+ private:
+  uint32_t mask_ = 0;
+};
+
+/// What code that knows no particular op needs to know about one.
+struct OpInfo {
+  std::string_view name;
+  /// Outputs that are kept for backward and hidden from the caller.
+  Positions intermediates;
+  /// The values that `vjp` reads, besides the intermediates. The tape lets go of all others.
+  Positions saved_inputs;
+  Positions saved_outputs;
+  /// Inputs of which the kernels use the spec alone. They may be placeholders.
+  Positions spec_only_inputs;
+  /// Inputs that the kernels change in place. Such an op is never dropped, merged or moved.
+  Positions overwritten_inputs;
+};
+
+/// A kernel fills the outputs that it is handed, on the stream that it is handed.
+struct KernelArgs {
+  Stream& stream;
+  const Tensors& in;
+  const Tensors& out;
+};
+
+/// An op is a struct whose fields are its attributes (see attributes.h), and which has:
+///
+///   info     an OpInfo
+///   infer    the specs of its outputs; throws an InputError for inputs that it cannot take
+///   cpu      its kernel, in <op>.cc
+///   cuda     its kernel, in <op>.cu; a missing one fails to link
+///   vjp      if it is differentiable: the gradients of its inputs, computed with other ops
+template <class T>
+concept OpDefinition = requires(const T op, const Specs& specs, const KernelArgs& args) {
+  { T::info } -> std::convertible_to<OpInfo>;
+  { op.infer(specs) } -> std::same_as<Specs>;
+  op.cpu(args);
+  op.cuda(args);
+};
+
+/// Any op, as an immutable value.
+class Op {
+ public:
+  template <OpDefinition Definition>
+  Op(Definition definition)  // NOLINT(google-explicit-constructor)
+      : erased_(std::make_shared<Holder<Definition>>(std::move(definition))) {}
+
+  const OpInfo& info() const { return erased_->info(); }
+  std::string_view name() const { return info().name; }
+  Attributes attributes() const { return erased_->attributes(); }
+
+  /// Errors name the op and its inputs.
+  Specs infer(const Specs& inputs) const;
+  /// Runs the kernel of the stream's device.
+  void run(Stream& stream, const Tensors& inputs, const Tensors& outputs) const;
+  /// Throws an InputError if the op is not differentiable.
+  Gradients vjp(const Backward& backward) const { return erased_->vjp(backward); }
+
+  bool operator==(const Op& other) const {
+    return name() == other.name() && attributes() == other.attributes();
+  }
+
+ private:
+  struct Erased {
+    virtual ~Erased() = default;
+    virtual const OpInfo& info() const = 0;
+    virtual Attributes attributes() const = 0;
+    virtual Specs infer(const Specs& inputs) const = 0;
+    virtual void run(const KernelArgs& args) const = 0;
+    virtual Gradients vjp(const Backward& backward) const = 0;
+  };
+
+  template <class Definition>
+  struct Holder final : Erased {
+    explicit Holder(Definition definition) : op(std::move(definition)) {}
+
+    const OpInfo& info() const override { return Definition::info; }
+    Attributes attributes() const override { return attributes_of(op); }
+    Specs infer(const Specs& inputs) const override { return op.infer(inputs); }
+
+    void run(const KernelArgs& args) const override {
+      if (args.stream.device() == Device::kCpu) {
+        op.cpu(args);
+      } else if constexpr (kBuiltWithCuda) {
+        op.cuda(args);
+      }
+    }
+
+    Gradients vjp([[maybe_unused]] const Backward& backward) const override {
+      if constexpr (requires { op.vjp(backward); }) {
+        return op.vjp(backward);
+      } else {
+        throw InputError("{} has no gradient", info().name);
+      }
+    }
+
+    Definition op;
+  };
+
+  std::shared_ptr<const Erased> erased_;
+};
+
+/// Such as "dropout{rate=0.1}".
+std::string to_string(const Op& op);
+
+/// For `infer`: throws an InputError with `otherwise` unless the condition holds.
+void require(bool condition, std::string_view otherwise);
+/// For `infer`: requires exactly these element types, in this order.
+void require_inputs(const Specs& inputs, const std::vector<DType>& dtypes);
+
+}  // namespace lockstep

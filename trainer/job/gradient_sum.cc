@@ -1,0 +1,82 @@
+#include "trainer/job/gradient_sum.h"
+
+#include "base/bytes.h"
+#include "trainer/ops/sparse_rows.h"
+
+namespace lockstep::job {
+namespace {
+
+/// Moves the tensors into one buffer, which it returns, and leaves each as a view of its part.
+Tensor pack(const std::vector<Tensor*>& tensors) {
+  const auto padded_size = [](const Tensor& tensor) {
+    constexpr auto kUnit = static_cast<int64_t>(kMemoryAlignment / sizeof(float));
+    return (tensor.size() + kUnit - 1) / kUnit * kUnit;
+  };
+  int64_t total = 0;
+  for (const Tensor* tensor : tensors) total += padded_size(*tensor);
+  Tensor buffer = Tensor::zeros(Spec::dense({total}, tensors.front()->device()));
+  std::byte* part = buffer.bytes().data();
+  for (Tensor* tensor : tensors) {
+    copy_bytes(buffer.device(), part, tensor->bytes().data(), tensor->bytes().size());
+    *tensor = Tensor::placeholder(tensor->spec()).with_memory(Memory(buffer.memory(), part));
+    part += padded_size(*tensor) * sizeof(float);
+  }
+  return buffer;
+}
+
+/// Starts to bring every rank's rows, of which there are `counts`, into the result.
+SparseRows start_gathering(const SparseRows& mine, const std::vector<int64_t>& counts,
+                           comm::Communicator& communicator) {
+  int64_t total = 0;
+  for (const int64_t count : counts) total += count;
+  const Spec ids{DType::kI32, mine.ids.device(), Extent::varying(total, mine.ids.device())};
+  SparseRows all{Tensor::uninitialized(ids),
+                 Tensor::uninitialized(ids.with_rows_of(mine.values.spec().row_shape))};
+
+  std::vector<comm::Transfer> sends;
+  std::vector<comm::Transfer> receives;
+  for (const auto& [from, to] :
+       {std::pair{mine.ids, all.ids}, std::pair{mine.values, all.values}}) {
+    const std::span<std::byte> sent = from.bytes();
+    std::span<std::byte> room = to.bytes();
+    for (int peer = 0; peer < std::ssize(counts); ++peer) {
+      sends.push_back({peer, sent});
+      receives.push_back({peer, room.first(counts[peer] * to.spec().row_bytes())});
+      room = room.subspan(receives.back().bytes.size());
+    }
+  }
+  communicator.transfer(sends, receives);
+  return all;
+}
+
+}  // namespace
+
+LossAndGradients sum_over_ranks(const LossAndGradients& local, Group& group,
+                                comm::Communicator& communicator) {
+  LossAndGradients total = local;
+  std::vector<Tensor*> dense = {&total.loss};
+  std::vector<SparseRows*> sparse;
+  std::vector<int64_t> my_counts;
+  for (Gradient& gradient : total.gradients) {
+    if (gradient.sparse.empty()) {
+      dense.push_back(&gradient.dense);
+    } else {
+      sparse.push_back(&gradient.sparse.front());
+      my_counts.push_back(sparse.back()->ids.rows());
+    }
+  }
+  const Tensor packed = pack(dense);
+  const std::vector<std::string> all_counts = group.exchange(bytes_of(my_counts));
+
+  communicator.allreduce_sum({packed.data<float>(), static_cast<size_t>(packed.size())});
+  for (size_t table = 0; table < sparse.size(); ++table) {
+    std::vector<int64_t> counts;
+    for (const std::string& message : all_counts) counts.push_back(load<int64_t>(message, table));
+    *sparse[table] = start_gathering(*sparse[table], counts, communicator);
+  }
+  communicator.wait();
+  for (SparseRows* rows : sparse) *rows = sum_by_id({*rows});
+  return total;
+}
+
+}  // namespace lockstep::job

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "comm/communicator.h"
+#include "config/run_options.h"
+#include "trainer/tensor/device.h"
+
+namespace lockstep::job {
+
+/// What this rank computes on.
+struct Hardware {
+  Device device = Device::kCpu;
+  /// The GPU's model, or the CPU's instruction set. Bits are equal only within one kind.
+  std::string kind;
+  /// For buffers on `device`. Null in a world of one.
+  std::unique_ptr<comm::Communicator> communicator;
+};
+
+/// Chooses the device, binds a GPU, and sets the thread count. Collective. With --device cpu it
+/// makes no CUDA call.
+Hardware set_up_hardware(comm::World& world, const config::RunOptions& options);
+
+}  // namespace lockstep::job

@@ -1,0 +1,104 @@
+#include "trainer/job/learner.h"
+
+#include <cmath>
+
+#include "base/bytes.h"
+#include "base/text.h"
+#include "trainer/graph/grad.h"
+#include "trainer/job/gradient_sum.h"
+#include "trainer/ops/cross_entropy.h"
+#include "trainer/ops/multiply.h"
+#include "trainer/ops/rows.h"
+#include "trainer/ops/sparse_rows.h"
+#include "trainer/optim/schedule.h"
+
+namespace lockstep::job {
+
+Learner::Learner(const config::LoadedJob& config, const data::Summary& summary,
+                 const data::Dataset& training_rows, const Hardware& hardware)
+    : job_(config.job),
+      rows_(training_rows),
+      hardware_(hardware),
+      sampler_(job_.seed(), rows_.size(), job_.train().batch_size()),
+      model_(config, summary, rows_.batch({}, hardware.device)),
+      parameters_(nn::tensors_of(model_.parameters())),
+      optimizer_(job_.optimizer(), model_.parameters()) {}
+
+int64_t Learner::total_steps() const {
+  return steps_done_ + sampler_.steps_left(position_, job_.train().epochs());
+}
+
+void Learner::move_to(int64_t steps_done, data::Position position) {
+  steps_done_ = steps_done;
+  // The data may have been allowed to shrink.
+  const bool is_past_end = position.examples_done >= rows_.size();
+  position_ = is_past_end ? data::Position{position.epochs_done + 1, 0} : position;
+}
+
+nn::State Learner::state() const {
+  nn::State state = model_.state();
+  state.insert(state.end(), optimizer_.state().begin(), optimizer_.state().end());
+  return state;
+}
+
+StepOutcome Learner::step(Group& group) {
+  const int64_t step = steps_done_ + 1;
+  const int64_t batch_size = sampler_.batch_size(position_);
+  const data::Range share = data::share_of(batch_size, group.rank(), group.size());
+  const std::vector<int64_t> examples = sampler_.examples(position_, share);
+  const data::Batch batch = rows_.batch(examples, hardware_.device);
+
+  // Each share is weighted by the global count, so the shares simply add up, even empty ones.
+  const Tensor weight = Tensor::scalar(1 / static_cast<float>(batch_size), hardware_.device);
+  model_.set_training(true);
+  model_.seek({job_.seed(), step, share.begin});
+  Tensor losses;
+  auto [loss, gradients] = grad(
+      [&] {
+        losses = cross_entropy(model_(batch.features)[0], batch.labels);
+        return multiply(sum_rows(losses), weight);
+      },
+      parameters_);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    gradients[i] = consolidate(gradients[i], parameters_[i]);
+  }
+  LossAndGradients total{loss, gradients};
+  if (group.size() > 1) total = sum_over_ranks(total, group, *hardware_.communicator);
+
+  const double rate =
+      optim::learning_rate(job_.optimizer(), {step, position_.epochs_done + 1, total_steps()});
+  optimizer_.begin_step(step, rate);
+  if (std::isnan(optimizer_.update(total.loss, total.gradients).item())) {
+    report_divergence(group, examples, losses);
+  }
+  move_to(step, sampler_.after_batch(position_));
+  return {total.loss.item(), rate, batch_size};
+}
+
+void Learner::report_divergence(Group& group, const std::vector<int64_t>& my_examples,
+                                const Tensor& my_losses) const {
+  const std::vector<float> losses = my_losses.to_vector<float>();
+  std::vector<int64_t> mine;
+  for (size_t i = 0; i < losses.size(); ++i) {
+    if (!std::isfinite(losses[i])) mine.push_back(my_examples[i]);
+  }
+  std::vector<int64_t> suspects = load_all<int64_t>(join(group.exchange(bytes_of(mine)), ""));
+  const char* finding = "the loss is not finite for";
+  if (suspects.empty()) {
+    finding = "the total loss or a gradient is not finite for the batch of";
+    suspects = sampler_.examples(position_, {0, sampler_.batch_size(position_)});
+  }
+  constexpr size_t kMostNamed = 5;
+  std::vector<std::string> origins;
+  for (size_t i = 0; i < std::min(suspects.size(), kMostNamed); ++i) {
+    origins.push_back(rows_.origin(suspects[i]));
+  }
+  if (suspects.size() > kMostNamed)
+    origins.push_back(fmt::format("and {} more", suspects.size() - kMostNamed));
+  throw SharedError(DivergedError(
+      "diverged at step {}: {} {}. The step was not applied. Try a lower optimizer.learning_rate, "
+      "or set optimizer.clip_norm",
+      steps_done_ + 1, finding, join(origins)));
+}
+
+}  // namespace lockstep::job

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/group.h"
+#include "trainer/data/dataset.h"
+#include "trainer/data/sampler.h"
+#include "trainer/job/hardware.h"
+#include "trainer/job/model.h"
+#include "trainer/optim/optimizer.h"
+
+namespace lockstep::job {
+
+struct StepOutcome {
+  /// The mean over the global batch.
+  float loss = 0;
+  double learning_rate = 0;
+  int64_t examples = 0;
+};
+
+/// A model, its optimizer and its place in the data: all that a step changes. Every rank holds the
+/// same one, and works on its share of each batch.
+class Learner {
+ public:
+  /// The arguments must outlive it.
+  Learner(const config::LoadedJob& config, const data::Summary& summary,
+          const data::Dataset& training_rows, const Hardware& hardware);
+
+  /// Trains on the next batch. Collective. If the loss or a gradient is not finite, all ranks
+  /// throw, naming the step and the rows, and nothing has changed.
+  StepOutcome step(Group& group);
+
+  int64_t steps_done() const { return steps_done_; }
+  int64_t total_steps() const;
+  data::Position position() const { return position_; }
+  void move_to(int64_t steps_done, data::Position position);
+
+  nn::Layer& model() { return model_; }
+  /// The model's tensors and the optimizer's.
+  nn::State state() const;
+
+ private:
+  [[noreturn]] void report_divergence(Group& group, const std::vector<int64_t>& my_examples,
+                                      const Tensor& my_losses) const;
+
+  const config::Job& job_;
+  const data::Dataset& rows_;
+  const Hardware& hardware_;
+  data::Sampler sampler_;
+  Model model_;
+  Tensors parameters_;
+  optim::Optimizer optimizer_;
+  int64_t steps_done_ = 0;
+  data::Position position_;
+};
+
+}  // namespace lockstep::job

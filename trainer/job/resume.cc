@@ -1,0 +1,63 @@
+#include "trainer/job/resume.h"
+
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+
+namespace lockstep::job {
+namespace {
+
+std::string describe_rows(uint64_t fingerprint) {
+  return fingerprint == 0 ? "unset" : fmt::format("rows with the fingerprint {:016x}", fingerprint);
+}
+
+std::vector<config::Change> all_changes(const checkpoint::Manifest& stored, const config::Job& job,
+                                        const data::Summary& current) {
+  std::vector<config::Change> changes = config::changes_that_matter(stored.config(), job);
+  const auto compare_rows = [&](const char* path, uint64_t before, uint64_t after) {
+    if (before != after) changes.push_back({path, describe_rows(before), describe_rows(after)});
+  };
+  compare_rows("data.train", stored.data().fingerprint(), current.fingerprint());
+  compare_rows("data.valid", stored.data().valid_fingerprint(), current.valid_fingerprint());
+  return changes;
+}
+
+}  // namespace
+
+data::Summary check_resumable(const checkpoint::Reader& stored,
+                              const config::Invocation& invocation, const data::Summary& current,
+                              const std::string& device_kind) {
+  const checkpoint::Manifest& manifest = stored.manifest();
+  std::vector<std::string> refused_paths;
+  std::vector<std::string> refusals;
+  for (const auto& [path, before, after] : all_changes(manifest, invocation.config.job, current)) {
+    const std::string change = fmt::format("was {} and is now {}", before, after);
+    if (invocation.options.allowed_changes.covers(path)) {
+      log::info("{} {}", path, change);
+    } else {
+      refused_paths.push_back(path);
+      refusals.emplace_back(invocation.config.origins.error(path, change).what());
+    }
+  }
+  if (!refusals.empty()) {
+    throw InputError(
+        "cannot resume from {}: {}. Undo that, use another --run_dir, or pass --allow_change={}",
+        stored.path(), join(refusals, "; "), join(refused_paths, ","));
+  }
+  if (manifest.data().vocabulary_size() != current.vocabulary_size()) {
+    throw InputError("cannot resume from {}: the number of features cannot change", stored.path());
+  }
+  if (manifest.build() != build_id() || manifest.device_kind() != device_kind) {
+    log::warn(
+        "the checkpoint is from Lockstep {} on {}, and this is {} on {}; sums may round "
+        "differently from here on",
+        manifest.build(), manifest.device_kind(), build_id(), device_kind);
+  }
+
+  data::Summary summary = current;
+  *summary.mutable_label() = manifest.data().label();
+  *summary.mutable_vocabulary() = manifest.data().vocabulary();
+  return summary;
+}
+
+}  // namespace lockstep::job

@@ -1,0 +1,88 @@
+#include "trainer/job/run_record.h"
+
+#include <unistd.h>
+
+#include "base/log.h"
+#include "config/load.h"
+
+namespace lockstep::job {
+
+using State = RunStatus::State;
+
+RunRecord::RunRecord(FileSystem& files, comm::World& world, RunDirectory directory)
+    : files_(files), world_(world), directory_(std::move(directory)) {
+  const int attempt = std::stoi(world.from_leader([&] {
+    lock_ = directory_.claim(files);
+    return std::to_string(directory_.next_attempt(files));
+  }));
+  const std::vector<std::string> pids = world.gather([&] {
+    if (!files.exists(directory_.logs())) {
+      throw InputError("cannot see {}; the run directory must be on storage that all hosts share",
+                       directory_.logs());
+    }
+    log::attach_file(directory_.log(attempt, world.rank()));
+    previous_ = read_status(files, directory_.status());
+    return std::to_string(::getpid());
+  });
+
+  status_.world_size = world.size();
+  for (int rank = 0; rank < world.size(); ++rank) {
+    status_.ranks.push_back({rank, world.hosts()[rank], std::stoi(pids[rank])});
+  }
+  if (previous_) {
+    const bool crashed = previous_->state == State::kRunning || previous_->state == State::kFailed;
+    status_.restarts = previous_->restarts + (crashed && previous_->total_steps > 0 ? 1 : 0);
+    status_.step = previous_->step;
+  }
+}
+
+bool RunRecord::was_finished_at(int64_t step) const {
+  return previous_ && previous_->state == State::kFinished && previous_->step == step;
+}
+
+void RunRecord::begin(const config::Job& job, int64_t steps_done, int64_t total_steps,
+                      Metrics metrics) {
+  begun_ = true;
+  status_.step = steps_done;
+  status_.total_steps = total_steps;
+  status_.metrics = std::move(metrics);
+  world_.on_leader([&] {
+    write_status();
+    files_.replace(directory_.config(), config::to_text(job));
+    metrics_log_.emplace(files_, directory_.metrics(), steps_done);
+  });
+}
+
+void RunRecord::note_progress(int64_t step, const Metrics& metrics) {
+  constexpr Seconds kStatusInterval{2};
+  status_.step = step;
+  status_.metrics = metrics;
+  if (world_.is_leader() && since_status_written_.elapsed() > kStatusInterval) write_status();
+}
+
+void RunRecord::end(State state, const std::string& stop_reason) {
+  status_.state = state;
+  status_.stop_reason = stop_reason;
+  world_.on_leader([&] { write_status(); });
+}
+
+void RunRecord::fail(const std::string& error) noexcept {
+  // A refused command has done nothing to a run that was stopped or finished in good order.
+  const bool was_in_order =
+      previous_ && (previous_->state == State::kStopped || previous_->state == State::kFinished);
+  if (!begun_ && was_in_order) return;
+  try {
+    status_.state = State::kFailed;
+    status_.error = error;
+    write_status();
+  } catch (const std::exception& exception) {
+    log::write(log::Level::kDetail, exception.what());
+  }
+}
+
+void RunRecord::write_status() {
+  files_.replace(directory_.status(), to_json(status_));
+  since_status_written_ = {};
+}
+
+}  // namespace lockstep::job

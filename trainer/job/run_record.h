@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/clock.h"
+#include "base/run_directory.h"
+#include "base/run_status.h"
+#include "comm/world.h"
+#include "config/job.pb.h"
+#include "trainer/job/metrics_log.h"
+
+namespace lockstep::job {
+
+/// One attempt's hold on the run directory, and what it writes there besides checkpoints and the
+/// model. Rank 0 does the writing.
+class RunRecord {
+ public:
+  /// Takes the lock and opens each rank's log. Collective.
+  RunRecord(FileSystem& files, comm::World& world, RunDirectory directory);
+
+  const RunDirectory& directory() const { return directory_; }
+  /// Whether the attempt before this one finished the run at `step`.
+  bool was_finished_at(int64_t step) const;
+
+  /// Declares the run to be running from `steps_done` on. Until then, what earlier attempts wrote
+  /// is left as it is. Collective.
+  void begin(const config::Job& job, int64_t steps_done, int64_t total_steps, Metrics metrics);
+
+  /// Null on ranks other than 0, and before `begin`.
+  MetricsLog* metrics_log() { return metrics_log_ ? &*metrics_log_ : nullptr; }
+
+  /// Reaches status.json within a few seconds.
+  void note_progress(int64_t step, const Metrics& metrics);
+
+  /// Collective.
+  void end(RunStatus::State state, const std::string& stop_reason = "");
+  /// Records an error as far as it can. Any rank may call this alone.
+  void fail(const std::string& error) noexcept;
+
+ private:
+  void write_status();
+
+  FileSystem& files_;
+  comm::World& world_;
+  RunDirectory directory_;
+  FileDescriptor lock_;
+  std::optional<RunStatus> previous_;
+  RunStatus status_;
+  bool begun_ = false;
+  std::optional<MetricsLog> metrics_log_;
+  Stopwatch since_status_written_;
+};
+
+}  // namespace lockstep::job

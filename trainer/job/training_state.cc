@@ -1,0 +1,67 @@
+#include "trainer/job/training_state.h"
+
+#include <cmath>
+
+#include "base/process.h"
+
+namespace lockstep::job {
+
+using Split = data::Dataset::Split;
+
+TrainingState::TrainingState(const config::LoadedJob& config, data::Summary summary,
+                             const Hardware& hardware)
+    : job_(config.job),
+      hardware_(hardware),
+      summary_(std::move(summary)),
+      training_rows_(job_.data(), summary_, Split::kTrain),
+      learner_(config, summary_, training_rows_, hardware) {
+  if (job_.data().has_valid()) validation_rows_.emplace(job_.data(), summary_, Split::kValid);
+}
+
+Evaluation TrainingState::evaluate(Group& group) {
+  Evaluation evaluation =
+      job::evaluate(group, learner_.model(), validation_rows_ ? *validation_rows_ : training_rows_,
+                    summary_.label_size(), hardware_.device);
+  if (!std::isfinite(evaluation.metrics.at("loss"))) {
+    throw SharedError(
+        DivergedError("diverged at step {}: the evaluation's loss is not finite. Try a lower "
+                      "optimizer.learning_rate",
+                      learner_.steps_done()));
+  }
+  metrics_ = evaluation.metrics;
+  return evaluation;
+}
+
+checkpoint::Manifest TrainingState::manifest() const {
+  checkpoint::Manifest manifest;
+  manifest.mutable_progress()->set_step(learner_.steps_done());
+  manifest.mutable_progress()->set_epochs_done(learner_.position().epochs_done);
+  manifest.mutable_progress()->set_examples_done(learner_.position().examples_done);
+  *manifest.mutable_config() = job_;
+  *manifest.mutable_data() = summary_;
+  manifest.mutable_metrics()->insert(metrics_.begin(), metrics_.end());
+  manifest.set_build(build_id());
+  manifest.set_device_kind(hardware_.kind);
+  return manifest;
+}
+
+void TrainingState::restore(const checkpoint::Reader& stored) {
+  const nn::HostState host(learner_.state());
+  stored.restore(host.buffers());
+  host.write_back();
+  const checkpoint::Progress& progress = stored.manifest().progress();
+  learner_.move_to(progress.step(), {progress.epochs_done(), progress.examples_done()});
+  metrics_ = {stored.manifest().metrics().begin(), stored.manifest().metrics().end()};
+}
+
+void TrainingState::save(Group& group, checkpoint::Store& store) const {
+  const nn::HostState host(learner_.state());
+  store.save(group, manifest(), host.buffers(), job_.checkpoint().keep());
+}
+
+void TrainingState::export_model(FileSystem& files, const std::string& path) {
+  checkpoint::write_model(files, path, manifest(),
+                          nn::HostState(learner_.model().state()).buffers());
+}
+
+}  // namespace lockstep::job

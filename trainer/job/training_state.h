@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "checkpoint/store.h"
+#include "trainer/job/evaluation.h"
+#include "trainer/job/learner.h"
+
+namespace lockstep::job {
+
+/// The data and the learner of a job, and their way into and out of checkpoints.
+class TrainingState {
+ public:
+  /// Encodes the data and builds the model as it is before step 1. `config` and `hardware` must
+  /// outlive it.
+  TrainingState(const config::LoadedJob& config, data::Summary summary, const Hardware& hardware);
+
+  Learner& learner() { return learner_; }
+  const data::Summary& summary() const { return summary_; }
+  /// Of the latest evaluation.
+  const Metrics& metrics() const { return metrics_; }
+
+  bool has_validation_rows() const { return validation_rows_.has_value(); }
+  /// On the validation rows, or on the training rows if there are none. Collective.
+  Evaluation evaluate(Group& group);
+
+  void restore(const checkpoint::Reader& stored);
+  /// Collective.
+  void save(Group& group, checkpoint::Store& store) const;
+  void export_model(FileSystem& files, const std::string& path);
+
+ private:
+  checkpoint::Manifest manifest() const;
+
+  const config::Job& job_;
+  const Hardware& hardware_;
+  data::Summary summary_;
+  data::Dataset training_rows_;
+  std::optional<data::Dataset> validation_rows_;
+  Learner learner_;
+  Metrics metrics_;
+};
+
+}  // namespace lockstep::job

@@ -1,0 +1,53 @@
+// `trainer`: one rank of a training job.
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+
+#include "base/process.h"
+#include "comm/gpus.h"
+#include "config/command_line.h"
+#include "trainer/job/run_job.h"
+
+DEFINE_bool(probe, false, "Lists the GPUs that this host offers, one on each line, and exits.");
+
+namespace lockstep {
+namespace {
+
+constexpr std::string_view kUsage = R"(Trains a model, alone or as one rank of many.
+
+Usage:
+  trainer --config FILE [flags] [field.path=value ...]
+
+Examples:
+  trainer --config job.pbtxt --run_dir runs/a
+  trainer --config job.pbtxt train.epochs=5 'model.layer[2].dropout.rate=0.3'
+  mpirun -np 4 trainer --config job.pbtxt
+
+The same command starts a run, resumes it, or finds it finished.
+
+Exit codes:
+  0 finished    1 runtime failure    2 bad flag, config, data or checkpoint    3 diverged
+  75 saved and stopped, on SIGUSR1, SIGTERM, SIGINT or --stop_at_step
+)";
+
+ExitCode run(const std::vector<std::string>& words) {
+  const auto has = [&](std::string_view word) { return std::ranges::count(words, word) > 0; };
+  if (has("--help") || has("-h")) {
+    fmt::print("{}", config::help_text(kUsage));
+  } else if (has("--version")) {
+    fmt::print("Lockstep {}\n", build_id());
+  } else if (has("--probe")) {
+    for (const comm::Gpu& gpu : comm::find_gpus().gpus) fmt::print("{} {}\n", gpu.uuid, gpu.model);
+  } else {
+    return job::run_job(words);
+  }
+  return ExitCode::kFinished;
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  return lockstep::run_program([&] { return lockstep::run({argv + 1, argv + argc}); });
+}

@@ -1,0 +1,177 @@
+#include "trainer/nn/layer.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "checkpoint/persistability.h"
+#include "trainer/ops/random.h"
+
+namespace lockstep::nn {
+
+struct Layer::CopyMemo {
+  std::map<uint64_t, Tensor> tensors;
+  std::map<const Layer*, std::shared_ptr<Layer>> layers;
+};
+
+Layer::Layer(std::string name, bool has_build_once)
+    : name_(std::move(name)),
+      needs_build_(has_build_once),
+      random_{.key = static_cast<int64_t>(hash(name_))} {}
+
+Tensors Layer::call_in_full(const Tensors& inputs) {
+  const Tensors hooked = hooks_->run_pre(*this, inputs);
+  if (needs_build_) build(hooked);
+  Tensors outputs;
+  {
+    const ProfileSpan span(name_);
+    outputs = forward(hooked);
+  }
+  return hooks_->run_post(*this, hooked, std::move(outputs));
+}
+
+void Layer::build(const Tensors& inputs) {
+  const ContextScope unrecorded({});
+  const size_t tensors_before = tensors_.size();
+  const size_t children_before = children_.size();
+  const TensorSlot dropout_state_before = dropout_state_;
+  try {
+    build_once(inputs);
+  } catch (...) {
+    tensors_.resize(tensors_before);
+    children_.resize(children_before);
+    dropout_state_ = dropout_state_before;
+    throw;
+  }
+  needs_build_ = false;
+}
+
+HookHandle Layer::add_pre_hook(PreHook hook) {
+  hooks_->pre[hooks_->next_id] = std::make_shared<PreHook>(std::move(hook));
+  return {hooks_, hooks_->next_id++};
+}
+
+HookHandle Layer::add_post_hook(PostHook hook) {
+  hooks_->post[hooks_->next_id] = std::make_shared<PostHook>(std::move(hook));
+  return {hooks_, hooks_->next_id++};
+}
+
+void Layer::set_training(bool training) {
+  training_ = training;
+  for (const auto& layer : children_) layer->set_training(training);
+}
+
+void Layer::seek(const RandomPosition& position) {
+  set_random_words({static_cast<int64_t>(hash_combine(position.seed, 0)), position.step,
+                    position.first_example});
+}
+
+void Layer::set_random_words(const DropoutWords& words) {
+  random_ = words;
+  if (dropout_state_ != TensorSlot::kNone) tensor(dropout_state_).upload(random_.to_vector());
+  for (const auto& layer : children_) {
+    DropoutWords inner = words;
+    inner.key = static_cast<int64_t>(hash(layer->name(), words.key));
+    layer->set_random_words(inner);
+  }
+}
+
+void Layer::collect_state(const std::string& prefix, State& state) const {
+  for (const KeyedTensor& entry : tensors_) {
+    const auto is_tied = [&](const KeyedTensor& seen) {
+      return seen.tensor.id() == entry.tensor.id();
+    };
+    if (std::ranges::any_of(state, is_tied)) continue;
+    state.push_back({prefix + entry.key, entry.tensor, entry.trainable});
+  }
+  for (const auto& layer : children_) layer->collect_state(prefix + layer->name() + ".", state);
+}
+
+State Layer::state() const {
+  State state;
+  collect_state("", state);
+  return state;
+}
+
+State Layer::parameters() const {
+  State trainable = state();
+  std::erase_if(trainable, [](const KeyedTensor& entry) { return !entry.trainable; });
+  return trainable;
+}
+
+std::shared_ptr<Layer> Layer::deep_copy() const {
+  CopyMemo memo;
+  return deep_copy(memo);
+}
+
+std::shared_ptr<Layer> Layer::deep_copy(CopyMemo& memo) const {
+  static std::atomic<int64_t> tensors_copied = 0;
+  std::shared_ptr<Layer>& copy = memo.layers[this];
+  if (copy) return copy;
+  copy = shallow_copy();
+  copy->hooks_ = std::make_shared<HookTable>(*hooks_);
+  for (KeyedTensor& entry : copy->tensors_) {
+    Tensor& twin = memo.tensors[entry.tensor.id()];
+    if (!twin.defined()) {
+      twin = entry.tensor.clone();
+      twin.set_name(fmt::format("{}_deepcopy_{}", entry.tensor.name(), tensors_copied++));
+    }
+    entry.tensor = twin;
+  }
+  for (auto& layer : copy->children_) layer = layer->deep_copy(memo);
+  return copy;
+}
+
+Layer::TensorSlot Layer::add_tensor(const KeyedTensor& entry) {
+  if (std::ranges::count(tensors_, entry.key, &KeyedTensor::key) != 0) {
+    throw InputError("{} already has a tensor {}", name_, quote(entry.key));
+  }
+  if (entry.tensor.name().empty()) entry.tensor.set_name(name_ + "." + entry.key);
+  if (entry.trainable && !checkpoint::is_persistable(entry.tensor.name())) {
+    throw InputError("the parameter {} would never be saved, because its name contains {}",
+                     quote(entry.tensor.name()), checkpoint::kNonPersistable);
+  }
+  tensors_.push_back(entry);
+  return static_cast<TensorSlot>(tensors_.size() - 1);
+}
+
+Layer::TensorSlot Layer::add_parameter(const std::string& key, const Tensor& tensor) {
+  return add_tensor({key, tensor, /*trainable=*/true});
+}
+
+Layer::TensorSlot Layer::add_random_parameter(const std::string& key, const Shape& shape,
+                                              Device device, float range) {
+  return add_parameter(key, uniform_random(shape, device, range, hash(key, random_.key)));
+}
+
+Layer::TensorSlot Layer::add_buffer(const std::string& key, const Tensor& tensor) {
+  return add_tensor({key, tensor, /*trainable=*/false});
+}
+
+Layer::TensorSlot Layer::add_dropout_state(Device device) {
+  dropout_state_ = add_buffer(fmt::format("dropout_state{}", checkpoint::kNonPersistable),
+                              Tensor::from(DropoutWords::spec(device), random_.to_vector()));
+  return dropout_state_;
+}
+
+Layer::ChildSlot Layer::add_child(std::shared_ptr<Layer> layer) {
+  if (std::ranges::count(children_, layer->name(), &Layer::name) != 0) {
+    throw InputError("{} already has a layer {}", name_, quote(layer->name()));
+  }
+  layer->set_training(training_);
+  children_.push_back(std::move(layer));
+  set_random_words(random_);
+  return static_cast<ChildSlot>(children_.size() - 1);
+}
+
+Tensor Layer::tensor(TensorSlot slot) const {
+  return slot == TensorSlot::kNone ? Tensor() : tensors_.at(static_cast<size_t>(slot)).tensor;
+}
+
+const Tensor& only_input(const Tensors& inputs) {
+  if (inputs.size() != 1) throw InputError("takes one input, not {}", inputs.size());
+  return inputs.front();
+}
+
+}  // namespace lockstep::nn

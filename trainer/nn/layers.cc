@@ -1,0 +1,46 @@
+#include "trainer/nn/layers.h"
+
+#include <cmath>
+
+#include "trainer/graph/apply.h"
+#include "trainer/ops/embedding.h"
+#include "trainer/ops/matmul.h"
+
+namespace lockstep::nn {
+
+void Embedding::build_once(const Tensors& inputs) {
+  weight_ =
+      add_random_parameter("weight", {options_.rows, options_.dim}, only_input(inputs).device(),
+                           options_.init_range.value_or(1 / static_cast<float>(options_.dim)));
+}
+
+Tensors Embedding::forward(const Tensors& inputs) {
+  return {embedding(tensor(weight_), only_input(inputs))};
+}
+
+void Linear::build_once(const Tensors& inputs) {
+  const Tensor& x = only_input(inputs);
+  const float range = options_.init_range.value_or(1 / std::sqrt(static_cast<float>(x.width())));
+  weight_ = add_random_parameter("weight", {options_.units, x.width()}, x.device(), range);
+  if (options_.bias) bias_ = add_random_parameter("bias", {options_.units}, x.device(), range);
+}
+
+Tensors Linear::forward(const Tensors& inputs) {
+  return {
+      activate(linear(only_input(inputs), tensor(weight_), tensor(bias_)), options_.activation)};
+}
+
+Tensors SequencePool::forward(const Tensors& inputs) {
+  return apply(lockstep::SequencePool{!is_training(), pooltype_, pad_value_}, {only_input(inputs)});
+}
+
+void Dropout::build_once(const Tensors& inputs) {
+  state_ = add_dropout_state(only_input(inputs).device());
+}
+
+Tensors Dropout::forward(const Tensors& inputs) {
+  const Tensor& x = only_input(inputs);
+  return {is_training() && rate_ > 0 ? dropout(x, tensor(state_), rate_) : x};
+}
+
+}  // namespace lockstep::nn

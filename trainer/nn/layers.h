@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "trainer/nn/layer.h"
+#include "trainer/ops/activation.h"
+#include "trainer/ops/sequence_pool.h"
+
+// The feed-forward layers. Each takes one input, and builds its tensors on that input's device.
+
+namespace lockstep::nn {
+
+/// Has `weight`, [rows, dim].
+class Embedding final : public LayerOf<Embedding> {
+ public:
+  struct Options {
+    int64_t rows = 0;
+    int64_t dim = 0;
+    /// Defaults to 1 / dim.
+    std::optional<float> init_range;
+  };
+  Embedding(std::string name, Options options) : LayerOf(std::move(name)), options_(options) {}
+
+  void build_once(const Tensors& inputs) override;
+  Tensors forward(const Tensors& inputs) override;
+
+ private:
+  const Options options_;
+  TensorSlot weight_ = TensorSlot::kNone;
+};
+
+/// Has `weight`, [units, inputs], and `bias`, [units].
+class Linear final : public LayerOf<Linear> {
+ public:
+  struct Options {
+    int64_t units = 0;
+    Activation activation = Activation::kNone;
+    bool bias = true;
+    /// Defaults to 1 / sqrt(inputs).
+    std::optional<float> init_range;
+  };
+  Linear(std::string name, Options options) : LayerOf(std::move(name)), options_(options) {}
+
+  void build_once(const Tensors& inputs) override;
+  Tensors forward(const Tensors& inputs) override;
+
+ private:
+  const Options options_;
+  TensorSlot weight_ = TensorSlot::kNone;
+  TensorSlot bias_ = TensorSlot::kNone;
+};
+
+class SequencePool final : public LayerOf<SequencePool> {
+ public:
+  explicit SequencePool(std::string name, PoolType pooltype = PoolType::kAverage,
+                        float pad_value = 0)
+      : LayerOf(std::move(name)), pooltype_(pooltype), pad_value_(pad_value) {}
+
+  Tensors forward(const Tensors& inputs) override;
+
+ private:
+  const PoolType pooltype_;
+  const float pad_value_;
+};
+
+/// Does nothing, and draws nothing, outside training.
+class Dropout final : public LayerOf<Dropout> {
+ public:
+  Dropout(std::string name, float rate) : LayerOf(std::move(name)), rate_(rate) {}
+
+  void build_once(const Tensors& inputs) override;
+  Tensors forward(const Tensors& inputs) override;
+
+ private:
+  const float rate_;
+  TensorSlot state_ = TensorSlot::kNone;
+};
+
+}  // namespace lockstep::nn

@@ -1,0 +1,40 @@
+#include "trainer/ops/dropout.h"
+
+#include "trainer/graph/apply.h"
+#include "trainer/ops/dropout_mask.h"
+#include "trainer/tensor/parallel.h"
+
+namespace lockstep {
+
+Specs NextMask::infer(const Specs& in) const {
+  require(in.size() == 1 && in[0] == DropoutWords::spec(in[0].device), "needs a dropout state");
+  return in;
+}
+
+void NextMask::cpu(const KernelArgs& k) const {
+  take_next_mask(k.in[0].data<int64_t>(), k.out[0].data<int64_t>());
+}
+
+Specs Dropout::infer(const Specs& in) const {
+  require_inputs(in, {DType::kF32, DType::kI64, DType::kF32});
+  require(in[1] == DropoutWords::spec(in[0].device), "needs the name of a mask");
+  require(in[0].is_like(in[2]), "the layout must have the input's rows and shape");
+  require(rate >= 0 && rate < 1, "the rate must be at least 0 and below 1");
+  return {in[0]};
+}
+
+Gradients Dropout::vjp(const Backward& b) const {
+  return {apply(*this, {b.grad[0], b.in[1], b.in[2]})[0]};
+}
+
+void Dropout::cpu(const KernelArgs& k) const {
+  const DropoutMask mask(rate, k);
+  const int64_t blocks = mask.blocks_per_row();
+  cpu::for_each(k.out[0].rows(), 64 * blocks, [=](int64_t row) { mask.apply(row, 0, blocks); });
+}
+
+Tensor dropout(const Tensor& x, const Tensor& state, float rate) {
+  return apply(Dropout{rate}, {x, apply(NextMask{}, {state})[0], x})[0];
+}
+
+}  // namespace lockstep

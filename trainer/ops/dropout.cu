@@ -1,0 +1,21 @@
+#include "trainer/ops/dropout.h"
+#include "trainer/ops/dropout_mask.h"
+#include "trainer/tensor/launch.cuh"
+
+namespace lockstep {
+
+void NextMask::cuda(const KernelArgs& k) const {
+  auto* state = k.in[0].data<int64_t>();
+  auto* name = k.out[0].data<int64_t>();
+  gpu::for_each(k.stream, {1}, 1, [=] __device__(int64_t /*row*/, int64_t /*column*/) {
+    take_next_mask(state, name);
+  });
+}
+
+void Dropout::cuda(const KernelArgs& k) const {
+  const DropoutMask mask(rate, k);
+  gpu::for_each(k.stream, gpu::rows_of(k.out[0]), mask.blocks_per_row(),
+                [=] __device__(int64_t row, int64_t block) { mask.apply(row, block, block + 1); });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,40 @@
+#include "trainer/ops/embedding.h"
+
+#include "trainer/graph/apply.h"
+#include "trainer/ops/sparse_rows.h"
+#include "trainer/tensor/parallel.h"
+
+namespace lockstep {
+
+Specs Embedding::infer(const Specs& in) const {
+  require_inputs(in, {DType::kF32, DType::kI32});
+  require(!in[0].rows.is_varying(), "the table must have a fixed number of rows");
+  require(in[1].row_shape.empty(), "needs one id in each row");
+  return {in[1].with_rows_of(in[0].row_shape)};
+}
+
+Gradients Embedding::vjp(const Backward& b) const { return {sum_by_id({{b.in[1], b.grad[0]}})}; }
+
+void Embedding::cpu(const KernelArgs& k) const {
+  check_ids(k.in[1], k.in[0]);
+  const auto* table = k.in[0].data<float>();
+  const auto* ids = k.in[1].data<int32_t>();
+  auto* out = k.out[0].data<float>();
+  const int64_t width = k.out[0].width();
+  cpu::for_each(k.out[0].rows(), width, [=](int64_t row) {
+    for (int64_t j = 0; j < width; ++j) out[row * width + j] = table[ids[row] * width + j];
+  });
+}
+
+Tensor embedding(const Tensor& table, const Tensor& ids) {
+  return apply(Embedding{}, {table, ids})[0];
+}
+
+void check_ids(const Tensor& ids, const Tensor& table) {
+  const int64_t rows = table.rows();
+  for (const int32_t id : std::span(ids.data<int32_t>(), ids.rows())) {
+    if (!is_row(id, rows)) throw InputError("id {} is outside a table of {} rows", id, rows);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "trainer/graph/op.h"
+
+namespace lockstep {
+
+/// The positions of a list of ids, grouped by id. Groups are in the order of their ids, and
+/// positions rise within each, so sums over a group have one order on every device.
+/// It lives in the stream's scratch memory.
+struct IdGroups {
+  /// Group g is members[starts[g]] up to, and without, members[starts[g + 1]].
+  const int32_t* starts;
+  const int32_t* members;
+};
+
+// Both group the concatenation of `id_lists`. They write each distinct id to `distinct`, and set
+// the count of its extent. Negative ids are left out.
+
+namespace cpu {
+IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct);
+}
+
+namespace gpu {
+/// Here a list takes up as many positions as its capacity.
+IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct);
+}  // namespace gpu
+
+}  // namespace lockstep

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "trainer/graph/op.h"
+#include "trainer/ops/gemm.h"
+
+namespace lockstep {
+
+/// The product of two matrices, of which one may be transposed. Rows that vary can only be those
+/// of the result, or be summed over; a weight's gradient is the second kind.
+struct MatMul {
+  bool transpose_a = false;
+  bool transpose_b = false;
+
+  static constexpr OpInfo info{.name = "matmul", .saved_inputs = {0, 1}};
+  static constexpr auto attributes =
+      std::tuple{AttributeField{"transpose_a", &MatMul::transpose_a},
+                 AttributeField{"transpose_b", &MatMul::transpose_b}};
+
+  Specs infer(const Specs& in) const;
+  Gradients vjp(const Backward& b) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+
+  /// The work of a kernel, taking `a` to have so many rows.
+  Gemm as_gemm(const Tensor& a, const Tensor& b, const Tensor& out, int64_t rows_of_a) const;
+};
+
+Tensor matmul(const Tensor& a, const Tensor& b, MatMul form = {});
+
+/// x weight' + bias, for a weight of [outputs, inputs] as in PyTorch. The bias may be undefined.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <Random123/philox.h>
+
+#include <cstdint>
+
+#include "trainer/tensor/device.h"
+
+namespace lockstep {
+
+using RandomWords = philox4x32_ctr_t;
+
+/// Four random words, a pure function of the key and the counter.
+LOCKSTEP_HOST_DEVICE inline RandomWords philox(uint64_t key, uint32_t a, uint32_t b, uint32_t c,
+                                               uint32_t d) {
+  const philox4x32_key_t halves = {{static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32)}};
+  const philox4x32_ctr_t counter = {{a, b, c, d}};
+  return philox4x32(counter, halves);
+}
+
+}  // namespace lockstep

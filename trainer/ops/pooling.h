@@ -1,0 +1,119 @@
+#pragma once
+
+#include "trainer/graph/op.h"
+#include "trainer/ops/math.h"
+#include "trainer/ops/sequence_pool.h"
+
+// The arithmetic of pooling, for both devices. Each function covers a range of columns: a CPU
+// thread takes all of a row, and vectorizes along it; a GPU thread takes one column.
+
+namespace lockstep {
+
+LOCKSTEP_HOST_DEVICE inline float pool_divisor(PoolType type, int32_t length) {
+  if (type == PoolType::kAverage) return static_cast<float>(length);
+  return type == PoolType::kSqrt ? sqrtf(static_cast<float>(length)) : 1.0F;
+}
+
+struct PoolForward {
+  /// `rows` has the offsets, and `outputs` are out and, if it exists, max_index.
+  PoolForward(const SequencePool& op, const Tensor& rows, const Tensors& outputs)
+      : type(op.pooltype),
+        pad_value(op.pad_value),
+        starts(rows.spec().lod.back().for_kernel().starts),
+        width(outputs[0].width()),
+        out(outputs[0].data<float>()),
+        max_index(outputs.size() > 1 ? outputs[1].data<int32_t>() : nullptr) {}
+
+  /// `row_at(r)` points at row r of the input.
+  template <class RowAt>
+  LOCKSTEP_HOST_DEVICE void pool(const RowAt& row_at, int64_t sequence, int64_t from,
+                                 int64_t to) const {
+    const int32_t begin = starts[sequence];
+    const int32_t end = starts[sequence + 1];
+    float* result = out + sequence * width;
+    int32_t* winner = max_index != nullptr ? max_index + sequence * width : nullptr;
+    if (winner != nullptr) {
+      for (int64_t j = from; j < to; ++j) winner[j] = begin < end ? begin : -1;
+    }
+    if (begin == end) {
+      for (int64_t j = from; j < to; ++j) result[j] = pad_value;
+      return;
+    }
+    const float* first = row_at(type == PoolType::kLast ? end - 1 : begin);
+    for (int64_t j = from; j < to; ++j) result[j] = first[j];
+    if (type == PoolType::kFirst || type == PoolType::kLast) return;
+
+    for (int32_t r = begin + 1; r < end; ++r) {
+      const float* row = row_at(r);
+      if (type != PoolType::kMax) {
+        for (int64_t j = from; j < to; ++j) result[j] += row[j];
+        continue;
+      }
+      if (winner != nullptr) {
+        for (int64_t j = from; j < to; ++j)
+          winner[j] = math::beats(row[j], result[j]) ? r : winner[j];
+      }
+      for (int64_t j = from; j < to; ++j) {
+        result[j] = math::beats(row[j], result[j]) ? row[j] : result[j];
+      }
+    }
+    const float divisor = pool_divisor(type, end - begin);
+    for (int64_t j = from; j < to; ++j) result[j] /= divisor;
+  }
+
+  PoolType type;
+  float pad_value;
+  const int32_t* starts;
+  int64_t width;
+  float* out;
+  int32_t* max_index;
+};
+
+struct PoolBackward {
+  /// `inputs` are those of SequencePoolGrad.
+  PoolBackward(PoolType pooltype, const Tensors& inputs)
+      : type(pooltype),
+        offsets(inputs[1].spec().lod.back().for_kernel()),
+        width(inputs[0].width()),
+        grad(inputs[0].data<float>()),
+        max_index(inputs.size() > 2 ? inputs[2].data<int32_t>() : nullptr) {}
+
+  /// Calls `emit(column, gradient)` for row `r` of the input, which lies in `sequence`.
+  template <class Emit>
+  LOCKSTEP_HOST_DEVICE void spread(int64_t sequence, int64_t r, int64_t from, int64_t to,
+                                   const Emit& emit) const {
+    const int32_t begin = offsets.starts[sequence];
+    const int32_t end = offsets.starts[sequence + 1];
+    const float* pooled = grad + sequence * width;
+    if (type == PoolType::kMax) {
+      const int32_t* winner = max_index + sequence * width;
+      const auto row = static_cast<int32_t>(r);
+      for (int64_t j = from; j < to; ++j) {
+        const float value = pooled[j];
+        emit(j, winner[j] == row ? value : 0.0F);
+      }
+    } else if ((type == PoolType::kFirst && r != begin) ||
+               (type == PoolType::kLast && r != end - 1)) {
+      for (int64_t j = from; j < to; ++j) emit(j, 0.0F);
+    } else {
+      const float share = 1.0F / pool_divisor(type, end - begin);
+      for (int64_t j = from; j < to; ++j) emit(j, pooled[j] * share);
+    }
+  }
+
+  PoolType type;
+  OffsetsView offsets;
+  int64_t width;
+  const float* grad;
+  const int32_t* max_index;
+};
+
+/// The rows of a plain matrix, for PoolForward.
+struct ContiguousRows {
+  const float* data;
+  int64_t width;
+
+  LOCKSTEP_HOST_DEVICE const float* operator()(int64_t row) const { return data + row * width; }
+};
+
+}  // namespace lockstep

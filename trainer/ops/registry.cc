@@ -1,0 +1,45 @@
+#include "trainer/ops/registry.h"
+
+#include "trainer/graph/add.h"
+#include "trainer/graph/fill.h"
+#include "trainer/ops/activation.h"
+#include "trainer/ops/clip.h"
+#include "trainer/ops/cross_entropy.h"
+#include "trainer/ops/dropout.h"
+#include "trainer/ops/embedding.h"
+#include "trainer/ops/matmul.h"
+#include "trainer/ops/multiply.h"
+#include "trainer/ops/rows.h"
+#include "trainer/ops/sequence_pool.h"
+#include "trainer/ops/softmax.h"
+#include "trainer/ops/sparse_rows.h"
+#include "trainer/ops/update.h"
+
+namespace lockstep {
+namespace {
+
+template <OpDefinition... Definitions>
+struct OpList {
+  static std::vector<std::string> names() { return {std::string(Definitions::info.name)...}; }
+
+  static Op make(size_t index, const Attributes& attributes) {
+    constexpr std::array kMakers = {
+        +[](const Attributes& given) { return Op(with_attributes<Definitions>(given)); }...};
+    return kMakers.at(index)(attributes);
+  }
+};
+
+using BuiltInOps = OpList<Activate, ActivateGrad, AdamUpdate, Add, AddBias, AddSparse, ArgMax,
+                          ClipFactor, Dropout, Embedding, Fill, LogSoftmax, LogSoftmaxGrad, MatMul,
+                          Multiply, NegativeLogLikelihood, NegativeLogLikelihoodGrad, NextMask,
+                          RepeatRow, SequencePool, SequencePoolGrad, SgdUpdate, SumById, SumRows>;
+
+}  // namespace
+
+std::vector<std::string> op_names() { return BuiltInOps::names(); }
+
+Op make_op(std::string_view name, const Attributes& attributes) {
+  return BuiltInOps::make(index_of_name(name, op_names()), attributes);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "trainer/graph/op.h"
+#include "trainer/ops/id_groups.h"
+
+// Ops on the sparse gradients of tables.
+
+namespace lockstep {
+
+/// (ids 1, ..., ids n, values 1, ..., values n) -> (distinct ids in rising order, their sums)
+///
+/// The rows of one id are added in the order in which they are given.
+struct SumById {
+  static constexpr OpInfo info{.name = "sum_by_id"};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
+/// (dense, distinct ids, values) -> dense, with each of the values added to the row of its id
+struct AddSparse {
+  static constexpr OpInfo info{.name = "add_sparse"};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
+/// Here the ids of a part may repeat, and be in any order.
+SparseRows sum_by_id(const std::vector<SparseRows>& parts);
+
+/// The gradient of `variable` in one piece: sparse if all its parts are, and otherwise dense.
+Gradient consolidate(const Gradient& gradient, const Tensor& variable);
+
+/// For `infer`: requires that `ids` and `values` could be sparse rows of a table with such rows.
+void require_sparse_rows(const Spec& ids, const Spec& values, const Shape& row_shape);
+
+/// Sums columns `from` to `to` - 1 of one group's rows, each of which `rows` points at.
+LOCKSTEP_HOST_DEVICE inline void sum_group(const IdGroups& groups, const float* const* rows,
+                                           int64_t group, int64_t from, int64_t to, float* sum) {
+  const float* first = rows[groups.members[groups.starts[group]]];
+  for (int64_t j = from; j < to; ++j) sum[j] = first[j];
+  for (int32_t i = groups.starts[group] + 1; i < groups.starts[group + 1]; ++i) {
+    const float* row = rows[groups.members[i]];
+    for (int64_t j = from; j < to; ++j) sum[j] += row[j];
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+/// Marks per-element math that the CPU kernel and the CUDA kernel of an op both call.
+#ifdef __CUDACC__
+#define LOCKSTEP_HOST_DEVICE __host__ __device__
+#else
+#define LOCKSTEP_HOST_DEVICE
+#endif
+
+namespace lockstep {
+
+/// A process uses at most one GPU, so a device needs no index.
+enum class Device { kCpu, kCuda };
+
+inline constexpr bool kBuiltWithCuda = LOCKSTEP_WITH_CUDA != 0;
+
+constexpr std::string_view to_string(Device device) {
+  return device == Device::kCpu ? "cpu" : "cuda";
+}
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#include "base/cuda_check.h"
+#include "trainer/tensor/gpu_runtime.h"
+
+namespace lockstep::gpu {
+namespace {
+
+cudaStream_t process_stream() {
+  static CUstream_st* const instance = [] {
+    cudaStream_t created = nullptr;
+    check_cuda(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "create a stream");
+    return created;
+  }();
+  return instance;
+}
+
+}  // namespace
+
+void* stream() { return process_stream(); }
+
+void* allocate(size_t bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return nullptr;
+  }
+  check_cuda(status, "allocate memory");
+  return memory;
+}
+
+void release(void* memory) { check_cuda(cudaFree(memory), "free memory"); }
+
+void copy(void* to, const void* from, size_t bytes) {
+  check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, process_stream()), "copy memory");
+}
+
+void zero(void* memory, size_t bytes) {
+  check_cuda(cudaMemsetAsync(memory, 0, bytes, process_stream()), "clear memory");
+}
+
+void synchronize() { check_cuda(cudaStreamSynchronize(process_stream()), "run a kernel"); }
+
+}  // namespace lockstep::gpu

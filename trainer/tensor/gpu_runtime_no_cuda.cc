@@ -1,0 +1,18 @@
+#include "base/error.h"
+#include "trainer/tensor/gpu_runtime.h"
+
+namespace lockstep::gpu {
+namespace {
+
+[[noreturn]] void refuse() { throw InputError("this build has no CUDA kernels"); }
+
+}  // namespace
+
+void* stream() { refuse(); }
+void* allocate(size_t /*bytes*/) { refuse(); }
+void release(void* /*memory*/) { refuse(); }
+void copy(void* /*to*/, const void* /*from*/, size_t /*bytes*/) { refuse(); }
+void zero(void* /*memory*/, size_t /*bytes*/) { refuse(); }
+void synchronize() { refuse(); }
+
+}  // namespace lockstep::gpu

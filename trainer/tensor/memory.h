@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "trainer/tensor/device.h"
+
+namespace lockstep {
+
+/// A share in a block of one device's memory.
+using Memory = std::shared_ptr<std::byte>;
+
+/// Every block starts at a multiple of this, so that libraries never pick a kernel by address.
+inline constexpr size_t kMemoryAlignment = 256;
+
+/// Uninitialised, and never null. Freed blocks are kept for reuse. That is safe on the GPU, where
+/// a block may be freed before its kernel has run, because all work is on one stream.
+Memory allocate(Device device, size_t bytes);
+
+struct MemoryUse {
+  /// Calls to `allocate` so far.
+  int64_t allocations = 0;
+  size_t live_bytes = 0;
+  size_t peak_bytes = 0;
+};
+MemoryUse memory_use(Device device);
+void reset_peak_memory(Device device);
+
+/// Copies within `device`, or to it from the host, in order with its kernels.
+void copy_bytes(Device device, void* to, const void* from, size_t bytes);
+/// Waits for the device's kernels, and for the copy.
+void copy_bytes_to_host(Device device, void* to, const void* from, size_t bytes);
+void zero_bytes(Device device, void* memory, size_t bytes);
+
+/// The lowest rung that holds `count`, on a ladder of four rungs to each doubling: 16, 20, 24, 28,
+/// 32, 40, ... Sizes that vary are rounded to it, so that only few distinct ones occur.
+int64_t ladder_capacity(int64_t count);
+
+}  // namespace lockstep

@@ -1,0 +1,73 @@
+#include "trainer/tensor/tensor.h"
+
+#include <atomic>
+
+#include "base/error.h"
+
+namespace lockstep {
+
+Tensor Tensor::placeholder(Spec spec) {
+  static std::atomic<uint64_t> next_id = 1;
+  return {std::make_shared<Identity>(Identity{next_id++, std::move(spec)}), nullptr};
+}
+
+Tensor Tensor::uninitialized(Spec spec) {
+  Memory memory = allocate(spec.device, spec.capacity_bytes());
+  return placeholder(std::move(spec)).with_memory(std::move(memory));
+}
+
+Tensor Tensor::zeros(Spec spec) {
+  Tensor tensor = uninitialized(std::move(spec));
+  zero_bytes(tensor.device(), tensor.memory_.get(), tensor.spec().capacity_bytes());
+  return tensor;
+}
+
+Tensor Tensor::scalar(float value, Device device) {
+  return from(Spec::dense({}, device), std::vector{value});
+}
+
+Shape Tensor::shape() const {
+  Shape shape = spec().row_shape;
+  shape.insert(shape.begin(), rows());
+  return shape;
+}
+
+std::span<std::byte> Tensor::bytes() const {
+  return {checked_bytes(dtype()), rows() * spec().row_bytes()};
+}
+
+float Tensor::item() const {
+  check_size(1);
+  return to_vector<float>().front();
+}
+
+Tensor Tensor::clone() const {
+  Tensor copy = uninitialized(spec());
+  const std::span<std::byte> content = bytes();
+  copy_bytes(device(), copy.memory_.get(), content.data(), content.size());
+  return copy;
+}
+
+std::byte* Tensor::checked_bytes(DType expected) const {
+  if (is_placeholder()) {
+    throw InputError("cannot read {}: it is a placeholder, with no values", to_string(spec()));
+  }
+  if (dtype() != expected) {
+    throw InputError("cannot use {} as {}", to_string(spec()), to_string(expected));
+  }
+  return memory_.get();
+}
+
+void Tensor::check_size(size_t count) const {
+  if (std::cmp_equal(count, size())) return;
+  throw InputError("{} has {} elements, not {}", to_string(spec()), size(), count);
+}
+
+Specs specs_of(const Tensors& tensors) {
+  Specs specs;
+  specs.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) specs.push_back(tensor.spec());
+  return specs;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/tensor/memory.h"
+#include "trainer/tensor/spec.h"
+
+namespace lockstep {
+
+/// A handle to a value: copies share its identity and its memory. One without memory is a
+/// *placeholder*, which stands for the value in a graph.
+///
+/// Activations never change once their op has run. Parameters and other state change in place,
+/// through `upload` or through ops that declare what they overwrite.
+class Tensor {
+ public:
+  /// Undefined: only `defined` may be called.
+  Tensor() = default;
+
+  static Tensor placeholder(Spec spec);
+  static Tensor uninitialized(Spec spec);
+  static Tensor zeros(Spec spec);
+  /// `values` must fill the spec's rows exactly.
+  template <class T>
+  static Tensor from(Spec spec, const std::vector<T>& values) {
+    Tensor tensor = uninitialized(std::move(spec));
+    tensor.upload(values);
+    return tensor;
+  }
+  static Tensor scalar(float value, Device device);
+
+  bool defined() const { return identity_ != nullptr; }
+  /// Unique in the process, and the same for all handles to one value.
+  uint64_t id() const { return identity_->id; }
+  /// Empty, except for parameters and buffers.
+  const std::string& name() const { return identity_->name; }
+  void set_name(std::string name) const { identity_->name = std::move(name); }
+
+  const Spec& spec() const { return identity_->spec; }
+  DType dtype() const { return spec().dtype; }
+  Device device() const { return spec().device; }
+  int64_t rows() const { return spec().rows.count(); }
+  int64_t width() const { return spec().width(); }
+  int64_t size() const { return rows() * width(); }
+  Shape shape() const;
+
+  bool is_placeholder() const { return memory_ == nullptr; }
+  /// The same value, held in `memory`, or a placeholder for it if that is null.
+  Tensor with_memory(Memory memory) const { return {identity_, std::move(memory)}; }
+  const Memory& memory() const { return memory_; }
+
+  /// A pointer into the device's memory. Throws for a placeholder or the wrong element type.
+  template <class T>
+  T* data() const {
+    return reinterpret_cast<T*>(checked_bytes(dtype_of<std::remove_const_t<T>>()));
+  }
+  /// The rows that are in use, in the device's memory.
+  std::span<std::byte> bytes() const;
+
+  template <class T>
+  std::vector<T> to_vector() const {
+    std::vector<T> values(size());
+    copy_bytes_to_host(device(), values.data(), data<T>(), values.size() * sizeof(T));
+    return values;
+  }
+  /// The value of a float scalar.
+  float item() const;
+
+  template <class T>
+  void upload(const std::vector<T>& values) const {
+    check_size(values.size());
+    copy_bytes(device(), data<T>(), values.data(), values.size() * sizeof(T));
+  }
+
+  /// A new, unnamed value with memory of its own.
+  Tensor clone() const;
+
+ private:
+  struct Identity {
+    uint64_t id;
+    Spec spec;
+    std::string name;
+  };
+
+  Tensor(std::shared_ptr<Identity> identity, Memory memory)
+      : identity_(std::move(identity)), memory_(std::move(memory)) {}
+  std::byte* checked_bytes(DType expected) const;
+  void check_size(size_t count) const;
+
+  std::shared_ptr<Identity> identity_;
+  Memory memory_;
+};
+
+using Tensors = std::vector<Tensor>;
+
+Specs specs_of(const Tensors& tensors);
+
+}  // namespace lockstep
