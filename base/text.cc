@@ -83,7 +83,8 @@ std::string suggest(std::string_view name, const std::vector<std::string>& valid
   }
   constexpr size_t kMostListed = 30;
   std::vector<std::string> listed;
-  for (size_t i = 0; i < std::min(valid.size(), kMostListed); ++i) listed.push_back(quote(valid[i]));
+  for (size_t i = 0; i < std::min(valid.size(), kMostListed); ++i)
+    listed.push_back(quote(valid[i]));
   return fmt::format("the choices are {}{}", join(listed),
                      valid.size() > kMostListed ? ", ..." : "");
 }

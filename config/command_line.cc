@@ -17,7 +17,8 @@ using FlagInfo = gflags::CommandLineFlagInfo;
 std::vector<FlagInfo> program_flags() {
   std::vector<FlagInfo> flags;
   gflags::GetAllFlags(&flags);
-  std::erase_if(flags, [](const auto& flag) { return base_name(flag.filename).starts_with("gflags"); });
+  std::erase_if(flags,
+                [](const auto& flag) { return base_name(flag.filename).starts_with("gflags"); });
   std::ranges::sort(flags, {}, &FlagInfo::name);
   return flags;
 }

@@ -93,7 +93,8 @@ class TextWriter final : public nlohmann::json_sax<nlohmann::json> {
 
   /// Moves to the line of the token just read. The parser may have looked one character ahead.
   void catch_up() {
-    const auto read = static_cast<size_t>(input_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in));
+    const auto read =
+        static_cast<size_t>(input_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in));
     for (; seen_ + 1 < read; ++seen_) {
       if (json_[seen_] != '\n') continue;
       text_ += '\n';

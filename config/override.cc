@@ -43,7 +43,8 @@ void apply_override(const std::string& assignment, Job& job, Origins& origins) {
   std::string path;
   PathStep last{};
   try {
-    const std::vector<PathStep> steps = parse_path(*Job::descriptor(), assignment.substr(0, equals));
+    const std::vector<PathStep> steps =
+        parse_path(*Job::descriptor(), assignment.substr(0, equals));
     last = steps.back();
     for (size_t i = 0; i + 1 < steps.size(); ++i) {
       parent = &descend(*parent, steps[i]);
@@ -60,8 +61,9 @@ void apply_override(const std::string& assignment, Job& job, Origins& origins) {
   const std::string value = assignment.substr(equals + 1);
   const std::unique_ptr<Message> parsed(parent->New());
   if (!value.empty()) {
-    parse_text(fmt::format("{}: {}", last.field->name(), as_literal(*last.field, value)), *parsed,
-               origins, [&](int /*line*/) -> const std::string& { return origin; }, path);
+    parse_text(
+        fmt::format("{}: {}", last.field->name(), as_literal(*last.field, value)), *parsed, origins,
+        [&](int /*line*/) -> const std::string& { return origin; }, path);
   }
   origins.record(field_path(path, *last.field), origin);
   parent->GetReflection()->ClearField(parent, last.field);

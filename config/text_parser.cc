@@ -62,9 +62,10 @@ Complaint explain(Complaint complaint, const Descriptor& root) {
   if (cause.starts_with("Unknown enumeration value") && words.size() == 2) {
     std::vector<std::string> values;
     collect_enum_values(root, words[1], values);
-    return {complaint.line,
-            fmt::format("{} cannot be {}; {}", words[1], quote(words[0]), suggest(words[0], values)),
-            words[0]};
+    return {
+        complaint.line,
+        fmt::format("{} cannot be {}; {}", words[1], quote(words[0]), suggest(words[0], values)),
+        words[0]};
   }
   if (cause.starts_with("Invalid value for boolean") && words.size() == 2) {
     return {complaint.line,

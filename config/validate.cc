@@ -58,7 +58,8 @@ void check_schema_rules(const Message& message, const std::string& parent, const
         check_schema_rules(child(message, *field, index), path, origins);
       } else if (value_text(message, *field, index) == "\"\"") {
         throw origins.error(path, "is empty");
-      } else if (const auto value = index == kSingular ? number_in(message, *field) : std::nullopt) {
+      } else if (const auto value =
+                     index == kSingular ? number_in(message, *field) : std::nullopt) {
         if (const auto bound = broken_bound(*value, *field)) {
           throw origins.error(path, fmt::format("must be {}, not {}", *bound, *value));
         }

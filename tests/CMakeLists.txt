@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_bin)
+add_compile_options(-O0) # Tests spend their time in the libraries, and compile twice as fast.
+
+lockstep_library(test_support DIRECTORY support PUBLIC lockstep::base GTest::gmock)
+lockstep_library(test_tensors DIRECTORY trainer/support
+  PUBLIC lockstep::test_support lockstep::ops lockstep::comm)
+
+# One program for each folder. It links that folder's library alone, and so would fail to link if
+# the library used one that comes after it.
+function(lockstep_tests folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${name}_tests ${sources})
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
+  target_link_libraries(${name}_tests PRIVATE ${ARGN} lockstep::test_support GTest::gmock_main)
+  gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+endfunction()
+
+lockstep_tests(base lockstep::base)
+lockstep_tests(config lockstep::config)
+lockstep_tests(comm lockstep::comm)
+lockstep_tests(checkpoint lockstep::checkpoint)
+lockstep_tests(trainer/tensor lockstep::test_tensors)
+lockstep_tests(trainer/ops lockstep::ops lockstep::test_tensors)
+lockstep_tests(trainer/nn lockstep::nn lockstep::test_tensors)
+lockstep_tests(trainer/optim lockstep::optim lockstep::test_tensors)
+lockstep_tests(trainer/data lockstep::data)
+
+add_library(file_faults MODULE e2e/preload/file_faults.cc)
+target_link_libraries(file_faults PRIVATE ${CMAKE_DL_LIBS})
+lockstep_tests(e2e lockstep::launcher lockstep::checkpoint lockstep::test_tensors
+               nlohmann_json::nlohmann_json)
+add_dependencies(e2e_tests trainer launcher ckpt file_faults)

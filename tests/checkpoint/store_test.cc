@@ -1,0 +1,196 @@
+#include "checkpoint/store.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+#include "tests/support/checks.h"
+#include "tests/support/memory_file_system.h"
+#include "tests/support/thread_ranks.h"
+
+namespace lockstep::checkpoint {
+namespace {
+
+using Crash = MemoryFileSystem::Crash;
+
+constexpr size_t kTinyShards = 64;
+constexpr const char* kDirectory = "/run/checkpoints";
+
+/// A table that spans three shards, with values that tell the step.
+struct Weights {
+  explicit Weights(int64_t step) {
+    std::iota(table.begin(), table.end(), static_cast<float>(step));
+  }
+
+  std::vector<Buffer> buffers() {
+    return {{"w", "table", DType::kF32, {10, 4}, {reinterpret_cast<char*>(table.data()), 160}}};
+  }
+
+  std::vector<float> table = std::vector<float>(40);
+};
+
+void save(FileSystem& files, int64_t step, int keep = 1, Group& group = solo_group()) {
+  Manifest manifest;
+  manifest.mutable_progress()->set_step(step);
+  Store(files, kDirectory, kTinyShards).save(group, manifest, Weights(step).buffers(), keep);
+}
+
+/// The step that resumes, whose weights must be right. 0 if there is no checkpoint.
+int64_t resume(FileSystem& files, Group& group = solo_group()) {
+  int64_t step = 0;
+  Store(files, kDirectory).load_newest(group, [&](const Reader& reader) {
+    Weights weights(-1);
+    reader.restore(weights.buffers());
+    step = reader.manifest().progress().step();
+    EXPECT_EQ(weights.table, Weights(step).table);
+  });
+  return step;
+}
+
+std::string file_of(int step, const std::string& name) {
+  return fmt::format("{}/step-{:09}/{}", kDirectory, step, name);
+}
+
+}  // namespace
+
+TEST(Store, KeepsTheNewestAndLeavesOtherFilesAlone) {
+  MemoryFileSystem files;
+  EXPECT_EQ(resume(files), 0);
+  files.make_directories("/run/checkpoints/step-best");
+  for (const int step : {1, 2, 10}) save(files, step, 2);
+  EXPECT_THAT(files.list(kDirectory), ElementsAre("step-000000002", "step-000000010", "step-best"));
+  EXPECT_EQ(resume(files), 10);
+}
+
+TEST(Store, FilesDoNotDependOnTheNumberOfRanks) {
+  MemoryFileSystem alone;
+  save(alone, 5);
+  const std::vector<std::string> names = alone.list(file_of(5, ""));
+  ASSERT_EQ(names.size(), 4);
+  for (const int ranks : {2, 4}) {
+    MemoryFileSystem shared;
+    on_ranks(ranks, [&](Group& group) { save(shared, 5, 1, group); });
+    EXPECT_EQ(shared.list(file_of(5, "")), names);
+    for (const auto& name : names)
+      EXPECT_EQ(shared.read(file_of(5, name)), alone.read(file_of(5, name)));
+  }
+}
+
+TEST(Store, ACrashAtAnyInstantLeavesTheOldCheckpointOrTheNew) {
+  for (const int ranks : {1, 3}) {
+    MemoryFileSystem files;
+    save(files, 100);
+    std::vector<std::unique_ptr<MemoryFileSystem>> wrecks;
+    files.before_change = [&](auto /*call*/, const auto& /*path*/) {
+      for (const Crash crash :
+           {Crash::kProcessKilled, Crash::kPowerLost, Crash::kNamesOutranData}) {
+        wrecks.push_back(files.after(crash));
+      }
+    };
+    on_ranks(ranks, [&](Group& group) { save(files, 200, 1, group); });
+    EXPECT_EQ(resume(*files.after(Crash::kPowerLost)), 200);
+
+    EXPECT_GT(wrecks.size(), 3 * 25);
+    for (const auto& wreck : wrecks) {
+      EXPECT_THAT(resume(*wreck), AnyOf(100, 200));
+      // Nothing was found damaged, and no scratch is left.
+      EXPECT_THAT(wreck->list(kDirectory), Each(AnyOf("step-000000100", "step-000000200")));
+      save(*wreck, 300);
+      EXPECT_THAT(wreck->list(kDirectory), ElementsAre("step-000000300"));
+    }
+  }
+}
+
+TEST(Store, AnyFailedCallIsReportedToAllRanksAndLosesNothing) {
+  int failures = 0;
+  for (bool failed = true; failed; ++failures) {
+    MemoryFileSystem files;
+    save(files, 100);
+    int calls = 0;
+    files.before_change = [&](std::string_view call, const std::string& path) {
+      if (calls++ == failures) throw RuntimeError("cannot {} {}: ENOSPC", call, path);
+    };
+    std::vector<std::string> errors(2);
+    on_ranks(2, [&](Group& group) {
+      try {
+        save(files, 200, 1, group);
+      } catch (const SharedError& error) {
+        errors[group.rank()] = error.what();
+      }
+    });
+    failed = calls > failures;
+    files.before_change = nullptr;
+    if (failed) {
+      EXPECT_THAT(errors, Each(AllOf(HasSubstr(kDirectory), HasSubstr("ENOSPC"))));
+    }
+    EXPECT_THAT(resume(files), AnyOf(failed ? 100 : 200, 200));
+  }
+  EXPECT_GT(failures, 25);
+}
+
+TEST(Store, AllRanksFallBackPastEachKindOfDamage) {
+  for (const std::string name : {"manifest.pb", "shard-00002.safetensors"}) {
+    MemoryFileSystem sound;
+    for (const int step : {1, 2}) save(sound, step, 2);
+    const std::string content = sound.read(file_of(2, name));
+    std::vector<std::optional<std::string>> variants = {std::nullopt, "", content + "x",
+                                                        content.substr(0, content.size() - 1)};
+    for (size_t i = 0; i < content.size(); i += 7) variants.emplace_back(content)->at(i) ^= 4;
+
+    for (const auto& variant : variants) {
+      const auto files = sound.after(Crash::kProcessKilled);
+      files->remove(file_of(2, name));
+      if (variant) files->write_synced(file_of(2, name), *variant);
+      on_ranks(2, [&](Group& group) { EXPECT_EQ(resume(*files, group), 1); });
+      EXPECT_THAT(files->list(kDirectory), ElementsAre("step-000000001", "step-000000002.damaged"));
+    }
+  }
+}
+
+TEST(Store, RefusesToStartOverWhenAllAreDamaged) {
+  MemoryFileSystem files;
+  save(files, 1);
+  files.write_synced(file_of(1, "shard-00000.safetensors"), "junk");
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_THAT(error_of([&] { resume(files); }),
+                AllOf(HasSubstr("every checkpoint is damaged"), HasSubstr("shard-00000")));
+  }
+}
+
+TEST(Store, ALaterFormatIsRefusedAndNotTakenForDamage) {
+  MemoryFileSystem files;
+  for (const int step : {1, 2}) save(files, step, 2);
+  Manifest later;
+  later.set_format_version(kFormatVersion + 1);
+  later.set_checksum(hash(later.SerializeAsString()));
+  files.write_synced(file_of(2, "manifest.pb"), later.SerializeAsString());
+  EXPECT_THAT(error_of([&] { resume(files); }), HasSubstr("upgrade Lockstep"));
+  EXPECT_TRUE(files.exists(file_of(2, "manifest.pb")));
+}
+
+TEST(Store, NeverHoldsValuesThatAreNotFinite) {
+  MemoryFileSystem files;
+  Weights weights(1);
+  weights.table.back() = INFINITY;
+  EXPECT_THAT(
+      error_of([&] { Store(files, kDirectory).save(solo_group(), {}, weights.buffers(), 1); },
+               ExitCode::kDiverged),
+      HasSubstr("table holds values that are not finite"));
+  EXPECT_THAT(files.list(kDirectory), IsEmpty());
+}
+
+TEST(Reader, NamesATensorThatIsMissingOrOfAnotherShape) {
+  MemoryFileSystem files;
+  save(files, 1);
+  const Reader reader(files, file_of(1, ""));
+  Weights weights(0);
+  std::vector<Buffer> buffers = weights.buffers();
+  buffers[0].shape = {4, 10};
+  EXPECT_THAT(error_of([&] { reader.restore(buffers); }),
+              HasSubstr("F32[10, 4], but the model needs F32[4, 10]"));
+  buffers[0].key = "other";
+  EXPECT_THAT(error_of([&] { reader.restore(buffers); }), HasSubstr("has no tensor \"other\""));
+}
+
+}  // namespace lockstep::checkpoint

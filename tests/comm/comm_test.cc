@@ -1,0 +1,42 @@
+#include "comm/deadline.h"
+#include "comm/gpus.h"
+#include "tests/support/checks.h"
+#include "tests/support/thread_ranks.h"
+
+namespace lockstep::comm {
+
+TEST(ChooseGpu, GivesEachLocalRankItsOwnWhetherItSeesAllOrOne) {
+  on_ranks(4, [](Group& group) {
+    const std::string host = group.rank() < 2 ? "first" : "second";
+    const int local_rank = group.rank() % 2;
+    EXPECT_EQ(choose_gpu(group, {{{"A"}, {"B"}}}, host, local_rank, false), local_rank);
+    EXPECT_EQ(choose_gpu(group, {{{std::to_string(group.rank())}}}, host, local_rank, false), 0);
+  });
+}
+
+TEST(ChooseGpu, RefusesToShareUnlessAsked) {
+  on_ranks(3, [](Group& group) {
+    const VisibleGpus two{{{"A"}, {"B"}}};
+    EXPECT_THAT(error_of([&] { choose_gpu(group, two, "h", group.rank(), false); }),
+                HasSubstr("ranks 0 and 2 would both use A on h"));
+    EXPECT_EQ(choose_gpu(group, two, "h", group.rank(), true), group.rank() % 2);
+    EXPECT_THAT(error_of([&] { choose_gpu(group, {.why_none = "no driver"}, "h", 0, true); }),
+                HasSubstr("no driver"));
+  });
+}
+
+TEST(Deadline, APollGivesUp) {
+  EXPECT_EQ(error_of([] { poll_until(Seconds(0.01), "Godot", [] { return false; }); },
+                     ExitCode::kFailure),
+            "gave up after 0.01 s of waiting for Godot");
+}
+
+TEST(DeadlineDeathTest, ACallThatNeverReturnsEndsTheProcess) {
+  const auto hang = [] {
+    const ExitDeadline deadline(Seconds(0.05), "an abort");
+    pause();
+  };
+  EXPECT_EXIT(hang(), testing::ExitedWithCode(1), "waiting for an abort");
+}
+
+}  // namespace lockstep::comm

@@ -1,0 +1,149 @@
+#include "tests/e2e/job_test.h"
+
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "base/bytes.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "checkpoint/compare.h"
+#include "checkpoint/locate.h"
+#include "launcher/mpirun.h"
+
+namespace lockstep {
+namespace {
+
+constexpr Seconds kPatience{120};
+
+constexpr std::string_view kConfig = R"(
+  feature { name: "text" text { ngrams: 2 } }
+  label: "label"
+}
+model {
+  layer { embedding { dim: 8 } }
+  layer { dropout { rate: 0.2 } }
+  layer { sequence_pool { pooltype: SUM } }
+  layer { linear { units: 8 activation: TANH } }
+  layer { linear {} }
+}
+optimizer { adam {} learning_rate: 0.05 clip_norm: 1 schedule { linear {} warmup_steps: 3 } }
+train { epochs: 3 batch_size: 8 log_every: 1 }
+checkpoint { every_steps: 5 keep: 2 }
+)";
+
+}  // namespace
+
+Running::Running(launcher::Command command) {
+  command.stdout_file = scratch_ / "out";
+  command.stderr_file = scratch_ / "err";
+  process_ = std::make_unique<launcher::ChildProcess>(command);
+}
+
+Outcome Running::finish() {
+  EXPECT_TRUE(process_->wait(kPatience)) << "it hangs";
+  const launcher::Termination end = process_->terminate(Seconds(5));
+  return {end.signal != 0 ? 128 + end.signal : end.code, read_file(scratch_ / "out"),
+          read_file(scratch_ / "err")};
+}
+
+JobTest::JobTest() {
+  write_file(path("job.pbtxt"),
+             fmt::format("data {{ train: {:?} valid: {:?}{}", write_rows("train.csv", 29),
+                         write_rows("valid.csv", 11), kConfig));
+}
+
+std::string JobTest::write_rows(const std::string& name, int rows) const {
+  std::string content = "text,label\n";
+  for (int row = 0; row < rows; ++row) {
+    for (int word = 0; word < (row % 7 == 0 ? 12 : row % 3); ++word)
+      content += fmt::format("w{} ", (row + word) % 5);
+    content += fmt::format("own{} hint{},class{}\n", row, row % 3, row % 3);
+  }
+  return write_file(path(name), content);
+}
+
+std::string JobTest::program(std::string_view name) {
+  return join_path(parent_path(parent_path(executable_path())), join_path("bin", name));
+}
+
+Words JobTest::job_arguments(const std::string& run, const Words& more) const {
+  Words words = {"--config",
+                 path("job.pbtxt"),
+                 "--run_dir",
+                 path(run),
+                 "--share_gpu",
+                 "--device",
+                 std::string(to_string(device()))};
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+launcher::Command JobTest::trainer(const std::string& run, const Words& arguments,
+                                   int ranks) const {
+  Words words = job_arguments(run, arguments);
+  words.insert(words.begin(), program("trainer"));
+  return ranks == 0 ? launcher::Command{words}
+                    : launcher::mpirun_command(ranks, words, scratch_.path());
+}
+
+launcher::Command JobTest::launcher(const std::string& run, const Words& arguments,
+                                    int ranks) const {
+  Words words = job_arguments(run, arguments);
+  words.insert(words.begin(), {program("launcher"), "--nproc", std::to_string(ranks)});
+  return {words, {"TMPDIR=" + scratch_.path()}};
+}
+
+Outcome JobTest::ckpt(Words arguments) {
+  arguments.insert(arguments.begin(), program("ckpt"));
+  return Running({arguments}).finish();
+}
+
+RunStatus JobTest::status(const std::string& run) const {
+  return read_status(local_file_system(), path(run + "/status.json")).value_or(RunStatus());
+}
+
+RunStatus JobTest::wait_for_progress(const std::string& run) const {
+  const std::string metrics = path(run + "/metrics.jsonl");
+  for (const Stopwatch waited;
+       !local_file_system().exists(metrics) || read_file(metrics).empty();) {
+    if (waited.elapsed() > kPatience) throw RuntimeError("{} never started", run);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return status(run);
+}
+
+Floats JobTest::logged(const std::string& run, std::string_view split,
+                       const std::string& field) const {
+  Floats found;
+  for (const std::string& line : split_list(read_file(path(run + "/metrics.jsonl")), '\n')) {
+    const auto entry = nlohmann::json::parse(line);
+    if (entry.at("split").get<std::string>() == split) found.push_back(entry.at(field));
+  }
+  return found;
+}
+
+Floats JobTest::weights(const std::string& run) const {
+  const auto all = checkpoint::Reader(local_file_system(), path(run + "/model")).load([](auto&) {
+    return true;
+  });
+  std::string bytes;
+  for (const std::vector<char>& tensor : all.memory) bytes += bytes_of(tensor);
+  return load_all<float>(bytes);
+}
+
+Words JobTest::checkpoints(const std::string& run) const {
+  return local_file_system().list(path(run + "/checkpoints"));
+}
+
+void JobTest::expect_identical(const std::string& run, const std::string& reference) const {
+  const std::string model = "/model/model.safetensors";
+  EXPECT_TRUE(read_file(path(run + model)) == read_file(path(reference + model))) << run;
+  EXPECT_EQ(read_file(path(run + "/metrics.jsonl")), read_file(path(reference + "/metrics.jsonl")));
+  const auto newest = [&](const std::string& name) {
+    return checkpoint::Reader(local_file_system(),
+                              checkpoint::locate(local_file_system(), path(name)).back());
+  };
+  EXPECT_THAT(checkpoint::differences(newest(run), newest(reference)), IsEmpty()) << run;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/run_status.h"
+#include "base/temporary_directory.h"
+#include "launcher/child_process.h"
+#include "tests/trainer/support/devices.h"
+
+namespace lockstep {
+
+using Words = std::vector<std::string>;
+
+struct Outcome {
+  /// 128 + n for signal n.
+  int code = 0;
+  std::string out;
+  std::string err;
+};
+
+/// One of our programs, running, with its output captured.
+class Running {
+ public:
+  explicit Running(launcher::Command command);
+
+  void send(int signal) const { process_->send(signal); }
+  /// A process that hangs fails the test.
+  Outcome finish();
+
+ private:
+  TemporaryDirectory scratch_;
+  std::unique_ptr<launcher::ChildProcess> process_;
+};
+
+MATCHER_P2(ExitsWith, code, message, "") {
+  *result_listener << "code " << arg.code << ", stderr:\n" << arg.err;
+  return arg.code == code && arg.err.find(message) != std::string::npos;
+}
+
+inline auto Succeeds() { return ExitsWith(0, ""); }  // NOLINT(readability-identifier-naming)
+
+/// Runs the real programs on a small job: 3 epochs of 4 steps, the last of each one short, with
+/// skewed lengths, dropout, Adam, clipping, a warm-up and a decay.
+class JobTest : public DeviceTest {
+ protected:
+  static constexpr int kSteps = 12;
+
+  JobTest();
+
+  std::string path(std::string_view name) const { return scratch_ / name; }
+  /// Rows whose words give their label away. Row i has the word "own<i>" to itself.
+  std::string write_rows(const std::string& name, int rows) const;
+
+  /// The trainer for the run directory `run`: alone if `ranks` is 0, else under a bare mpirun.
+  launcher::Command trainer(const std::string& run, const Words& arguments = {},
+                            int ranks = 0) const;
+  launcher::Command launcher(const std::string& run, const Words& arguments, int ranks) const;
+  Outcome train(const std::string& run, const Words& arguments = {}, int ranks = 0) const {
+    return Running(trainer(run, arguments, ranks)).finish();
+  }
+  static std::string program(std::string_view name);
+  static Outcome ckpt(Words arguments);
+
+  RunStatus status(const std::string& run) const;
+  /// Waits until the run has logged a step, and returns its status.
+  RunStatus wait_for_progress(const std::string& run) const;
+  /// One field of each line of a split in metrics.jsonl.
+  Floats logged(const std::string& run, std::string_view split, const std::string& field) const;
+  Floats weights(const std::string& run) const;
+  Words checkpoints(const std::string& run) const;
+
+  /// The same bytes in the model and in the metrics, and the same optimizer state.
+  void expect_identical(const std::string& run, const std::string& reference) const;
+
+ private:
+  Words job_arguments(const std::string& run, const Words& more) const;
+
+  TemporaryDirectory scratch_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,147 @@
+#include "tests/trainer/support/devices.h"
+#include "tests/trainer/support/gradient_check.h"
+#include "trainer/graph/add.h"
+#include "trainer/graph/fill.h"
+#include "trainer/graph/grad.h"
+#include "trainer/ops/activation.h"
+#include "trainer/ops/cross_entropy.h"
+#include "trainer/ops/dropout.h"
+#include "trainer/ops/embedding.h"
+#include "trainer/ops/matmul.h"
+#include "trainer/ops/multiply.h"
+#include "trainer/ops/rows.h"
+#include "trainer/ops/sequence_pool.h"
+#include "trainer/ops/softmax.h"
+#include "trainer/ops/sparse_rows.h"
+
+namespace lockstep {
+
+using GradientTest = DeviceTest;
+ON_BOTH_DEVICES(GradientTest);
+
+TEST_P(GradientTest, ElementwiseOps) {
+  const Tensor a = random(ragged({{0, 2, 5}}, {3}));
+  const Tensor b = random(a.spec());
+  expect_right_gradients([&] { return add(multiply(a, b), add(a, fill_like(b, 2))); }, {a, b});
+  for (const Activation kind : {Activation::kRelu, Activation::kTanh, Activation::kSigmoid}) {
+    expect_right_gradients([&] { return activate(a, kind); }, {a});
+  }
+}
+
+TEST_P(GradientTest, RowOps) {
+  const Tensor x = random(ragged({{0, 2, 5}}, {3}));
+  const Tensor row = random({3});
+  expect_right_gradients([&] { return add_bias(x, row); }, {x, row});
+  expect_right_gradients([&] { return sum_rows(x); }, {x});
+  expect_right_gradients([&] { return repeat_row(row, x); }, {row, x});
+}
+
+TEST_P(GradientTest, MatMulInEveryForm) {
+  const Tensor x = random(ragged({{0, 2, 5}}, {3}));
+  const Tensor y = random(x.spec().with_rows_of({4}));
+  const Tensor weight = random({4, 3});
+  const Tensor bias = random({4});
+  expect_right_gradients([&] { return linear(x, weight, bias); }, {x, weight, bias});
+  expect_right_gradients([&] { return matmul(y, weight); }, {y, weight});
+  expect_right_gradients([&] { return matmul(x, y, {.transpose_a = true}); }, {x, y});
+}
+
+TEST_P(GradientTest, SoftmaxAndCrossEntropy) {
+  const Tensor logits = random({4, 19});
+  const Tensor labels = Tensor::from(Spec::dense({4}, device(), DType::kI32), Ints{0, 18, -1, 7});
+  expect_right_gradients([&] { return log_softmax(logits); }, {logits});
+  expect_right_gradients([&] { return cross_entropy(logits, labels); }, {logits});
+}
+
+TEST_P(GradientTest, Dropout) {
+  const Tensor x = random(ragged({{0, 2, 5}}, {7}));
+  const auto state = [] { return Tensor::zeros(DropoutWords::spec(device())); };
+  expect_right_gradients([&] { return dropout(x, state(), 0.4F); }, {x});
+}
+
+TEST_P(GradientTest, AnEmbeddingsIsSparseAndSumsRepeatedIds) {
+  const Tensor table = random({6, 3});
+  const Tensor ids = Tensor::from(ragged({{0, 2, 5}}, {}, DType::kI32), Ints{4, 1, 4, 0, 4});
+  expect_right_gradients([&] { return embedding(table, ids); }, {table});
+  const Gradient gradient = grad([&] { return embedding(table, ids); }, {table}).gradients[0];
+  EXPECT_FALSE(gradient.dense.defined());
+  EXPECT_THAT(gradient.sparse.at(0).ids.to_vector<int32_t>(), ElementsAre(0, 1, 4));
+  EXPECT_THAT(values(gradient.sparse[0].values), ElementsAre(1, 1, 1, 1, 1, 1, 3, 3, 3));
+}
+
+TEST_P(GradientTest, ATableUsedSeveralTimesConsolidatesToOnePiece) {
+  const Tensor table = random({6, 3});
+  const Tensor first = random_ids(ragged({{0, 9}}, {}), 6);
+  const Tensor second = random_ids(first.spec(), 6);
+  for (const bool also_dense : {false, true}) {
+    const auto function = [&] {
+      const Tensor rows = multiply(embedding(table, first), embedding(table, second));
+      return also_dense ? linear(rows, table) : rows;
+    };
+    expect_right_gradients(function, {table});
+    const Gradient parts = grad(function, {table}).gradients[0];
+    const Gradient whole = consolidate(parts, table);
+    EXPECT_EQ(whole.dense.defined(), also_dense);
+    EXPECT_EQ(whole.sparse.size(), also_dense ? 0 : 1);
+    EXPECT_THAT(dense_values(whole, table), Near(dense_values(parts, table), 1e-5F));
+  }
+}
+
+TEST_P(GradientTest, AnEmptyBatchGivesZeros) {
+  const Tensor table = random({6, 3});
+  const Tensor weight = random({2, 3});
+  const Tensor bias = random({2});
+  const Tensor ids = random_ids(ragged({{0}}, {}), 6);
+  const auto [loss, gradients] = grad(
+      [&] {
+        const Tensor logits = linear(sequence_pool(embedding(table, ids)), weight, bias);
+        return sum_rows(cross_entropy(logits, random_ids(logits.spec(), 2)));
+      },
+      {table, weight, bias});
+  EXPECT_EQ(loss.item(), 0);
+  EXPECT_EQ(gradients[0].sparse.at(0).ids.rows(), 0);
+  EXPECT_EQ(values(gradients[1].dense), Floats(6));
+  EXPECT_EQ(values(gradients[2].dense), Floats(2));
+}
+
+TEST_P(GradientTest, TheTapeKeepsOnlyWhatBackwardReads) {
+  const Tensor x = random({3, 3});
+  std::weak_ptr<std::byte> sum;
+  std::weak_ptr<std::byte> activated;
+  grad(
+      [&] {
+        Tensor y = add(x, x);
+        sum = y.memory();
+        y = activate(y, Activation::kTanh);
+        activated = y.memory();
+        y = add(y, x);
+        EXPECT_TRUE(sum.expired());
+        EXPECT_FALSE(activated.expired());
+        return y;
+      },
+      {x});
+  EXPECT_TRUE(activated.expired());
+}
+
+TEST_P(GradientTest, BitsDoNotDependOnTheThreadCount) {
+  Ints starts = {0};
+  while (starts.size() <= 700) starts.push_back(starts.back() + static_cast<int>(engine_() % 9));
+  const Tensor ids = random_ids(ragged({starts}, {}), 3000);
+  const Tensors variables = {random({3000, 67}), random({401, 67}), random({401}),
+                             random({203, 401})};
+  const Tensor labels =
+      random_ids({.device = device(), .rows = ids.spec().lod[0].sequences()}, 203);
+  for (const std::string_view type : {"AVERAGE", "MAX"}) {
+    expect_same_bits_at_any_thread_count(
+        [&] {
+          Tensor x = linear(embedding(variables[0], ids), variables[1], variables[2]);
+          x = dropout(activate(x, Activation::kTanh), Tensor::zeros(DropoutWords::spec(device())),
+                      0.2F);
+          x = sequence_pool(add(x, multiply(x, x)), false, type);
+          return sum_rows(cross_entropy(linear(x, variables[3]), labels));
+        },
+        variables);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,124 @@
+#include "trainer/optim/optimizer.h"
+
+#include <google/protobuf/text_format.h>
+
+#include <cmath>
+
+#include "config/job.pb.h"
+#include "tests/trainer/support/devices.h"
+#include "trainer/optim/schedule.h"
+#include "trainer/tensor/parallel.h"
+
+namespace lockstep::optim {
+namespace {
+
+config::Optimizer settings(const std::string& text) {
+  config::Optimizer parsed;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &parsed));
+  return parsed;
+}
+
+}  // namespace
+
+class OptimizerTest : public DeviceTest {
+ protected:
+  /// The weight after one step at rate 0.1 for each gradient.
+  static Floats train(const std::string& text, const Tensor& weight, const Gradients& gradients) {
+    const Optimizer optimizer(settings(text), {{"w", weight, true}});
+    for (int64_t step = 1; const Gradient& gradient : gradients) {
+      optimizer.begin_step(step++, 0.1);
+      optimizer.update(Tensor::scalar(1, device()), {gradient});
+    }
+    return values(weight);
+  }
+
+  static Floats train_dense(const std::string& text) {
+    return train(text, floats({2}, {1, -2}),
+                 {floats({2}, {0.5, -1}), floats({2}, {-0.25, 3}), floats({2}, {2, 0})});
+  }
+
+  static SparseRows rows(const Ints& ids, const Floats& values) {
+    const Spec spec = Spec::dense({std::ssize(ids)}, device(), DType::kI32);
+    return {Tensor::from(spec, ids), Tensor::from(spec.with_rows_of({1}), values)};
+  }
+};
+ON_BOTH_DEVICES(OptimizerTest);
+
+// The expected values are PyTorch's.
+TEST_P(OptimizerTest, DenseUpdatesMatchPyTorch) {
+  EXPECT_THAT(train_dense("sgd {}"), Near({0.7750000F, -2.2000000F}));
+  EXPECT_THAT(train_dense("sgd { momentum: 0.9 weight_decay: 0.1 }"),
+              Near({0.6580240F, -2.1885481F}));
+  EXPECT_THAT(train_dense("adam { weight_decay: 0.1 }"), Near({0.7831705F, -1.9705863F}));
+  EXPECT_THAT(train_dense("adamw { weight_decay: 0.1 }"), Near({0.7788569F, -1.9297137F}));
+}
+
+TEST_P(OptimizerTest, SparseAdamIsLazyAndMatchesPyTorch) {
+  EXPECT_THAT(train("adam {}", floats({3, 1}, {1, 2, 3}),
+                    {rows({0}, {0.5}), rows({1}, {-1}), rows({0, 1}, {2, 4})}),
+              Near({0.8240797F, 2.0263822F, 3.0000000F}));
+}
+
+TEST_P(OptimizerTest, UntouchedRowsFeelNeitherMomentumNorDecay) {
+  for (const char* text : {"sgd { momentum: 0.9 weight_decay: 0.1 }", "adamw {}"}) {
+    const Floats once = train(text, floats({3, 1}, {1, 2, 3}), {rows({0}, {1})});
+    const Floats twice = train(text, floats({3, 1}, {1, 2, 3}), {rows({0}, {1}), rows({1}, {1})});
+    EXPECT_THAT(twice, ElementsAre(once[0], testing::Lt(2), 3));
+  }
+}
+
+TEST_P(OptimizerTest, ClipsByTheNormOfAllGradientsTogether) {
+  const Tensor dense = floats({1}, {0});
+  const Tensor table = floats({2, 1}, {0, 0});
+  const Optimizer optimizer(settings("sgd {} clip_norm: 1"), {{"a", dense}, {"b", table}});
+  optimizer.begin_step(1, 1);
+  const auto update = [&](float a, float b) {
+    return optimizer.update(Tensor::scalar(1, device()), {floats({1}, {a}), rows({1}, {b})}).item();
+  };
+  EXPECT_FLOAT_EQ(update(3e30F, 4e30F), 2e-31F);
+  EXPECT_THAT(values(dense), Near({-0.6F}));
+  EXPECT_THAT(values(table), Near({0, -0.8F}));
+  EXPECT_EQ(update(0.3F, 0.4F), 1);
+}
+
+TEST_P(OptimizerTest, NothingChangesWhenTheLossOrAGradientIsNotFinite) {
+  const Tensor weight = floats({2}, {1, 2});
+  const Optimizer optimizer(settings("adamw {}"), {{"w", weight}});
+  optimizer.begin_step(1, 0.1);
+  for (const auto& [loss, gradient] :
+       {std::pair{NAN, 1.0F}, {INFINITY, 1}, {1, NAN}, {1, -INFINITY}}) {
+    EXPECT_TRUE(
+        std::isnan(optimizer.update(floats({1}, {loss}), {floats({2}, {1, gradient})}).item()));
+  }
+  EXPECT_THAT(values(weight), ElementsAre(1, 2));
+  for (const auto& moment : optimizer.state()) EXPECT_THAT(values(moment.tensor), Each(0));
+}
+
+TEST_P(OptimizerTest, BitsDoNotDependOnTheThreadCount) {
+  const Tensor start = random({1001, 333});
+  const Gradients gradients = {random({1001, 333}), random({1001, 333})};
+  const Floats expected = train("adam {} clip_norm: 1", start.clone(), gradients);
+  for (const int threads : {2, 3, 16, 1}) {
+    cpu::set_thread_count(threads);
+    EXPECT_TRUE(train("adam {} clip_norm: 1", start.clone(), gradients) == expected) << threads;
+  }
+}
+
+TEST(Schedule, WarmsUpAndDecays) {
+  const auto rates = [](const std::string& schedule) {
+    Floats all;
+    for (int64_t step = 1; step <= 6; ++step) {
+      all.push_back(static_cast<float>(learning_rate(
+          settings("learning_rate: 12 schedule {" + schedule + "}"), {step, (step + 1) / 2, 6})));
+    }
+    return all;
+  };
+  EXPECT_THAT(rates(""), Each(12));
+  EXPECT_THAT(rates("constant {} warmup_steps: 3"), ElementsAre(4, 8, 12, 12, 12, 12));
+  EXPECT_THAT(rates("linear {}"), ElementsAre(12, 10, 8, 6, 4, 2));
+  EXPECT_THAT(rates("linear {} warmup_steps: 2"), ElementsAre(6, 12, 12, 9, 6, 3));
+  EXPECT_THAT(rates("exponential { factor: 0.5 after_epochs: 2 }"),
+              ElementsAre(12, 12, 12, 12, 6, 6));
+}
+
+}  // namespace lockstep::optim

@@ -1,0 +1,54 @@
+#include <set>
+
+#include "tests/trainer/support/devices.h"
+
+namespace lockstep {
+
+using TensorTest = DeviceTest;
+ON_BOTH_DEVICES(TensorTest);
+
+TEST_P(TensorTest, ACloneSharesNothing) {
+  const Tensor original = floats({2, 2}, {1, 2, 3, 4});
+  const Tensor copy = original.clone();
+  original.upload(Floats{0, 0, 0, 0});
+  EXPECT_THAT(values(copy), ElementsAre(1, 2, 3, 4));
+  EXPECT_NE(copy.id(), original.id());
+}
+
+TEST_P(TensorTest, OffsetsAreCheckedWhereTheyEnter) {
+  const auto error = [](const std::vector<Ints>& levels) {
+    return error_of([&] { ragged(levels, {}); });
+  };
+  EXPECT_THAT(error({}), HasSubstr("one or two levels"));
+  EXPECT_THAT(error({{0, 1}, {0, 1}, {0, 1}}), HasSubstr("one or two levels"));
+  EXPECT_THAT(error({{1, 2}}), HasSubstr("start at 0"));
+  EXPECT_THAT(error({{0, 3, 2}}), HasSubstr("2 follows 3"));
+  EXPECT_THAT(error({{0, 3}, {0, 1, 2}}), HasSubstr("2 sequences do not fit the 3"));
+  EXPECT_THAT(error_of([] { Tensor::from(ragged({{0, 3}}, {}), Floats{1, 2}); }),
+              HasSubstr("3 elements, not 2"));
+}
+
+TEST_P(TensorTest, MisuseIsAnErrorAndNotACrash) {
+  const Tensor x = floats({1}, {1});
+  EXPECT_THAT(error_of([&] { x.data<int32_t>(); }), HasSubstr("cannot use F32[1] as I32"));
+  EXPECT_THAT(error_of([&] { x.with_memory(nullptr).item(); }), HasSubstr("placeholder"));
+}
+
+TEST_P(TensorTest, FreedMemoryIsReused) {
+  const size_t before = memory_use(device()).live_bytes;
+  const std::byte* first = allocate(device(), 1000).get();
+  EXPECT_EQ(memory_use(device()).live_bytes, before);
+  EXPECT_EQ(allocate(device(), 1001).get(), first);
+}
+
+TEST(Ladder, HasFewRungsAndWastesAtMostAQuarter) {
+  std::set<int64_t> rungs;
+  for (int64_t count = 16; count <= 4096; ++count) {
+    const int64_t capacity = ladder_capacity(count);
+    EXPECT_TRUE(capacity >= count && 4 * capacity <= 5 * count) << count;
+    rungs.insert(capacity);
+  }
+  EXPECT_EQ(rungs.size(), 33);
+}
+
+}  // namespace lockstep
