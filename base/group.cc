@@ -55,6 +55,10 @@ void Group::on_leader(const std::function<void()>& work) {
   });
 }
 
+bool Group::leader_says(const std::function<bool()>& question) {
+  return from_leader([&] { return question() ? "yes" : "no"; }) == "yes";
+}
+
 Group& solo_group() {
   static SoloGroup instance;
   return instance;

@@ -37,6 +37,7 @@ class Group {
   /// Like `together`, but only rank 0 works. Every rank gets its result.
   std::string from_leader(const std::function<std::string()>& work);
   void on_leader(const std::function<void()>& work);
+  bool leader_says(const std::function<bool()>& question);
 };
 
 /// The group of a process that works alone.

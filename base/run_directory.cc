@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/process.h"
+#include "base/run_status.h"
 #include "base/text.h"
 
 namespace lockstep {
@@ -46,8 +47,9 @@ int RunDirectory::next_attempt(FileSystem& files) const {
 FileDescriptor RunDirectory::claim(FileSystem& files) const {
   const std::string lock_path = join_path(path_, ".lock");
   try {
-    if (!files.exists(lock_path) && !files.exists(status()) && !files.exists(checkpoints())) {
-      for (const std::string& ours : {config(), metrics(), model()}) {
+    if (!files.exists(lock_path) &&
+        read_status(files, status()).value_or(RunStatus()).ranks.empty()) {
+      for (const std::string& ours : {config(), status(), metrics(), model()}) {
         if (!files.exists(ours)) continue;
         throw InputError("it holds no run, and a run would overwrite {}", ours);
       }

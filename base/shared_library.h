@@ -26,6 +26,7 @@ class SharedLibrary {
 }  // namespace lockstep
 
 /// Declares a pointer to `function`, of the same name, and finds it in `library`.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name that is being declared.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared.
 #define LOCKSTEP_IMPORT(library, function) \
   decltype(&::function) function = (library).find<decltype(::function)>(#function)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -27,7 +27,7 @@ Entries decode_entries(std::string_view header, std::string_view data) {
     if (name == "__metadata__") continue;
     const auto dtype = parse_dtype(fields.at("dtype").get<std::string>());
     if (!dtype) throw DamagedError("{} has an unknown dtype", quote(name));
-    const auto shape = fields.at("shape").get<std::vector<int64_t>>();
+    const std::vector<int64_t> shape = fields.at("shape").get<std::vector<int64_t>>();
     const auto [begin, end] = fields.at("data_offsets").get<ByteRange>();
     if (begin > end || end > data.size() || byte_size(*dtype, shape) != end - begin) {
       throw DamagedError("the bytes of {} do not fit its shape or the file", quote(name));

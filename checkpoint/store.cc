@@ -69,17 +69,10 @@ bool Store::load_newest(Group& group, const std::function<void(const Reader&)>& 
   }
   for (const std::string& cause : causes) log::warn("skipped a damaged checkpoint: {}", cause);
   group.on_leader([&] {
-    for (const std::string& path : damaged) set_aside(path);
+    for (const std::string& path : damaged) set_aside(*files_, path, ".damaged");
     remove_scratch();
   });
   return !candidates.empty();
-}
-
-void Store::set_aside(const std::string& path) {
-  std::string target = path + ".damaged";
-  for (int n = 2; files_->exists(target); ++n) target = fmt::format("{}.{}.damaged", path, n);
-  files_->rename(path, target);
-  files_->sync_directory(directory_);
 }
 
 void Store::remove_scratch() {

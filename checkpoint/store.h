@@ -36,7 +36,6 @@ class Store {
   bool load_newest(Group& group, const std::function<void(const Reader&)>& load);
 
  private:
-  void set_aside(const std::string& path);
   void remove_scratch();
 
   FileSystem* files_;

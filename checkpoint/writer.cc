@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/persistability.h"
 #include "checkpoint/safetensors.h"
@@ -91,6 +92,15 @@ Shard write_shard(FileSystem& files, const std::string& directory, const std::st
   return shard;
 }
 
+/// Clears `path` for `replacement`, losing no file that the replacement has no new version of.
+void make_way(FileSystem& files, const std::string& path, const std::string& replacement) {
+  if (files.exists(path) && !std::ranges::includes(files.list(replacement), files.list(path))) {
+    log::warn("{} held files of its own, and is kept as {}", path,
+              set_aside(files, path, ".previous"));
+  }
+  discard_directory(files, path);
+}
+
 /// Write, sync, agree, rename, sync the parent.
 void write_directory(FileSystem& files, Group& group, const std::string& path, Manifest manifest,
                      const std::vector<Entries>& shards,
@@ -115,7 +125,7 @@ void write_directory(FileSystem& files, Group& group, const std::string& path, M
       *manifest.mutable_shard() = all.shard();
       files.write_synced(join_path(scratch, kManifestFile), encode_manifest(std::move(manifest)));
       files.sync_directory(scratch);
-      discard_directory(files, path);
+      make_way(files, path, scratch);
       files.rename(scratch, path);
       files.sync_directory(parent_path(path));
     });
@@ -144,6 +154,14 @@ void write_model(FileSystem& files, const std::string& path, Manifest manifest,
   const std::vector<Entries> shards = plan_shards(buffers, SIZE_MAX, manifest);
   write_directory(files, solo_group(), path, std::move(manifest), shards,
                   [](size_t /*index*/) { return std::string(kModelFile); });
+}
+
+std::string set_aside(FileSystem& files, const std::string& path, std::string_view suffix) {
+  std::string target = path + std::string(suffix);
+  for (int n = 2; files.exists(target); ++n) target = fmt::format("{}.{}{}", path, n, suffix);
+  files.rename(path, target);
+  files.sync_directory(parent_path(path));
+  return target;
 }
 
 void discard_directory(FileSystem& files, const std::string& path) {

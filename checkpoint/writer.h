@@ -25,9 +25,13 @@ void write_checkpoint(FileSystem& files, Group& group, const std::string& path, 
                       const std::vector<Buffer>& buffers, size_t shard_bytes = kDefaultShardBytes);
 
 /// Likewise, by this process alone, with all buffers in one model.safetensors. Replaces a model
-/// that is already at `path`.
+/// that is already at `path`; if someone has added files to that, it is kept as <path>.previous.
 void write_model(FileSystem& files, const std::string& path, Manifest manifest,
                  const std::vector<Buffer>& buffers);
+
+/// Renames the directory to `path` + `suffix`, with a number if that is taken. Returns the new
+/// path.
+std::string set_aside(FileSystem& files, const std::string& path, std::string_view suffix);
 
 /// Takes the directory out of sight in one step, and then removes it.
 void discard_directory(FileSystem& files, const std::string& path);

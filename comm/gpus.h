@@ -17,6 +17,8 @@ struct VisibleGpus {
   std::vector<Gpu> gpus;
   /// Why there are none, if there are none.
   std::string why_none;
+  /// Whether the host seems meant to have some, so that going without deserves a warning.
+  bool none_is_a_surprise = false;
 };
 
 /// Opens the driver if there is one. A missing or old driver means no GPUs, not an error.

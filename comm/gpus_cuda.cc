@@ -13,14 +13,26 @@ VisibleGpus find_gpus() {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     cudaGetLastError();
-    if (status != cudaErrorInsufficientDriver) return {.why_none = cudaGetErrorString(status)};
-    return {.why_none =
-                fmt::format("there is no NVIDIA driver for CUDA {}", CUDART_VERSION / 1000)};
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    if (driver == 0) return {.why_none = "there is no NVIDIA driver"};
+    return {
+        .why_none = fmt::format("{} (the driver is for CUDA {}, and this build for {})",
+                                cudaGetErrorString(status), driver / 1000, CUDART_VERSION / 1000),
+        .none_is_a_surprise = status != cudaErrorNoDevice};
   }
   VisibleGpus visible;
   for (int index = 0; index < count; ++index) {
     cudaDeviceProp properties = {};
     check_cuda(cudaGetDeviceProperties(&properties, index), "describe a GPU");
+    if (const int capability = 10 * properties.major + properties.minor;
+        capability < LOCKSTEP_OLDEST_GPU) {
+      return {.why_none = fmt::format(
+                  "{} is sm_{}, and this build needs sm_{}; set CMAKE_CUDA_ARCHITECTURES, "
+                  "or hide it with CUDA_VISIBLE_DEVICES",
+                  &properties.name[0], capability, LOCKSTEP_OLDEST_GPU),
+              .none_is_a_surprise = true};
+    }
     std::string uuid = "GPU-";
     for (const char byte : properties.uuid.bytes) {
       uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));

@@ -35,9 +35,9 @@ FlagInfo find_flag(std::string name) {
 
 void set_flag(const FlagInfo& flag, const std::string& value) {
   if (!gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty()) return;
-  const std::string_view expected = flag.type == "bool"     ? "true or false"
-                                    : flag.type == "double" ? "a number"
-                                                            : "a whole number";
+  std::string_view expected = "a whole number";
+  if (flag.type == "bool") expected = "true or false";
+  if (flag.type == "double") expected = "a number";
   throw InputError("--{} takes {}, not {}", flag.name, expected, quote(value));
 }
 
@@ -75,7 +75,8 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
       if (equals != std::string::npos) {
         value = word.substr(equals + 1);
       } else if (flag.type != "bool") {
-        if (++i == words.size() || words[i].starts_with("--")) {
+        ++i;
+        if (i == words.size() || words[i].starts_with("--")) {
           throw InputError("--{} needs a value", flag.name);
         }
         value = words[i];

@@ -35,7 +35,8 @@ find "$(dirname "$(realpath "$pmix")")" -path '*/pmix/*.so' -exec cp -t $root/li
 # for its small companions by name, and those must be of the same version.
 mapfile -t needed < <(libraries_of build/bin/* build/test_bin/* $root/libexec/mpirun $root/lib/*.so $root/lib/*/*.so)
 libc=$(printf '%s\n' "${needed[@]}" | grep -m1 '/libc\.so')
-cp -L "${needed[@]}" "$(dirname "$libc")"/lib{dl.so.2,pthread.so.0,rt.so.1,util.so.1} $root/lib/
+cp -L "${needed[@]}" $root/lib/
+cp -L "$(dirname "$libc")"/lib{dl.so.2,pthread.so.0,rt.so.1,util.so.1} $root/lib/
 mv $root/lib/ld-linux* $root/lib/loader
 
 archive=build/lockstep-bundle.tar.xz

@@ -38,16 +38,26 @@ check() {
 }
 
 sanitizer=$(PATH=$PATH:/usr/local/cuda/bin command -v compute-sanitizer)
-[[ -n $sanitizer || $device == cpu ]] || echo "skipped compute-sanitizer: it is not installed"
+if [[ $device == cuda ]] &&
+  ! "${sanitizer:-false}" "$root/test_bin/tensor_tests" '--gtest_filter=*Clone*/cuda' >"$work/log" 2>&1; then
+  echo "SKIPPED compute-sanitizer: it is not installed, or does not work on this host"
+  tail -n 5 "$work/log"
+  sanitizer=
+fi
+suites=0
 for tests in "$root"/test_bin/*; do
   name=$(basename "$tests")
   run=("$tests" --gtest_brief=1 "--gtest_filter=*/$device")
-  "${run[@]}" --gtest_list_tests | grep -q "/$device" || continue
+  # A program that cannot even list its tests goes on, to fail below.
+  if listed=$("${run[@]}" --gtest_list_tests 2>&1) && [[ $listed != *"/$device"* ]]; then continue; fi
+  suites=$((suites + 1))
   check "$name" "${run[@]}"
   if [[ -n $sanitizer && $device == cuda && $name != e2e_tests ]]; then
     check "$name under compute-sanitizer" "$sanitizer" --error-exitcode 1 "${run[@]}"
   fi
 done
+
+check "there were tests to run" test $suites -gt 0
 
 {
   echo text,label
@@ -64,6 +74,7 @@ model {
 optimizer { adam {} learning_rate: 0.01 }
 train { epochs: 3 }
 JOB
+# shellcheck disable=SC2317 # `check` calls it.
 resumes_exactly() {
   local train=("$root/bin/launcher" --config "$work/job.pbtxt" "data.train=$work/rows.csv"
     --device "$device" --share_gpu --nproc "$1" --run_dir)

@@ -24,7 +24,8 @@ for i in "${!folders[@]}"; do
 done
 
 # Most of clang-tidy's time goes to library headers, so each folder is checked as one unit.
-flags=(-std=c++20 -fopenmp -I. -isystem build/generated -DOMPI_SKIP_MPICXX -DLOCKSTEP_WITH_CUDA=1)
+flags=(-std=c++20 -fopenmp -I. -isystem build/generated -DOMPI_SKIP_MPICXX -DLOCKSTEP_WITH_CUDA=1
+  -DLOCKSTEP_OLDEST_GPU=80)
 for directory in $(mpicxx --showme:incdirs); do flags+=(-isystem "$directory"); done
 nvcc=$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' build/CMakeCache.txt)
 if [[ -x $nvcc ]]; then
@@ -40,8 +41,8 @@ for source in "${sources[@]}"; do
     *_no_cuda.cc) unit=$units/no_cuda ;;
     *_cuda.cc) [[ -x $nvcc ]] || continue ;;
     *.cu)
-      # clang reads these as C++, given the names that nvcc has built in.
-      [[ -x $nvcc ]] || continue
+      # clang reads these as C++, given the names that nvcc has built in. CUB is beyond it.
+      if [[ ! -x $nvcc ]] || grep -q '<cub/' "$source"; then continue; fi
       unit=$units/kernels
       [[ -f $unit.cc ]] ||
         printf '#include <device_launch_parameters.h>\nvoid __syncthreads(); // NOLINT\n' >$unit.cc

@@ -6,10 +6,11 @@
 #include <map>
 
 #include "base/process.h"
+#include "base/run_directory.h"
 #include "base/text.h"
 #include "checkpoint/compare.h"
 #include "checkpoint/locate.h"
-#include "checkpoint/writer.h"
+#include "checkpoint/store.h"
 #include "config/load.h"
 
 namespace lockstep::checkpoint {
@@ -25,7 +26,7 @@ Usage:
   ckpt export PATH DIR    writes the weights as a new model directory
 
 PATH is a checkpoint, a model directory or a run directory. Of a run, list and verify take
-every checkpoint, and the others take the newest.
+every checkpoint, verify the model too, and the others take the newest checkpoint.
 
 Examples:
   ckpt verify runs/a
@@ -79,10 +80,15 @@ bool list(const Paths& paths) {
 }
 
 bool verify(const Paths& paths) {
-  return report_each(paths[0], [](const Reader& reader) {
+  const auto check = [](const Reader& reader) {
     reader.verify();
     return "ok";
-  });
+  };
+  const RunDirectory run(paths[0]);
+  if (!local_file_system().exists(run.model())) return report_each(paths[0], check);
+  const bool has_checkpoints = !Store(local_file_system(), run.checkpoints()).list().empty();
+  const bool checkpoints_are_sound = !has_checkpoints || report_each(paths[0], check);
+  return report_each(run.model(), check) && checkpoints_are_sound;
 }
 
 bool inspect(const Paths& paths) {

@@ -136,7 +136,11 @@ TEST(Store, AllRanksFallBackPastEachKindOfDamage) {
     const std::string content = sound.read(file_of(2, name));
     std::vector<std::optional<std::string>> variants = {std::nullopt, "", content + "x",
                                                         content.substr(0, content.size() - 1)};
-    for (size_t i = 0; i < content.size(); i += 7) variants.emplace_back(content)->at(i) ^= 4;
+    for (size_t i = 0; i < content.size(); i += 7) {
+      std::string flipped = content;
+      flipped[i] ^= 4;
+      variants.emplace_back(flipped);
+    }
 
     for (const auto& variant : variants) {
       const auto files = sound.after(Crash::kProcessKilled);

@@ -84,10 +84,10 @@ TEST(Config, ErrorsInJsonDoSoToo) {
 
 TEST(Config, OverridesReplaceFieldsAndKeepTextAsText) {
   const Job job = job_with({"train.epochs=7", "model.layer[0].embedding.dim=9",
-                            "data.label=a\" train: \"b\\", "optimizer.sgd={momentum:0.5}"});
+                            R"(data.label=a" train: "b\)", "optimizer.sgd={momentum:0.5}"});
   EXPECT_EQ(job.train().epochs(), 7);
   EXPECT_EQ(job.model().layer(0).embedding().dim(), 9);
-  EXPECT_EQ(job.data().label(), "a\" train: \"b\\");
+  EXPECT_EQ(job.data().label(), R"(a" train: "b\)");
   EXPECT_EQ(job.data().train(), "a.csv");
   EXPECT_EQ(job.optimizer().sgd().momentum(), 0.5);
   EXPECT_FALSE(job.optimizer().has_adam());

@@ -34,7 +34,7 @@ class Running {
   std::unique_ptr<launcher::ChildProcess> process_;
 };
 
-MATCHER_P2(ExitsWith, code, message, "") {
+MATCHER_P2(ExitsWith, code, message, "") {  // NOLINT(readability-identifier-naming)
   *result_listener << "code " << arg.code << ", stderr:\n" << arg.err;
   return arg.code == code && arg.err.find(message) != std::string::npos;
 }

@@ -67,8 +67,10 @@ TEST_P(UsageTest, ACpuRunLoadsNoCudaLibrary) {
 TEST_P(UsageTest, CkptListsVerifiesComparesAndExports) {
   ASSERT_THAT(train("a"), Succeeds());
   const std::string older = path("a/checkpoints/step-000000010");
-  EXPECT_THAT(split_list(ckpt({"list", path("a")}).out, '\n'),
-              ElementsAre(HasSubstr("step 10  2.55 epochs"), HasSubstr(fmt::format("accuracy {:.4f}", status("a").metrics.at("accuracy")))));
+  EXPECT_THAT(
+      split_list(ckpt({"list", path("a")}).out, '\n'),
+      ElementsAre(HasSubstr("step 10  2.55 epochs"),
+                  HasSubstr(fmt::format("accuracy {:.4f}", status("a").metrics.at("accuracy")))));
   EXPECT_THAT(ckpt({"inspect", older}).out, AllOf(HasSubstr("optimizer.linear_1.bias.first_moment"),
                                                   Not(HasSubstr("dropout_state"))));
 

@@ -23,6 +23,16 @@ void on_row_end(int /*terminator*/, void* row) {
   static_cast<RowInProgress*>(row)->complete = true;
 }
 
+/// Whether a cell of a tab-separated line starts with a quote and yet is not a quoted cell.
+bool opens_quote_as_text(std::string_view line) {
+  return std::ranges::any_of(split_list(line, '\t'), [](const std::string& cell) {
+    if (!cell.starts_with('"')) return false;
+    size_t next = cell.find('"', 1);
+    while (next != std::string::npos && cell[next + 1] == '"') next = cell.find('"', next + 2);
+    return next != cell.size() - 1;
+  });
+}
+
 }  // namespace
 
 CsvReader::CsvReader(const std::string& path) : lines_(path), parser_(new csv_parser) {
@@ -64,6 +74,10 @@ bool CsvReader::read_row(Record& record) {
     // that a quote left open cannot swallow the rows that follow.
     const bool continues = lines_.line_number() > record.line;
     csv_set_opts(parser_.get(), CSV_REPALL_NL | (continues ? CSV_STRICT : 0));
+    // Most programs write TSV without quoting, so there a line with all its tabs is a whole row.
+    const bool is_whole_tsv_row = !continues && csv_get_delim(parser_.get()) == '\t' &&
+                                  std::ranges::count(*line, '\t') + 1 >= std::ssize(header_.cells);
+    csv_set_quote(parser_.get(), is_whole_tsv_row && opens_quote_as_text(*line) ? '\0' : '"');
     size += line->size() + 1;
     for (const std::string_view part : {*line, std::string_view("\n")}) {
       if (size > LineReader::kLongestLine || csv_parse(parser_.get(), part.data(), part.size(),

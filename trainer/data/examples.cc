@@ -19,6 +19,11 @@ ExampleReader::ExampleReader(const config::Data& settings, const std::string& pa
       columns.push_back(table_.find_column(name));
     }
     if (columns.empty()) columns.push_back(table_.find_column(feature.name()));
+    if (std::ranges::count(columns, label_column_) != 0) {
+      throw error_at(path, 1,
+                     fmt::format("the column {} is the label, so the feature {} must not read it",
+                                 quote(settings.label()), quote(feature.name())));
+    }
   }
 }
 

@@ -24,8 +24,7 @@ Attempt::Attempt(comm::World& world, const config::Invocation& invocation, FileS
 
 ExitCode Attempt::run() {
   try {
-    load_or_start();
-    if (!is_already_finished()) return train();
+    if (!load_or_start()) return train();
     log::info("{} is already finished", record_.directory().path());
     print_result();
     return ExitCode::kFinished;
@@ -44,21 +43,29 @@ ExitCode Attempt::run() {
   }
 }
 
-void Attempt::load_or_start() {
+bool Attempt::load_or_start() {
   data::Summary summary;
   world_.together([&] { summary = data::summarize(invocation_.config); });
+  check_ranks_agree(world_, job_, summary);
 
+  const std::string model = record_.directory().model();
   std::string source;
+  bool has_changes = false;
   const auto restore = [&](const checkpoint::Reader& stored) {
-    data::Summary resumed = check_resumable(stored, invocation_, summary, hardware_.kind);
+    Resumption resumption = check_resumable(stored, invocation_, summary, hardware_.kind);
     state_.reset();  // A damaged checkpoint may have been tried, and two need not fit in memory.
-    state_ = std::make_unique<TrainingState>(invocation_.config, std::move(resumed), hardware_);
-    state_->restore(stored);
+    state_ = std::make_unique<TrainingState>(invocation_.config, std::move(resumption.summary),
+                                             hardware_);
     source = stored.path();
+    has_changes = resumption.has_changes;
+    state_->restore(stored, /*is_model=*/source == model && !has_changes);
   };
   const std::string& other_run = invocation_.options.resume_from;
   if (store_.load_newest(world_, restore)) {
     saved_step_ = state_->learner().steps_done();
+  } else if (world_.leader_says([&] { return files_.exists(model); })) {
+    // The checkpoints were deleted to save space. Starting again would overwrite the model.
+    world_.together([&] { restore({files_, model}); });
   } else if (!other_run.empty()) {
     world_.together([&] { restore({files_, checkpoint::locate(files_, other_run).back()}); });
   } else {
@@ -73,17 +80,21 @@ void Attempt::load_or_start() {
             summary.examples(), state_->summary().label_size(), parameters, world_.size(),
             hardware_.kind, cpu::thread_count());
   if (!source.empty()) log::info("resumed from {}", source);
+
+  const int64_t step = state_->learner().steps_done();
+  if (step < state_->learner().total_steps() || has_changes) return false;
+  return source == model ||
+         world_.leader_says([&] { return record_.was_finished_at(step) && has_sound_model(); });
 }
 
-bool Attempt::is_already_finished() {
-  const Learner& learner = state_->learner();
-  return world_.from_leader([&] {
-    const bool finished =
-        learner.steps_done() == learner.total_steps() &&
-        record_.was_finished_at(learner.steps_done()) &&
-        files_.exists(join_path(record_.directory().model(), checkpoint::kModelFile));
-    return finished ? "yes" : "no";
-  }) == "yes";
+bool Attempt::has_sound_model() const {
+  try {
+    checkpoint::Reader(files_, record_.directory().model()).verify();
+    return true;
+  } catch (const checkpoint::DamagedError& error) {
+    log::warn("{}; writing the model again", error.what());
+    return false;
+  }
 }
 
 ExitCode Attempt::train() {
@@ -93,6 +104,10 @@ ExitCode Attempt::train() {
     progress_ = std::make_unique<ProgressBar>(learner.steps_done(), learner.total_steps());
   }
   since_save_ = {};
+  if (learner.steps_done() == learner.total_steps()) {
+    // The stored metrics may be of an earlier step, or of other rows.
+    record_.note_progress(learner.steps_done(), state_->evaluate(world_).metrics);
+  }
   while (learner.steps_done() < learner.total_steps()) {
     const Decision decision = decide();
     if (decision.save_is_due || !decision.stop_reason.empty()) save();
@@ -186,7 +201,7 @@ void Attempt::print_result() const {
       {"metrics", state_->metrics()},
       {"model", record_.directory().model()}};
   fmt::print("{}\n", result.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  std::fflush(stdout);
+  if (std::fflush(stdout) != 0) log::warn("cannot print the result: {}", describe_errno(errno));
 }
 
 }  // namespace lockstep::job

@@ -29,8 +29,9 @@ class Attempt {
     std::string stop_reason;
   };
 
-  void load_or_start();
-  bool is_already_finished();
+  /// Returns whether there is nothing left to do.
+  bool load_or_start();
+  bool has_sound_model() const;
   ExitCode train();
   void take_step();
   Decision decide();

@@ -24,28 +24,32 @@ Tensor pack(const std::vector<Tensor*>& tensors) {
   return buffer;
 }
 
-/// Starts to bring every rank's rows, of which there are `counts`, into the result.
-SparseRows start_gathering(const SparseRows& mine, const std::vector<int64_t>& counts,
-                           comm::Communicator& communicator) {
+struct Transfers {
+  std::vector<comm::Transfer> sends;
+  std::vector<comm::Transfer> receives;
+};
+
+/// Makes room for every rank's rows, of which there are `counts`, and adds the transfers to fill
+/// it.
+SparseRows plan_gathering(const SparseRows& mine, const std::vector<int64_t>& counts,
+                          Transfers& transfers) {
   int64_t total = 0;
   for (const int64_t count : counts) total += count;
   const Spec ids{DType::kI32, mine.ids.device(), Extent::varying(total, mine.ids.device())};
   SparseRows all{Tensor::uninitialized(ids),
                  Tensor::uninitialized(ids.with_rows_of(mine.values.spec().row_shape))};
 
-  std::vector<comm::Transfer> sends;
-  std::vector<comm::Transfer> receives;
   for (const auto& [from, to] :
        {std::pair{mine.ids, all.ids}, std::pair{mine.values, all.values}}) {
     const std::span<std::byte> sent = from.bytes();
     std::span<std::byte> room = to.bytes();
     for (int peer = 0; peer < std::ssize(counts); ++peer) {
-      sends.push_back({peer, sent});
-      receives.push_back({peer, room.first(counts[peer] * to.spec().row_bytes())});
-      room = room.subspan(receives.back().bytes.size());
+      const size_t size = counts[peer] * to.spec().row_bytes();
+      transfers.sends.push_back({peer, sent});
+      transfers.receives.push_back({peer, room.first(size)});
+      room = room.subspan(size);
     }
   }
-  communicator.transfer(sends, receives);
   return all;
 }
 
@@ -68,12 +72,17 @@ LossAndGradients sum_over_ranks(const LossAndGradients& local, Group& group,
   const Tensor packed = pack(dense);
   const std::vector<std::string> all_counts = group.exchange(bytes_of(my_counts));
 
-  communicator.allreduce_sum({packed.data<float>(), static_cast<size_t>(packed.size())});
+  Transfers transfers;
   for (size_t table = 0; table < sparse.size(); ++table) {
     std::vector<int64_t> counts;
     for (const std::string& message : all_counts) counts.push_back(load<int64_t>(message, table));
-    *sparse[table] = start_gathering(*sparse[table], counts, communicator);
+    *sparse[table] = plan_gathering(*sparse[table], counts, transfers);
   }
+
+  // Nothing else may come between these. A count, a copy or an allocation can wait for the GPU,
+  // which would wait for a lost peer with no deadline.
+  communicator.allreduce_sum({packed.data<float>(), static_cast<size_t>(packed.size())});
+  communicator.transfer(transfers.sends, transfers.receives);
   communicator.wait();
   for (SparseRows* rows : sparse) *rows = sum_by_id({*rows});
   return total;

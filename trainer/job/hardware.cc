@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "comm/cores.h"
 #include "comm/gpus.h"
+#include "trainer/ops/matmul.h"
 #include "trainer/tensor/parallel.h"
 #include "trainer/tensor/stream.h"
 
@@ -19,6 +21,7 @@ Hardware set_up_hardware(comm::World& world, const config::RunOptions& options) 
     return wants_gpu ? "gpu" : "cpu";
   });
   if (std::ranges::count(wishes, "gpu") == 0) {
+    if (visible.none_is_a_surprise) log::warn("no GPU can be used: {}", visible.why_none);
     return {Device::kCpu, fmt::format("CPU with {}", to_string(cpu::instruction_set())),
             world.size() > 1 ? comm::make_host_communicator(world) : nullptr};
   }
@@ -29,6 +32,8 @@ Hardware set_up_hardware(comm::World& world, const config::RunOptions& options) 
   world.together([&] {
     comm::use_gpu(index);
     stream = Stream::of(Device::kCuda).native();
+    const Tensor one = Tensor::zeros(Spec::dense({1, 1}, Device::kCuda));
+    matmul(one, one);  // Opens cuBLASLt here, so that its absence is not blamed on a layer.
   });
   return {Device::kCuda, visible.gpus[index].model,
           world.size() > 1 ? comm::make_device_communicator(world, stream, options.share_gpu)

@@ -110,8 +110,9 @@ Model::Model(const config::LoadedJob& config, const data::Summary& summary,
       names.push_back(layer_names[i]);
       if (i + 1 == layers.size())
         check_output(values.back().spec(), empty_batch, summary.label_size());
-    } catch (const InputError& error) {
-      throw config.origins.error(fmt::format("model.layer[{}]", i), error.what());
+    } catch (const Error& error) {
+      throw Error(error.code(),
+                  config.origins.error(fmt::format("model.layer[{}]", i), error.what()).what());
     }
   }
 }

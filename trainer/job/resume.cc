@@ -1,5 +1,6 @@
 #include "trainer/job/resume.h"
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -24,13 +25,29 @@ std::vector<config::Change> all_changes(const checkpoint::Manifest& stored, cons
 
 }  // namespace
 
-data::Summary check_resumable(const checkpoint::Reader& stored,
-                              const config::Invocation& invocation, const data::Summary& current,
-                              const std::string& device_kind) {
+void check_ranks_agree(comm::World& world, const config::Job& job, const data::Summary& summary) {
+  config::Job without_paths = job;
+  without_paths.mutable_data()->clear_train();
+  without_paths.mutable_data()->clear_valid();
+  for (const auto& [what, content] : {std::pair{"another build of Lockstep", build_id()},
+                                      {"another config", without_paths.SerializeAsString()},
+                                      {"other data", summary.SerializeAsString()}}) {
+    const std::vector<std::string> hashes = world.exchange(std::to_string(hash(content)));
+    for (int rank = 1; rank < world.size(); ++rank) {
+      if (hashes[rank] == hashes[0]) continue;
+      throw SharedError(InputError("rank {} on {} has {} than rank 0 on {}", rank,
+                                   world.hosts()[rank], what, world.hosts()[0]));
+    }
+  }
+}
+
+Resumption check_resumable(const checkpoint::Reader& stored, const config::Invocation& invocation,
+                           const data::Summary& current, const std::string& device_kind) {
   const checkpoint::Manifest& manifest = stored.manifest();
   std::vector<std::string> refused_paths;
   std::vector<std::string> refusals;
-  for (const auto& [path, before, after] : all_changes(manifest, invocation.config.job, current)) {
+  const std::vector<config::Change> changes = all_changes(manifest, invocation.config.job, current);
+  for (const auto& [path, before, after] : changes) {
     const std::string change = fmt::format("was {} and is now {}", before, after);
     if (invocation.options.allowed_changes.covers(path)) {
       log::info("{} {}", path, change);
@@ -57,7 +74,7 @@ data::Summary check_resumable(const checkpoint::Reader& stored,
   data::Summary summary = current;
   *summary.mutable_label() = manifest.data().label();
   *summary.mutable_vocabulary() = manifest.data().vocabulary();
-  return summary;
+  return {summary, !changes.empty()};
 }
 
 }  // namespace lockstep::job

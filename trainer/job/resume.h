@@ -3,18 +3,27 @@
 #include <string>
 
 #include "checkpoint/reader.h"
+#include "comm/world.h"
 #include "config/run_options.h"
 #include "trainer/data/summary.h"
 
 namespace lockstep::job {
 
+/// Throws on all ranks unless all have the same build, config and data. Hosts may each hold a copy
+/// of those, and replicas that differed would drift apart unnoticed. Collective.
+void check_ranks_agree(comm::World& world, const config::Job& job, const data::Summary& summary);
+
+struct Resumption {
+  /// What to train with. Its labels and vocabularies are the checkpoint's even if the data was
+  /// allowed to change, because the weights are tied to them.
+  data::Summary summary;
+  /// Whether --allow_change was needed.
+  bool has_changes = false;
+};
+
 /// Decides whether the job, whose data now has the summary `current`, may go on from a checkpoint.
 /// Throws an InputError that names each field at fault, and warns if the bits may differ.
-///
-/// Returns the summary to train with. Its labels and vocabularies are the checkpoint's even if the
-/// data was allowed to change, because the weights are tied to them.
-data::Summary check_resumable(const checkpoint::Reader& stored,
-                              const config::Invocation& invocation, const data::Summary& current,
-                              const std::string& device_kind);
+Resumption check_resumable(const checkpoint::Reader& stored, const config::Invocation& invocation,
+                           const data::Summary& current, const std::string& device_kind);
 
 }  // namespace lockstep::job

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/process.h"
+#include "base/text.h"
 
 namespace lockstep::job {
 
@@ -45,13 +46,24 @@ checkpoint::Manifest TrainingState::manifest() const {
   return manifest;
 }
 
-void TrainingState::restore(const checkpoint::Reader& stored) {
-  const nn::HostState host(learner_.state());
-  stored.restore(host.buffers());
-  host.write_back();
+void TrainingState::restore(const checkpoint::Reader& stored, bool is_model) {
   const checkpoint::Progress& progress = stored.manifest().progress();
   learner_.move_to(progress.step(), {progress.epochs_done(), progress.examples_done()});
   metrics_ = {stored.manifest().metrics().begin(), stored.manifest().metrics().end()};
+
+  const bool weights_suffice = is_model && learner_.steps_done() == learner_.total_steps();
+  const nn::State state = weights_suffice ? learner_.model().state() : learner_.state();
+  for (const nn::KeyedTensor& entry : state) {
+    if (!entry.key.starts_with(checkpoint::kOptimizerPrefix) || stored.find(entry.key) != nullptr)
+      continue;
+    throw InputError(
+        "{} has no optimizer state {}. To go on, a run needs a checkpoint that was made with "
+        "the same kind of optimizer; to start again, use another --run_dir",
+        stored.path(), quote(entry.key));
+  }
+  const nn::HostState host(state);
+  stored.restore(host.buffers());
+  host.write_back();
 }
 
 void TrainingState::save(Group& group, checkpoint::Store& store) const {

@@ -24,7 +24,8 @@ class TrainingState {
   /// On the validation rows, or on the training rows if there are none. Collective.
   Evaluation evaluate(Group& group);
 
-  void restore(const checkpoint::Reader& stored);
+  /// If `is_model` is set and there is no step left, the optimizer's state may be missing.
+  void restore(const checkpoint::Reader& stored, bool is_model);
   /// Collective.
   void save(Group& group, checkpoint::Store& store) const;
   void export_model(FileSystem& files, const std::string& path);

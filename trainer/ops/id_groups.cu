@@ -1,5 +1,4 @@
-#include <cub/device/device_radix_sort.cuh>
-#include <cub/device/device_scan.cuh>
+#include "trainer/ops/device_sort.h"
 
 #include "trainer/ops/id_groups.h"
 #include "trainer/tensor/launch.cuh"
@@ -9,14 +8,6 @@ namespace {
 
 /// Keys are ids, read as unsigned. Unused positions and negative ids then sort to the end.
 constexpr uint32_t kNoId = UINT32_MAX;
-
-/// CUB's algorithms are called twice: once to size their working memory, and once to run.
-template <class Algorithm>
-void run_cub(Stream& stream, const Algorithm& algorithm) {
-  size_t bytes = 0;
-  check_cuda(algorithm(nullptr, bytes), "plan a sort or scan");
-  check_cuda(algorithm(stream.scratch<std::byte>(bytes), bytes), "sort or scan");
-}
 
 }  // namespace
 
@@ -40,20 +31,14 @@ IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tenso
 
   auto* sorted = stream.scratch<uint32_t>(count);
   auto* members = stream.scratch<int32_t>(count);
-  run_cub(stream, [&](void* memory, size_t& bytes) {
-    return cub::DeviceRadixSort::SortPairs(memory, bytes, keys, sorted, positions, members, count,
-                                           0, 32, native(stream));
-  });
+  sort_pairs(stream, count, keys, positions, sorted, members);
 
   auto* opens_group = stream.scratch<int32_t>(count);
   auto* group_of = stream.scratch<int32_t>(count);
   for_each(stream, {count}, 1, [=] __device__(int64_t i, int64_t /*column*/) {
     opens_group[i] = i == 0 || sorted[i] != sorted[i - 1] ? 1 : 0;
   });
-  run_cub(stream, [&](void* memory, size_t& bytes) {
-    return cub::DeviceScan::ExclusiveSum(memory, bytes, opens_group, group_of, count,
-                                         native(stream));
-  });
+  exclusive_sum(stream, count, opens_group, group_of);
 
   auto* starts = stream.scratch<int32_t>(count);
   auto* ids = distinct.data<int32_t>();

@@ -29,7 +29,7 @@ Extent Extent::up_to(int64_t capacity, Device device) {
 
 int64_t Extent::count() const {
   if (!state_) return capacity_;
-  if (state_->known_count) return *state_->known_count;
+  if (const std::optional<int64_t> known = state_->known_count) return *known;
   int32_t count = 0;
   copy_bytes_to_host(state_->device, &count, counter(), sizeof(count));
   return count;

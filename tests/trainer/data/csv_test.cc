@@ -7,9 +7,9 @@ namespace lockstep::data {
 namespace {
 
 /// "line:text|label" for each record.
-std::vector<std::string> read_csv(std::string_view content) {
+std::vector<std::string> read_csv(std::string_view content, std::string_view name = "a.csv") {
   const TemporaryDirectory scratch;
-  CsvReader reader(write_file(scratch / "a.csv", content));
+  CsvReader reader(write_file(scratch / name, content));
   const size_t text = reader.find_column("text");
   const size_t label = reader.find_column("label");
   std::vector<std::string> rows;
@@ -34,6 +34,14 @@ TEST(Csv, LineEndingsAndAByteOrderMarkChangeNothing) {
       EXPECT_THAT(read_csv(content), ElementsAre("2:a, \"b\"\nc|x", "6:5\" nail|y"));
     }
   }
+}
+
+TEST(Csv, InTsvAQuoteIsTextUnlessItEnclosesTheCell) {
+  EXPECT_THAT(
+      read_csv(
+          "text\tlabel\n\"great\tp\nok\"\tn\n\"Jaws\" is\tp\n\"a \"\"b\"\"\"\tn\n\"c\nd\"\tp\n",
+          "a.tsv"),
+      ElementsAre("2:\"great|p", "3:ok\"|n", "4:\"Jaws\" is|p", "5:a \"b\"|n", "6:c\nd|p"));
 }
 
 TEST(Csv, ALineEndingMayStraddleTwoReads) {

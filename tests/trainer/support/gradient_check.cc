@@ -41,7 +41,7 @@ void expect_right_gradients(const std::function<Tensor()>& function, const Tenso
       variables[v].upload(shifted);
       const Floats outputs = values(function());
       return std::inner_product(outputs.begin(), outputs.end(), weights.begin(), 0.0, std::plus(),
-                                std::multiplies<double>());
+                                [](double a, double b) { return a * b; });
     };
     Floats numeric;
     for (size_t i = 0; i < original.size(); ++i) {
