@@ -6,7 +6,7 @@ endif()
 project(Lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LOCKSTEP_CUDA "Build the CUDA kernels when a CUDA Toolkit is found" ON)
-option(LOCKSTEP_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 
@@ -24,5 +24,7 @@ add_subdirectory(trainer)
 
 if(LOCKSTEP_TESTS)
   enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(benchmarks)
   add_subdirectory(tests)
 endif()

@@ -20,6 +20,9 @@ class RunDirectory {
   std::string model() const { return join_path(path_, "model"); }
   std::string logs() const { return join_path(path_, "logs"); }
   std::string log(int attempt, int rank) const;
+  std::string profile(int rank) const {
+    return join_path(path_, "profile-rank-" + std::to_string(rank) + ".json");
+  }
 
   /// One more than the highest attempt that has left a log.
   int next_attempt(FileSystem& files) const;

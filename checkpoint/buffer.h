@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,9 @@ struct Buffer {
   std::vector<int64_t> shape;
   std::span<char> bytes;
 };
+
+/// Small files that are stored, and checked, along with the tensors: content by name.
+using Attachments = std::map<std::string, std::string>;
 
 /// Keys of the optimizer's state start with this. All other keys are the model's.
 inline constexpr std::string_view kOptimizerPrefix = "optimizer.";

@@ -24,13 +24,14 @@ std::string trailer_for(std::string_view body) {
 
 /// What readers of the shards rely on.
 void check_consistency(const Manifest& manifest, const std::string& path) {
-  uint64_t unclaimed = 0;
-  for (const Shard& shard : manifest.shard()) {
-    if (shard.file().find('/') != std::string::npos) {
-      throw DamagedError("{} names a shard outside its directory", path);
+  for (const auto* listed : {&manifest.shard(), &manifest.attachment()}) {
+    for (const Shard& shard : *listed) {
+      if (shard.file().find('/') == std::string::npos) continue;
+      throw DamagedError("{} names a file outside its directory", path);
     }
-    unclaimed += shard.size();
   }
+  uint64_t unclaimed = 0;
+  for (const Shard& shard : manifest.shard()) unclaimed += shard.size();
   std::set<std::string> keys;
   for (const StoredTensor& tensor : manifest.tensor()) {
     const auto dtype = parse_dtype(tensor.dtype());

@@ -37,6 +37,23 @@ std::string Reader::read_file(std::string_view name) const {
   return files_->read(file);
 }
 
+std::string Reader::read_checked(const Shard& shard) const {
+  const std::string file = join_path(path_, shard.file());
+  std::string content = read_file(shard.file());
+  if (content.size() != shard.size()) {
+    throw DamagedError("{} has {} bytes, and should have {}", file, content.size(), shard.size());
+  }
+  if (hash(content) != shard.checksum()) throw DamagedError("{} does not match its checksum", file);
+  return content;
+}
+
+Attachments Reader::attachments() const {
+  Attachments attachments;
+  for (const Shard& listed : manifest_.attachment())
+    attachments[listed.file()] = read_checked(listed);
+  return attachments;
+}
+
 uint64_t Reader::size() const {
   uint64_t total = 0;
   for (const Shard& shard : manifest_.shard()) total += shard.size();
@@ -56,14 +73,8 @@ void Reader::read_tensors(
   Entries entries;
   const auto open_shard = [&](const Shard& shard) {
     if (current == &shard) return;
-    const std::string file = join_path(path_, shard.file());
-    content = read_file(shard.file());
-    if (content.size() != shard.size()) {
-      throw DamagedError("{} has {} bytes, and should have {}", file, content.size(), shard.size());
-    }
-    if (hash(content) != shard.checksum())
-      throw DamagedError("{} does not match its checksum", file);
-    entries = decode_safetensors(content, file);
+    content = read_checked(shard);
+    entries = decode_safetensors(content, join_path(path_, shard.file()));
     current = &shard;
   };
 
@@ -82,6 +93,7 @@ void Reader::read_tensors(
 }
 
 void Reader::verify() const {
+  attachments();
   std::vector<std::pair<const StoredTensor*, const Buffer*>> targets;
   for (const StoredTensor& tensor : manifest_.tensor()) targets.emplace_back(&tensor, nullptr);
   read_tensors(targets);

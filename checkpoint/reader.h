@@ -38,11 +38,14 @@ class Reader {
   /// The tensors whose keys are `wanted`, in stored order.
   LoadedTensors load(const std::function<bool(const std::string& key)>& wanted) const;
 
+  Attachments attachments() const;
+
   /// Null if there is no such key.
   const StoredTensor* find(const std::string& key) const;
 
  private:
   std::string read_file(std::string_view name) const;
+  std::string read_checked(const Shard& shard) const;
   /// Checks the shards that hold `targets`, and copies each tensor that has a buffer.
   void read_tensors(
       const std::vector<std::pair<const StoredTensor*, const Buffer*>>& targets) const;

@@ -30,10 +30,10 @@ std::vector<std::string> Store::list() const {
 }
 
 void Store::save(Group& group, const Manifest& manifest, const std::vector<Buffer>& buffers,
-                 int keep) {
+                 int keep, const Attachments& attachments) {
   group.on_leader([&] { files_->make_directories(directory_); });
   write_checkpoint(*files_, group, join_path(directory_, name_of_step(manifest.progress().step())),
-                   manifest, buffers, shard_bytes_);
+                   manifest, buffers, attachments, shard_bytes_);
   group.on_leader([&] {
     const std::vector<std::string> paths = list();
     for (int64_t i = 0; i + keep < std::ssize(paths); ++i) discard_directory(*files_, paths[i]);

@@ -25,7 +25,8 @@ class Store {
 
   /// Adds the checkpoint for the manifest's step. Once that is durable, removes all but the newest
   /// `keep`.
-  void save(Group& group, const Manifest& manifest, const std::vector<Buffer>& buffers, int keep);
+  void save(Group& group, const Manifest& manifest, const std::vector<Buffer>& buffers, int keep,
+            const Attachments& attachments = {});
 
   /// Calls `load` on the newest checkpoint. If that finds damage on any rank, all ranks warn and go
   /// on to the next older one. Once one has loaded, the damaged ones are renamed to *.damaged, and

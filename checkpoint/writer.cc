@@ -68,19 +68,12 @@ bool all_finite(std::string_view floats) {
   return found == 0;
 }
 
-Shard write_shard(FileSystem& files, const std::string& directory, const std::string& name,
-                  const Entries& entries) {
-  for (const auto& [key, entry] : entries) {
-    if (entry.dtype == DType::kF32 && !all_finite(entry.bytes)) {
-      throw DivergedError("{} holds values that are not finite, so nothing was saved", key);
-    }
-  }
-  EncodedFile encoded = encode_safetensors(entries);
-  encoded.data.insert(encoded.data.begin(), encoded.header);
+Shard write_parts(FileSystem& files, const std::string& directory, const std::string& name,
+                  const std::vector<std::string_view>& parts) {
   Shard shard;
   Hasher hasher;
   const auto file = files.open(join_path(directory, name), FileSystem::Mode::kTruncate);
-  for (const std::string_view part : encoded.data) {
+  for (const std::string_view part : parts) {
     file->append(part);
     hasher.add(part);
     shard.set_size(shard.size() + part.size());
@@ -90,6 +83,18 @@ Shard write_shard(FileSystem& files, const std::string& directory, const std::st
   shard.set_file(name);
   shard.set_checksum(hasher.digest());
   return shard;
+}
+
+Shard write_shard(FileSystem& files, const std::string& directory, const std::string& name,
+                  const Entries& entries) {
+  for (const auto& [key, entry] : entries) {
+    if (entry.dtype == DType::kF32 && !all_finite(entry.bytes)) {
+      throw DivergedError("{} holds values that are not finite, so nothing was saved", key);
+    }
+  }
+  EncodedFile encoded = encode_safetensors(entries);
+  encoded.data.insert(encoded.data.begin(), encoded.header);
+  return write_parts(files, directory, name, encoded.data);
 }
 
 /// Clears `path` for `replacement`, losing no file that the replacement has no new version of.
@@ -103,7 +108,7 @@ void make_way(FileSystem& files, const std::string& path, const std::string& rep
 
 /// Write, sync, agree, rename, sync the parent.
 void write_directory(FileSystem& files, Group& group, const std::string& path, Manifest manifest,
-                     const std::vector<Entries>& shards,
+                     const std::vector<Entries>& shards, const Attachments& attachments,
                      const std::function<std::string(size_t)>& shard_name) {
   const std::string scratch = path + std::string(kScratchSuffix);
   group.on_leader([&] {
@@ -123,6 +128,10 @@ void write_directory(FileSystem& files, Group& group, const std::string& path, M
       for (const std::string& part : written) all.MergeFromString(part);
       std::ranges::sort(*all.mutable_shard(), {}, &Shard::file);
       *manifest.mutable_shard() = all.shard();
+      manifest.clear_attachment();
+      for (const auto& [name, content] : attachments) {
+        *manifest.add_attachment() = write_parts(files, scratch, name, {content});
+      }
       files.write_synced(join_path(scratch, kManifestFile), encode_manifest(std::move(manifest)));
       files.sync_directory(scratch);
       make_way(files, path, scratch);
@@ -143,16 +152,17 @@ void write_directory(FileSystem& files, Group& group, const std::string& path, M
 }  // namespace
 
 void write_checkpoint(FileSystem& files, Group& group, const std::string& path, Manifest manifest,
-                      const std::vector<Buffer>& buffers, size_t shard_bytes) {
+                      const std::vector<Buffer>& buffers, const Attachments& attachments,
+                      size_t shard_bytes) {
   const std::vector<Entries> shards = plan_shards(buffers, shard_bytes, manifest);
-  write_directory(files, group, path, std::move(manifest), shards,
+  write_directory(files, group, path, std::move(manifest), shards, attachments,
                   [](size_t i) { return fmt::format("shard-{:05}.safetensors", i); });
 }
 
 void write_model(FileSystem& files, const std::string& path, Manifest manifest,
-                 const std::vector<Buffer>& buffers) {
+                 const std::vector<Buffer>& buffers, const Attachments& attachments) {
   const std::vector<Entries> shards = plan_shards(buffers, SIZE_MAX, manifest);
-  write_directory(files, solo_group(), path, std::move(manifest), shards,
+  write_directory(files, solo_group(), path, std::move(manifest), shards, attachments,
                   [](size_t /*index*/) { return std::string(kModelFile); });
 }
 

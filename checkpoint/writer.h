@@ -22,12 +22,13 @@ inline constexpr size_t kDefaultShardBytes = size_t{64} << 20;
 /// size alone, so the files do not depend on the number of ranks. Throws a DivergedError rather
 /// than store a value that is not finite.
 void write_checkpoint(FileSystem& files, Group& group, const std::string& path, Manifest manifest,
-                      const std::vector<Buffer>& buffers, size_t shard_bytes = kDefaultShardBytes);
+                      const std::vector<Buffer>& buffers, const Attachments& attachments = {},
+                      size_t shard_bytes = kDefaultShardBytes);
 
 /// Likewise, by this process alone, with all buffers in one model.safetensors. Replaces a model
 /// that is already at `path`; if someone has added files to that, it is kept as <path>.previous.
 void write_model(FileSystem& files, const std::string& path, Manifest manifest,
-                 const std::vector<Buffer>& buffers);
+                 const std::vector<Buffer>& buffers, const Attachments& attachments = {});
 
 /// Renames the directory to `path` + `suffix`, with a number if that is taken. Returns the new
 /// path.

@@ -19,6 +19,21 @@ DEFINE_string(allow_change, "",
 DEFINE_string(resume_from, "", "Starts a new run directory from this checkpoint of another run.");
 DEFINE_double(collective_timeout, 600, "Seconds that a rank waits for the others before it fails.");
 
+DEFINE_bool(
+    profile, false,
+    "Prints the time of each op, and writes a Chrome trace for each rank to the run directory.");
+DEFINE_string(
+    enable_custom_engine, "",
+    "Engines that take over parts of the static graphs, in order: onednn, nvrtc, or a plug-in's. "
+    "Example: --enable_custom_engine=onednn,mine");
+DEFINE_string(engine_plugin, "", "Libraries that provide further engines, such as ./libmine.so.");
+DEFINE_string(
+    disable_passes, "",
+    "Passes to leave out of static graphs, such as fuse_linear, or fusion for all fusions.");
+DEFINE_string(dump_graph, "",
+              "A directory that receives each static graph as text and DOT, after each pass.");
+DEFINE_bool(strict_graph, false, "Fails where a static graph would fall back to eager mode.");
+
 namespace lockstep::config {
 namespace {
 
@@ -34,6 +49,22 @@ std::optional<T> positive_if_given(const CommandLine& line, std::string_view nam
   if (std::ranges::count(line.flags, name, &CommandLine::Flag::name) == 0) return std::nullopt;
   if (!(value > 0)) throw InputError("--{} must be above 0, not {}", name, value);
   return value;
+}
+
+GraphOptions read_graph_options(const Job& job) {
+  GraphOptions options{split_list(FLAGS_enable_custom_engine), split_list(FLAGS_engine_plugin),
+                       split_list(FLAGS_disable_passes), FLAGS_dump_graph, FLAGS_strict_graph};
+  for (const auto& [flag, is_used] : {std::pair{"enable_custom_engine", !options.engines.empty()},
+                                      {"engine_plugin", !options.engine_plugins.empty()},
+                                      {"disable_passes", !options.disabled_passes.empty()},
+                                      {"dump_graph", !options.dump_directory.empty()},
+                                      {"strict_graph", options.strict}}) {
+    if (is_used && job.train().mode() != Train::STATIC) {
+      throw InputError("--{} works on static graphs, and this job is eager; add train.mode=STATIC",
+                       flag);
+    }
+  }
+  return options;
 }
 
 }  // namespace
@@ -52,8 +83,10 @@ Invocation read_invocation(const CommandLine& line) {
       .allowed_changes = AllowedChanges(FLAGS_allow_change),
       .resume_from = FLAGS_resume_from,
       .collective_timeout = Seconds(FLAGS_collective_timeout),
+      .profile = FLAGS_profile,
   };
   LoadedJob config = load_job(FLAGS_config, line.arguments);
+  options.graph = read_graph_options(config.job);
   if (options.run_dir.empty()) options.run_dir = join_path("runs", config.job.name());
   return {std::move(config), std::move(options)};
 }

@@ -13,6 +13,15 @@ namespace lockstep::config {
 
 enum class DeviceChoice { kAuto, kCpu, kCuda };
 
+/// The flags that need `train.mode: STATIC`.
+struct GraphOptions {
+  std::vector<std::string> engines;
+  std::vector<std::string> engine_plugins;
+  std::vector<std::string> disabled_passes;
+  std::string dump_directory;
+  bool strict = false;
+};
+
 /// How to run a job, as opposed to what the job computes. `trainer` and `launcher` share the flags
 /// behind these.
 struct RunOptions {
@@ -25,6 +34,8 @@ struct RunOptions {
   AllowedChanges allowed_changes;
   std::string resume_from;
   Seconds collective_timeout{600};
+  bool profile = false;
+  GraphOptions graph;
 };
 
 struct Invocation {

@@ -13,7 +13,7 @@ clang-format-19 --dry-run --Werror "${sources[@]}"
 files '*.sh' .ci/run | xargs shellcheck
 
 # A folder may include only those before it.
-folders=(base config comm checkpoint launcher trainer/{tensor,graph,ops,nn,optim,data,job})
+folders=(base config comm checkpoint launcher trainer/{tensor,graph,ops,compile,engines,nn,optim,data,job})
 for i in "${!folders[@]}"; do
   for later in "${folders[@]:i+1}" tests; do
     if grep -rn "#include \"$later/" "${folders[i]}"; then

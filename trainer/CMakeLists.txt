@@ -5,13 +5,19 @@ lockstep_library(graph DIRECTORY graph PUBLIC lockstep::tensor PRIVATE deps::cud
 lockstep_library(ops DIRECTORY ops
   PUBLIC lockstep::graph
   PRIVATE deps::dnnl deps::random123 OpenMP::OpenMP_CXX deps::cudart)
-lockstep_library(nn DIRECTORY nn PUBLIC lockstep::ops lockstep::checkpoint)
+lockstep_library(compile DIRECTORY compile
+  PUBLIC lockstep::ops
+  PRIVATE lockstep::checkpoint deps::cudart)
+lockstep_library(engines DIRECTORY engines
+  PUBLIC lockstep::compile
+  PRIVATE deps::dnnl OpenMP::OpenMP_CXX deps::cudart)
+lockstep_library(nn DIRECTORY nn PUBLIC lockstep::compile lockstep::checkpoint)
 lockstep_library(optim DIRECTORY optim PUBLIC lockstep::nn lockstep::config)
 lockstep_library(data DIRECTORY data
   PUBLIC lockstep::tensor lockstep::config lockstep::checkpoint
   PRIVATE deps::csv deps::utf8proc ZLIB::ZLIB)
 lockstep_library(job DIRECTORY job
-  PUBLIC lockstep::optim lockstep::data lockstep::comm
+  PUBLIC lockstep::engines lockstep::optim lockstep::data lockstep::comm
   PRIVATE nlohmann_json::nlohmann_json)
 
 lockstep_program(trainer lockstep::job)

@@ -22,6 +22,7 @@ Usage:
 Examples:
   trainer --config job.pbtxt --run_dir runs/a
   trainer --config job.pbtxt train.epochs=5 'model.layer[2].dropout.rate=0.3'
+  trainer --config job.pbtxt train.mode=STATIC --enable_custom_engine=onednn --dump_graph graphs
   mpirun -np 4 trainer --config job.pbtxt
 
 The same command starts a run, resumes it, or finds it finished.

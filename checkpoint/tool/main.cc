@@ -125,7 +125,7 @@ bool export_model(const Paths& paths) {
   const LoadedTensors weights =
       reader.load([](const std::string& key) { return !key.starts_with(kOptimizerPrefix); });
   files.make_directories(parent_path(target));
-  write_model(files, target, reader.manifest(), weights.buffers);
+  write_model(files, target, reader.manifest(), weights.buffers, reader.attachments());
   fmt::print("{}\n", join_path(paths[1], kModelFile));
   return true;
 }

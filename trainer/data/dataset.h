@@ -14,6 +14,13 @@ struct Batch {
   /// One for each feature, in the config's order.
   Tensors features;
   Tensor labels;
+
+  /// The features, and then the labels.
+  Tensors flatten() const {
+    Tensors all = features;
+    all.push_back(labels);
+    return all;
+  }
 };
 
 /// The rows of one file, as ids.

@@ -35,8 +35,10 @@ Tensors Apply::operator()(const Op& op, const Tensors& inputs) const {
     op.run(Stream::of(inputs[0].device()), inputs, outputs);
   }
   if (context.graph != nullptr) {
-    Node node{op, inputs, outputs};
-    context.graph->nodes.push_back(context.tracing ? std::move(node) : for_tape(std::move(node)));
+    std::vector<Node>& nodes = context.graph->nodes;
+    Node node{op, inputs, outputs,
+              context.in_backward || (!nodes.empty() && nodes.back().is_backward)};
+    nodes.push_back(context.tracing ? std::move(node) : for_tape(std::move(node)));
   }
 
   Tensors visible;

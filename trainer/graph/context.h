@@ -24,6 +24,9 @@ struct Context {
   Graph* graph = nullptr;
   bool tracing = false;
   Profiler* profiler = nullptr;
+  /// While tracing: tensors with lower ids are older than the trace, and cannot be read.
+  uint64_t first_traced_id = 0;
+  bool in_backward = false;
 };
 
 const Context& current_context();

@@ -39,6 +39,10 @@ void accumulate(Gradient& total, const Gradient& part) {
 
 /// Takes nodes off the tape as it goes, so that each activation is freed after its last use.
 Gradients walk_back(Graph tape, const Tensor& result, const Tensors& variables) {
+  Context backward = current_context();
+  backward.in_backward = true;
+  const ContextScope scope(backward);
+
   const Ids dependents = dependents_of(variables, tape);
   std::unordered_map<uint64_t, Gradient> totals;
   if (dependents.contains(result.id())) totals[result.id()] = fill_like(result, 1);

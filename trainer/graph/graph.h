@@ -12,6 +12,8 @@ struct Node {
   Tensors inputs;
   /// Intermediates included.
   Tensors outputs;
+  /// Whether `grad` had begun to walk back by then.
+  bool is_backward = false;
 };
 
 /// Ops in the order in which they ran, or would run. The autograd tape is a Graph.

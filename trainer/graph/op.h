@@ -41,6 +41,10 @@ struct OpInfo {
   Positions spec_only_inputs;
   /// Inputs that the kernels change in place. Such an op is never dropped, merged or moved.
   Positions overwritten_inputs;
+  /// On the GPU a library runs it over all rows of the capacity, on which its bits may depend.
+  bool runs_at_capacity = false;
+  /// False if its GPU kernel waits, or reads a count on the host. It then runs between CUDA graphs.
+  bool capturable = true;
 };
 
 /// A kernel fills the outputs that it is handed, on the stream that it is handed.
@@ -59,7 +63,7 @@ struct KernelArgs {
 ///   vjp      if it is differentiable: the gradients of its inputs, computed with other ops
 template <class T>
 concept OpDefinition = requires(const T op, const Specs& specs, const KernelArgs& args) {
-  { T::info } -> std::convertible_to<OpInfo>;
+  { op.info } -> std::convertible_to<OpInfo>;
   { op.infer(specs) } -> std::same_as<Specs>;
   op.cpu(args);
   op.cuda(args);
@@ -75,6 +79,13 @@ class Op {
   const OpInfo& info() const { return erased_->info(); }
   std::string_view name() const { return info().name; }
   Attributes attributes() const { return erased_->attributes(); }
+
+  /// Null unless this is a `Definition`.
+  template <OpDefinition Definition>
+  const Definition* as() const {
+    const auto* holder = dynamic_cast<const Holder<Definition>*>(erased_.get());
+    return holder != nullptr ? &holder->op : nullptr;
+  }
 
   /// Errors name the op and its inputs.
   Specs infer(const Specs& inputs) const;
@@ -101,7 +112,7 @@ class Op {
   struct Holder final : Erased {
     explicit Holder(Definition definition) : op(std::move(definition)) {}
 
-    const OpInfo& info() const override { return Definition::info; }
+    const OpInfo& info() const override { return op.info; }
     Attributes attributes() const override { return attributes_of(op); }
     Specs infer(const Specs& inputs) const override { return op.infer(inputs); }
 

@@ -19,12 +19,19 @@ Attempt::Attempt(comm::World& world, const config::Invocation& invocation, FileS
       job_(invocation.config.job),
       files_(files),
       hardware_(set_up_hardware(world, invocation.options)),
+      execution_(Execution::of(world, invocation, hardware_.device)),
       record_(files, world, RunDirectory(invocation.options.run_dir)),
-      store_(files, record_.directory().checkpoints()) {}
+      store_(files, record_.directory().checkpoints()),
+      timeline_(invocation.options.profile ? std::make_unique<Timeline>(hardware_.device)
+                                           : nullptr) {}
 
 ExitCode Attempt::run() {
   try {
-    if (!load_or_start()) return train();
+    if (!load_or_start()) {
+      const ExitCode code = train();
+      report_profile();
+      return code;
+    }
     log::info("{} is already finished", record_.directory().path());
     print_result();
     return ExitCode::kFinished;
@@ -55,7 +62,7 @@ bool Attempt::load_or_start() {
     Resumption resumption = check_resumable(stored, invocation_, summary, hardware_.kind);
     state_.reset();  // A damaged checkpoint may have been tried, and two need not fit in memory.
     state_ = std::make_unique<TrainingState>(invocation_.config, std::move(resumption.summary),
-                                             hardware_);
+                                             hardware_, execution_);
     source = stored.path();
     has_changes = resumption.has_changes;
     state_->restore(stored, /*is_model=*/source == model && !has_changes);
@@ -69,8 +76,9 @@ bool Attempt::load_or_start() {
   } else if (!other_run.empty()) {
     world_.together([&] { restore({files_, checkpoint::locate(files_, other_run).back()}); });
   } else {
-    world_.together(
-        [&] { state_ = std::make_unique<TrainingState>(invocation_.config, summary, hardware_); });
+    world_.together([&] {
+      state_ = std::make_unique<TrainingState>(invocation_.config, summary, hardware_, execution_);
+    });
   }
 
   int64_t parameters = 0;
@@ -154,7 +162,11 @@ Attempt::Decision Attempt::decide() {
 void Attempt::take_step() {
   Learner& learner = state_->learner();
   const int64_t epoch = learner.position().epochs_done + 1;
-  const StepOutcome outcome = learner.step(world_);
+  StepOutcome outcome;
+  {
+    const ContextScope profiling({.profiler = timeline_.get()});
+    outcome = learner.step(world_);
+  }
   const int64_t step = learner.steps_done();
   const bool is_last = step == learner.total_steps();
   if (MetricsLog* metrics = record_.metrics_log()) {
@@ -191,6 +203,13 @@ void Attempt::save() {
   saved_step_ = step;
   since_save_ = {};
   log::detail("saved step {} in {}", step, format_duration(saving.seconds()));
+}
+
+void Attempt::report_profile() const {
+  if (!timeline_) return;
+  const std::string path = record_.directory().profile(world_.rank());
+  world_.together([&] { files_.replace(path, timeline_->chrome_trace(world_.rank())); });
+  log::info("{}\nwrote the trace {}", timeline_->summary(), path);
 }
 
 void Attempt::print_result() const {

@@ -7,6 +7,7 @@
 #include "trainer/job/hardware.h"
 #include "trainer/job/progress_bar.h"
 #include "trainer/job/run_record.h"
+#include "trainer/job/timeline.h"
 #include "trainer/job/training_state.h"
 
 namespace lockstep::job {
@@ -37,6 +38,7 @@ class Attempt {
   Decision decide();
   void evaluate();
   void save();
+  void report_profile() const;
   void print_result() const;
 
   comm::World& world_;
@@ -44,6 +46,7 @@ class Attempt {
   const config::Job& job_;
   FileSystem& files_;
   Hardware hardware_;
+  Execution execution_;
   RunRecord record_;
   checkpoint::Store store_;
   std::unique_ptr<TrainingState> state_;
@@ -51,6 +54,7 @@ class Attempt {
   /// The step of the newest checkpoint in this run's directory.
   int64_t saved_step_ = 0;
   Stopwatch since_save_;
+  std::unique_ptr<Timeline> timeline_;
 };
 
 }  // namespace lockstep::job

@@ -39,9 +39,20 @@ Metrics summarize(double loss_sum, const std::vector<ClassTally>& tallies, int64
 
 }  // namespace
 
-Evaluation evaluate(Group& group, nn::Layer& model, const data::Dataset& rows, int64_t classes,
-                    Device device) {
-  model.set_training(false);
+compile::Function make_scorer(nn::Layer& model, const Execution& execution) {
+  const compile::Function score =
+      execution.for_evaluation("evaluation", [&model](const Tensors& inputs) {
+        const Tensor logits = model({inputs.begin(), inputs.end() - 1})[0];
+        return Tensors{cross_entropy(logits, inputs.back()), argmax(logits)};
+      });
+  return [&model, score](const Tensors& inputs) {
+    model.set_training(false);
+    return score(inputs);
+  };
+}
+
+Evaluation evaluate(Group& group, const compile::Function& scorer, const data::Dataset& rows,
+                    int64_t classes, Device device) {
   const int64_t batches = (rows.size() + kEvaluationBatch - 1) / kEvaluationBatch;
   const data::Range mine = data::share_of(batches, group.rank(), group.size());
   std::vector<double> batch_losses;
@@ -51,12 +62,12 @@ Evaluation evaluate(Group& group, nn::Layer& model, const data::Dataset& rows, i
     std::vector<int64_t> examples(std::min(kEvaluationBatch, rows.size() - first));
     std::iota(examples.begin(), examples.end(), first);
     const data::Batch batch = rows.batch(examples, device);
-    const Tensor logits = model(batch.features)[0];
+    const Tensors scores = scorer(batch.flatten());
 
-    const std::vector<float> losses = cross_entropy(logits, batch.labels).to_vector<float>();
+    const std::vector<float> losses = scores[0].to_vector<float>();
     batch_losses.push_back(std::accumulate(losses.begin(), losses.end(), 0.0));
     const std::vector<int32_t> labels = batch.labels.to_vector<int32_t>();
-    const std::vector<int32_t> predictions = argmax(logits).to_vector<int32_t>();
+    const std::vector<int32_t> predictions = scores[1].to_vector<int32_t>();
     for (size_t i = 0; i < labels.size(); ++i) {
       ++tallies[predictions[i]].predicted;
       if (labels[i] == data::Dataset::kUnknownLabel) continue;

@@ -3,6 +3,7 @@
 #include "base/group.h"
 #include "base/run_status.h"
 #include "trainer/data/dataset.h"
+#include "trainer/job/execution.h"
 #include "trainer/nn/layer.h"
 
 namespace lockstep::job {
@@ -13,9 +14,13 @@ struct Evaluation {
   Metrics metrics;
 };
 
-/// Scores every row once, and leaves the model out of training mode. Collective. Batches are cut,
-/// and their results added, without regard to the number of ranks, so that never changes a bit.
-Evaluation evaluate(Group& group, nn::Layer& model, const data::Dataset& rows, int64_t classes,
-                    Device device);
+/// (features..., labels) -> (each example's loss, its predicted label), out of training mode.
+/// The model must outlive the result.
+compile::Function make_scorer(nn::Layer& model, const Execution& execution);
+
+/// Scores every row once. Collective. Batches are cut, and their results added, without regard to
+/// the number of ranks, so that never changes a bit.
+Evaluation evaluate(Group& group, const compile::Function& scorer, const data::Dataset& rows,
+                    int64_t classes, Device device);
 
 }  // namespace lockstep::job

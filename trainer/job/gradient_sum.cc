@@ -55,6 +55,27 @@ SparseRows plan_gathering(const SparseRows& mine, const std::vector<int64_t>& co
 
 }  // namespace
 
+Tensors LossAndGradients::flatten() const {
+  Tensors tensors = {loss};
+  for (const Gradient& gradient : gradients) {
+    if (gradient.sparse.empty()) tensors.push_back(gradient.dense);
+    for (const SparseRows& rows : gradient.sparse)
+      tensors.insert(tensors.end(), {rows.ids, rows.values});
+  }
+  return tensors;
+}
+
+LossAndGradients LossAndGradients::unflatten(std::span<const Tensor> tensors) {
+  LossAndGradients result{tensors[0]};
+  for (size_t i = 1; i < tensors.size(); ++i) {
+    if (tensors[i].dtype() == DType::kI32) continue;
+    const bool is_sparse = tensors[i - 1].dtype() == DType::kI32;
+    result.gradients.push_back(is_sparse ? Gradient(SparseRows{tensors[i - 1], tensors[i]})
+                                         : tensors[i]);
+  }
+  return result;
+}
+
 LossAndGradients sum_over_ranks(const LossAndGradients& local, Group& group,
                                 comm::Communicator& communicator) {
   LossAndGradients total = local;

@@ -11,6 +11,11 @@ struct LossAndGradients {
   Tensor loss;
   /// Consolidated, one for each parameter.
   Gradients gradients;
+
+  /// As a program's inputs or outputs: the loss, and then each gradient's values, which for a
+  /// sparse one follow its ids.
+  Tensors flatten() const;
+  static LossAndGradients unflatten(std::span<const Tensor> tensors);
 };
 
 /// Sums over the ranks, and gives all of them the same bits. Collective.

@@ -15,14 +15,19 @@
 namespace lockstep::job {
 
 Learner::Learner(const config::LoadedJob& config, const data::Summary& summary,
-                 const data::Dataset& training_rows, const Hardware& hardware)
+                 const data::Dataset& training_rows, const Hardware& hardware,
+                 const Execution& execution)
     : job_(config.job),
       rows_(training_rows),
       hardware_(hardware),
       sampler_(job_.seed(), rows_.size(), job_.train().batch_size()),
       model_(config, summary, rows_.batch({}, hardware.device)),
       parameters_(nn::tensors_of(model_.parameters())),
-      optimizer_(job_.optimizer(), model_.parameters()) {}
+      optimizer_(job_.optimizer(), model_.parameters()),
+      compute_gradients_(
+          execution.for_training("gradient", std::bind_front(&Learner::compute_gradients, this))),
+      apply_gradients_(
+          execution.for_training("update", std::bind_front(&Learner::apply_gradients, this))) {}
 
 int64_t Learner::total_steps() const {
   return steps_done_ + sampler_.steps_left(position_, job_.train().epochs());
@@ -41,36 +46,52 @@ nn::State Learner::state() const {
   return state;
 }
 
+Tensors Learner::compute_gradients(const Tensors& inputs) {
+  const Tensors features(inputs.begin(), inputs.end() - 2);
+  const Tensor& labels = inputs[features.size()];
+  Tensor losses;
+  auto [loss, gradients] = grad(
+      [&] {
+        losses = cross_entropy(model_(features)[0], labels);
+        return multiply(sum_rows(losses), inputs.back());
+      },
+      parameters_);
+  for (size_t i = 0; i < gradients.size(); ++i)
+    gradients[i] = consolidate(gradients[i], parameters_[i]);
+  Tensors outputs = LossAndGradients{loss, gradients}.flatten();
+  outputs.insert(outputs.begin(), losses);
+  return outputs;
+}
+
+Tensors Learner::apply_gradients(const Tensors& inputs) const {
+  const auto [loss, gradients] = LossAndGradients::unflatten(inputs);
+  return {optimizer_.update(loss, gradients)};
+}
+
 StepOutcome Learner::step(Group& group) {
+  const ProfileSpan span("step");
   const int64_t step = steps_done_ + 1;
   const int64_t batch_size = sampler_.batch_size(position_);
   const data::Range share = data::share_of(batch_size, group.rank(), group.size());
   const std::vector<int64_t> examples = sampler_.examples(position_, share);
-  const data::Batch batch = rows_.batch(examples, hardware_.device);
-
+  Tensors inputs = rows_.batch(examples, hardware_.device).flatten();
   // Each share is weighted by the global count, so the shares simply add up, even empty ones.
-  const Tensor weight = Tensor::scalar(1 / static_cast<float>(batch_size), hardware_.device);
+  inputs.push_back(Tensor::scalar(1 / static_cast<float>(batch_size), hardware_.device));
+
   model_.set_training(true);
   model_.seek({job_.seed(), step, share.begin});
-  Tensor losses;
-  auto [loss, gradients] = grad(
-      [&] {
-        losses = cross_entropy(model_(batch.features)[0], batch.labels);
-        return multiply(sum_rows(losses), weight);
-      },
-      parameters_);
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    gradients[i] = consolidate(gradients[i], parameters_[i]);
+  const Tensors outputs = compute_gradients_(inputs);
+  LossAndGradients total = LossAndGradients::unflatten(std::span(outputs).subspan(1));
+  if (group.size() > 1) {
+    const ProfileSpan summing("sum over ranks");
+    total = sum_over_ranks(total, group, *hardware_.communicator);
   }
-  LossAndGradients total{loss, gradients};
-  if (group.size() > 1) total = sum_over_ranks(total, group, *hardware_.communicator);
 
   const double rate =
       optim::learning_rate(job_.optimizer(), {step, position_.epochs_done + 1, total_steps()});
   optimizer_.begin_step(step, rate);
-  if (std::isnan(optimizer_.update(total.loss, total.gradients).item())) {
-    report_divergence(group, examples, losses);
-  }
+  if (std::isnan(apply_gradients_(total.flatten())[0].item()))
+    report_divergence(group, examples, outputs[0]);
   move_to(step, sampler_.after_batch(position_));
   return {total.loss.item(), rate, batch_size};
 }

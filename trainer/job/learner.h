@@ -6,6 +6,7 @@
 #include "base/group.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/sampler.h"
+#include "trainer/job/execution.h"
 #include "trainer/job/hardware.h"
 #include "trainer/job/model.h"
 #include "trainer/optim/optimizer.h"
@@ -25,7 +26,9 @@ class Learner {
  public:
   /// The arguments must outlive it.
   Learner(const config::LoadedJob& config, const data::Summary& summary,
-          const data::Dataset& training_rows, const Hardware& hardware);
+          const data::Dataset& training_rows, const Hardware& hardware, const Execution& execution);
+  Learner(const Learner&) = delete;
+  Learner& operator=(const Learner&) = delete;
 
   /// Trains on the next batch. Collective. If the loss or a gradient is not finite, all ranks
   /// throw, naming the step and the rows, and nothing has changed.
@@ -41,6 +44,12 @@ class Learner {
   nn::State state() const;
 
  private:
+  /// The two programs of a step. The sum over ranks comes between them, and is no op.
+  /// (features..., labels, weight of an example) -> (examples' losses, loss, gradients...)
+  Tensors compute_gradients(const Tensors& inputs);
+  /// (loss, gradients...) -> (clip factor)
+  Tensors apply_gradients(const Tensors& inputs) const;
+
   [[noreturn]] void report_divergence(Group& group, const std::vector<int64_t>& my_examples,
                                       const Tensor& my_losses) const;
 
@@ -51,6 +60,8 @@ class Learner {
   Model model_;
   Tensors parameters_;
   optim::Optimizer optimizer_;
+  compile::Function compute_gradients_;
+  compile::Function apply_gradients_;
   int64_t steps_done_ = 0;
   data::Position position_;
 };

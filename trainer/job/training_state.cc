@@ -4,24 +4,28 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "trainer/job/inference_graph.h"
 
 namespace lockstep::job {
 
 using Split = data::Dataset::Split;
 
 TrainingState::TrainingState(const config::LoadedJob& config, data::Summary summary,
-                             const Hardware& hardware)
+                             const Hardware& hardware, const Execution& execution)
     : job_(config.job),
       hardware_(hardware),
       summary_(std::move(summary)),
       training_rows_(job_.data(), summary_, Split::kTrain),
-      learner_(config, summary_, training_rows_, hardware) {
+      learner_(config, summary_, training_rows_, hardware, execution),
+      scorer_(make_scorer(learner_.model(), execution)),
+      attachments_(save_inference_graph(
+          learner_.model(), specs_of(training_rows_.batch({}, hardware.device).features))) {
   if (job_.data().has_valid()) validation_rows_.emplace(job_.data(), summary_, Split::kValid);
 }
 
 Evaluation TrainingState::evaluate(Group& group) {
   Evaluation evaluation =
-      job::evaluate(group, learner_.model(), validation_rows_ ? *validation_rows_ : training_rows_,
+      job::evaluate(group, scorer_, validation_rows_ ? *validation_rows_ : training_rows_,
                     summary_.label_size(), hardware_.device);
   if (!std::isfinite(evaluation.metrics.at("loss"))) {
     throw SharedError(
@@ -62,18 +66,19 @@ void TrainingState::restore(const checkpoint::Reader& stored, bool is_model) {
         stored.path(), quote(entry.key));
   }
   const nn::HostState host(state);
+  stored.attachments();  // A checkpoint that is damaged there must not count as sound either.
   stored.restore(host.buffers());
   host.write_back();
 }
 
 void TrainingState::save(Group& group, checkpoint::Store& store) const {
   const nn::HostState host(learner_.state());
-  store.save(group, manifest(), host.buffers(), job_.checkpoint().keep());
+  store.save(group, manifest(), host.buffers(), job_.checkpoint().keep(), attachments_);
 }
 
 void TrainingState::export_model(FileSystem& files, const std::string& path) {
   checkpoint::write_model(files, path, manifest(),
-                          nn::HostState(learner_.model().state()).buffers());
+                          nn::HostState(learner_.model().state()).buffers(), attachments_);
 }
 
 }  // namespace lockstep::job

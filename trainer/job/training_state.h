@@ -13,7 +13,8 @@ class TrainingState {
  public:
   /// Encodes the data and builds the model as it is before step 1. `config` and `hardware` must
   /// outlive it.
-  TrainingState(const config::LoadedJob& config, data::Summary summary, const Hardware& hardware);
+  TrainingState(const config::LoadedJob& config, data::Summary summary, const Hardware& hardware,
+                const Execution& execution);
 
   Learner& learner() { return learner_; }
   const data::Summary& summary() const { return summary_; }
@@ -39,6 +40,9 @@ class TrainingState {
   data::Dataset training_rows_;
   std::optional<data::Dataset> validation_rows_;
   Learner learner_;
+  compile::Function scorer_;
+  /// Checkpoints hold them too, so that any one can be exported as a whole model.
+  checkpoint::Attachments attachments_;
   Metrics metrics_;
 };
 

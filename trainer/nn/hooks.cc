@@ -1,5 +1,7 @@
 #include "trainer/nn/hooks.h"
 
+#include "base/text.h"
+
 namespace lockstep::nn {
 namespace {
 
@@ -13,6 +15,13 @@ Tensors run_hooks(const Hooks& live, Tensors values, const Call& call) {
 }
 
 }  // namespace
+
+std::string HookTable::describe() const {
+  std::vector<int64_t> ids;
+  for (const auto& [id, hook] : pre) ids.push_back(id);
+  for (const auto& [id, hook] : post) ids.push_back(id);
+  return format_shape(ids);
+}
 
 Tensors HookTable::run_pre(Layer& layer, Tensors inputs) const {
   return run_hooks(pre, std::move(inputs),

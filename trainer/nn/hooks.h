@@ -28,6 +28,8 @@ struct HookTable {
   int64_t next_id = 0;
 
   bool empty() const { return pre.empty() && post.empty(); }
+  /// Such as "[0, 2]": the ids.
+  std::string describe() const;
   Tensors run_pre(Layer& layer, Tensors inputs) const;
   Tensors run_post(Layer& layer, const Tensors& inputs, Tensors outputs) const;
 };

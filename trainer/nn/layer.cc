@@ -10,6 +10,8 @@
 
 namespace lockstep::nn {
 
+using Kind = compile::TrackedVariable::Kind;
+
 struct Layer::CopyMemo {
   std::map<uint64_t, Tensor> tensors;
   std::map<const Layer*, std::shared_ptr<Layer>> layers;
@@ -21,6 +23,11 @@ Layer::Layer(std::string name, bool has_build_once)
       random_{.key = static_cast<int64_t>(hash(name_))} {}
 
 Tensors Layer::call_in_full(const Tensors& inputs) {
+  if (compile::Tracker* tracker = compile::Tracker::current()) {
+    tracker->track(hooks_.get(),
+                   {Kind::kContainer, name_ + ".hooks",
+                    [hooks = hooks_](auto& /*inputs*/) { return hooks->describe(); }});
+  }
   const Tensors hooked = hooks_->run_pre(*this, inputs);
   if (needs_build_) build(hooked);
   Tensors outputs;
@@ -33,13 +40,13 @@ Tensors Layer::call_in_full(const Tensors& inputs) {
 
 void Layer::build(const Tensors& inputs) {
   const ContextScope unrecorded({});
-  const size_t tensors_before = tensors_.size();
+  const size_t tensors_before = tensors_->size();
   const size_t children_before = children_.size();
   const TensorSlot dropout_state_before = dropout_state_;
   try {
     build_once(inputs);
   } catch (...) {
-    tensors_.resize(tensors_before);
+    tensors_->resize(tensors_before);
     children_.resize(children_before);
     dropout_state_ = dropout_state_before;
     throw;
@@ -58,7 +65,7 @@ HookHandle Layer::add_post_hook(PostHook hook) {
 }
 
 void Layer::set_training(bool training) {
-  training_ = training;
+  training_.set(training);
   for (const auto& layer : children_) layer->set_training(training);
 }
 
@@ -78,7 +85,7 @@ void Layer::set_random_words(const DropoutWords& words) {
 }
 
 void Layer::collect_state(const std::string& prefix, State& state) const {
-  for (const KeyedTensor& entry : tensors_) {
+  for (const KeyedTensor& entry : *tensors_) {
     const auto is_tied = [&](const KeyedTensor& seen) {
       return seen.tensor.id() == entry.tensor.id();
     };
@@ -111,7 +118,8 @@ std::shared_ptr<Layer> Layer::deep_copy(CopyMemo& memo) const {
   if (copy) return copy;
   copy = shallow_copy();
   copy->hooks_ = std::make_shared<HookTable>(*hooks_);
-  for (KeyedTensor& entry : copy->tensors_) {
+  copy->tensors_ = std::make_shared<State>(*tensors_);
+  for (KeyedTensor& entry : *copy->tensors_) {
     Tensor& twin = memo.tensors[entry.tensor.id()];
     if (!twin.defined()) {
       twin = entry.tensor.clone();
@@ -123,17 +131,30 @@ std::shared_ptr<Layer> Layer::deep_copy(CopyMemo& memo) const {
   return copy;
 }
 
-Layer::TensorSlot Layer::add_tensor(const KeyedTensor& entry) {
-  if (std::ranges::count(tensors_, entry.key, &KeyedTensor::key) != 0) {
-    throw InputError("{} already has a tensor {}", name_, quote(entry.key));
-  }
+void Layer::name_tensor(const KeyedTensor& entry) const {
   if (entry.tensor.name().empty()) entry.tensor.set_name(name_ + "." + entry.key);
   if (entry.trainable && !checkpoint::is_persistable(entry.tensor.name())) {
     throw InputError("the parameter {} would never be saved, because its name contains {}",
                      quote(entry.tensor.name()), checkpoint::kNonPersistable);
   }
-  tensors_.push_back(entry);
-  return static_cast<TensorSlot>(tensors_.size() - 1);
+}
+
+Layer::TensorSlot Layer::add_tensor(const KeyedTensor& entry) {
+  if (std::ranges::count(*tensors_, entry.key, &KeyedTensor::key) != 0) {
+    throw InputError("{} already has a tensor {}", name_, quote(entry.key));
+  }
+  name_tensor(entry);
+  tensors_->push_back(entry);
+  return static_cast<TensorSlot>(tensors_->size() - 1);
+}
+
+void Layer::replace_tensor(const std::string& key, const Tensor& replacement) {
+  const auto entry = std::ranges::find(*tensors_, key, &KeyedTensor::key);
+  if (entry == tensors_->end() || entry->tensor.spec() != replacement.spec()) {
+    throw InputError("{} has no tensor {} of {}", name_, quote(key), to_string(replacement.spec()));
+  }
+  name_tensor({key, replacement, entry->trainable});
+  entry->tensor = replacement;
 }
 
 Layer::TensorSlot Layer::add_parameter(const std::string& key, const Tensor& tensor) {
@@ -159,14 +180,24 @@ Layer::ChildSlot Layer::add_child(std::shared_ptr<Layer> layer) {
   if (std::ranges::count(children_, layer->name(), &Layer::name) != 0) {
     throw InputError("{} already has a layer {}", name_, quote(layer->name()));
   }
-  layer->set_training(training_);
+  layer->set_training(is_training());
   children_.push_back(std::move(layer));
   set_random_words(random_);
   return static_cast<ChildSlot>(children_.size() - 1);
 }
 
 Tensor Layer::tensor(TensorSlot slot) const {
-  return slot == TensorSlot::kNone ? Tensor() : tensors_.at(static_cast<size_t>(slot)).tensor;
+  if (slot == TensorSlot::kNone) return {};
+  const auto index = static_cast<size_t>(slot);
+  const KeyedTensor& entry = tensors_->at(index);
+  if (compile::Tracker* tracker = compile::Tracker::current()) {
+    tracker->track(tensors_.get(),
+                   {entry.trainable ? Kind::kParameter : Kind::kBuffer, name_ + "." + entry.key,
+                    [all = tensors_, index](auto& /*inputs*/) {
+                      return index < all->size() ? describe_identity((*all)[index].tensor) : "gone";
+                    }});
+  }
+  return entry.tensor;
 }
 
 const Tensor& only_input(const Tensors& inputs) {

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "trainer/compile/tracking.h"
 #include "trainer/graph/context.h"
 #include "trainer/nn/hooks.h"
 #include "trainer/nn/state.h"
@@ -24,7 +25,8 @@ struct RandomPosition {
 ///
 /// Derive from LayerOf<YourLayer>. Keep tensors and sublayers only through `add_parameter`,
 /// `add_buffer` and `add_child`, and refer to them by slot: a deep copy replaces what those hold,
-/// and copies all other members as they are.
+/// and copies all other members as they are. A setting that `forward` reads must be const, or else
+/// a compile::Attr, so that a static graph notices when it changes.
 class Layer {
  public:
   virtual ~Layer() = default;
@@ -48,7 +50,7 @@ class Layer {
   HookHandle add_post_hook(PostHook hook);
 
   const std::string& name() const { return name_; }
-  bool is_training() const { return training_; }
+  bool is_training() const { return training_.get(); }
   /// These two reach every sublayer. Layers start in training mode.
   void set_training(bool training);
   /// Call before each pass, and before the first so that the seed decides the initial weights.
@@ -57,6 +59,8 @@ class Layer {
   /// Every tensor of this layer and its sublayers. A tied one appears once, under its first key.
   State state() const;
   State parameters() const;
+  /// Puts a tensor of the same spec in the place of this layer's own with this key.
+  void replace_tensor(const std::string& key, const Tensor& replacement);
 
   /// Shares no memory with this layer. Tied tensors and shared sublayers stay so within the copy.
   /// Keys stay as they are, and each tensor's name gains the suffix _deepcopy_N. The copy starts
@@ -93,15 +97,17 @@ class Layer {
   std::shared_ptr<Layer> deep_copy(CopyMemo& memo) const;
   Tensors call_in_full(const Tensors& inputs);
   void build(const Tensors& inputs);
+  void name_tensor(const KeyedTensor& entry) const;
   TensorSlot add_tensor(const KeyedTensor& entry);
   void collect_state(const std::string& prefix, State& state) const;
   void set_random_words(const DropoutWords& words);
 
   std::string name_;
   bool needs_build_;
-  bool training_ = true;
+  compile::Attr<bool> training_{name_, "training", true};
   std::shared_ptr<HookTable> hooks_ = std::make_shared<HookTable>();
-  State tensors_;
+  /// Like the hooks, it is shared with the guards of any graph that has traced this layer.
+  std::shared_ptr<State> tensors_ = std::make_shared<State>();
   std::vector<std::shared_ptr<Layer>> children_;
   DropoutWords random_;
   TensorSlot dropout_state_ = TensorSlot::kNone;

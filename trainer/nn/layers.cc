@@ -40,7 +40,7 @@ void Dropout::build_once(const Tensors& inputs) {
 
 Tensors Dropout::forward(const Tensors& inputs) {
   const Tensor& x = only_input(inputs);
-  return {is_training() && rate_ > 0 ? dropout(x, tensor(state_), rate_) : x};
+  return {is_training() && rate_.get() > 0 ? dropout(x, tensor(state_), rate_.get()) : x};
 }
 
 }  // namespace lockstep::nn

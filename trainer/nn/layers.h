@@ -67,13 +67,16 @@ class SequencePool final : public LayerOf<SequencePool> {
 /// Does nothing, and draws nothing, outside training.
 class Dropout final : public LayerOf<Dropout> {
  public:
-  Dropout(std::string name, float rate) : LayerOf(std::move(name)), rate_(rate) {}
+  Dropout(std::string name, float rate)
+      : LayerOf(std::move(name)), rate_(this->name(), "rate", rate) {}
+
+  void set_rate(float rate) { rate_.set(rate); }
 
   void build_once(const Tensors& inputs) override;
   Tensors forward(const Tensors& inputs) override;
 
  private:
-  const float rate_;
+  compile::Attr<float> rate_;
   TensorSlot state_ = TensorSlot::kNone;
 };
 

@@ -11,7 +11,7 @@ struct MatMul {
   bool transpose_a = false;
   bool transpose_b = false;
 
-  static constexpr OpInfo info{.name = "matmul", .saved_inputs = {0, 1}};
+  static constexpr OpInfo info{.name = "matmul", .saved_inputs = {0, 1}, .runs_at_capacity = true};
   static constexpr auto attributes =
       std::tuple{AttributeField{"transpose_a", &MatMul::transpose_a},
                  AttributeField{"transpose_b", &MatMul::transpose_b}};

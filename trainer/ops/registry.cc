@@ -7,11 +7,14 @@
 #include "trainer/ops/cross_entropy.h"
 #include "trainer/ops/dropout.h"
 #include "trainer/ops/embedding.h"
+#include "trainer/ops/fused_linear.h"
 #include "trainer/ops/matmul.h"
 #include "trainer/ops/multiply.h"
+#include "trainer/ops/pooled_embedding.h"
 #include "trainer/ops/rows.h"
 #include "trainer/ops/sequence_pool.h"
 #include "trainer/ops/softmax.h"
+#include "trainer/ops/softmax_cross_entropy.h"
 #include "trainer/ops/sparse_rows.h"
 #include "trainer/ops/update.h"
 
@@ -29,10 +32,12 @@ struct OpList {
   }
 };
 
-using BuiltInOps = OpList<Activate, ActivateGrad, AdamUpdate, Add, AddBias, AddSparse, ArgMax,
-                          ClipFactor, Dropout, Embedding, Fill, LogSoftmax, LogSoftmaxGrad, MatMul,
-                          Multiply, NegativeLogLikelihood, NegativeLogLikelihoodGrad, NextMask,
-                          RepeatRow, SequencePool, SequencePoolGrad, SgdUpdate, SumById, SumRows>;
+using BuiltInOps =
+    OpList<Activate, ActivateGrad, AdamUpdate, Add, AddBias, AddSparse, ArgMax, ClipFactor, Dropout,
+           Embedding, Fill, FusedLinear, LogSoftmax, LogSoftmaxGrad, MatMul, Multiply,
+           NegativeLogLikelihood, NegativeLogLikelihoodGrad, NextMask, PooledEmbedding,
+           PooledEmbeddingGrad, RepeatRow, SequencePool, SequencePoolGrad, SgdUpdate,
+           SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, SumById, SumRows>;
 
 }  // namespace
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/error.h"
+#include "trainer/tensor/hidden_values.h"
 #include "trainer/tensor/memory.h"
 
 namespace lockstep {
@@ -29,6 +29,7 @@ Extent Extent::up_to(int64_t capacity, Device device) {
 
 int64_t Extent::count() const {
   if (!state_) return capacity_;
+  refuse_while_tracing("a row count that varies");
   if (const std::optional<int64_t> known = state_->known_count) return *known;
   int32_t count = 0;
   copy_bytes_to_host(state_->device, &count, counter(), sizeof(count));
@@ -44,6 +45,11 @@ void Extent::set_count(int64_t count) const {
   const auto narrow = static_cast<int32_t>(count);
   copy_bytes(state_->device, counter(), &narrow, sizeof(narrow));
   state_->known_count = count;
+}
+
+void Extent::copy_count_from(const Extent& other) const {
+  copy_bytes(state_->device, counter(), other.counter(), sizeof(int32_t));
+  state_->known_count = other.state_->known_count;
 }
 
 int32_t* Extent::counter() const { return reinterpret_cast<int32_t*>(state_->counter.get()); }

@@ -36,8 +36,10 @@ class Extent {
   int64_t count() const;
   RowCount for_kernel() const;
 
-  /// These two need a varying extent, and act on all its copies.
+  /// These need a varying extent, and act on all its copies.
   void set_count(int64_t count) const;
+  /// Never waits for the GPU. The other's capacity must not be larger.
+  void copy_count_from(const Extent& other) const;
   int32_t* counter() const;
 
   /// Varying extents are equal only to their own copies: counts that agree today may not tomorrow.

@@ -18,4 +18,8 @@ void copy(void* to, const void* from, size_t bytes);
 void zero(void* memory, size_t bytes);
 void synchronize();
 
+/// NVTX ranges, for NVIDIA's profilers. A range ends once its kernels have.
+void push_range(const char* name);
+void pop_range_when_idle() noexcept;
+
 }  // namespace lockstep::gpu

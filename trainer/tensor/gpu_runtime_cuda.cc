@@ -1,3 +1,5 @@
+#include <nvtx3/nvToolsExt.h>
+
 #include "base/cuda_check.h"
 #include "trainer/tensor/gpu_runtime.h"
 
@@ -39,5 +41,12 @@ void zero(void* memory, size_t bytes) {
 }
 
 void synchronize() { check_cuda(cudaStreamSynchronize(process_stream()), "run a kernel"); }
+
+void push_range(const char* name) { nvtxRangePushA(name); }
+
+void pop_range_when_idle() noexcept {
+  cudaDeviceSynchronize();  // A failure stays, for the next checked call to report.
+  nvtxRangePop();
+}
 
 }  // namespace lockstep::gpu

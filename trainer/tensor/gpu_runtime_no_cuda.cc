@@ -14,5 +14,7 @@ void release(void* /*memory*/) { refuse(); }
 void copy(void* /*to*/, const void* /*from*/, size_t /*bytes*/) { refuse(); }
 void zero(void* /*memory*/, size_t /*bytes*/) { refuse(); }
 void synchronize() { refuse(); }
+void push_range(const char* /*name*/) {}
+void pop_range_when_idle() noexcept {}
 
 }  // namespace lockstep::gpu

@@ -47,6 +47,7 @@ class Pool {
       spare.pop_back();
     } else {
       block = obtain(size);
+      ++use_.fresh_allocations;
     }
     ++use_.allocations;
     use_.live_bytes += size;

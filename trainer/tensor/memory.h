@@ -21,6 +21,8 @@ Memory allocate(Device device, size_t bytes);
 struct MemoryUse {
   /// Calls to `allocate` so far.
   int64_t allocations = 0;
+  /// Those of them that no freed block could serve.
+  int64_t fresh_allocations = 0;
   size_t live_bytes = 0;
   size_t peak_bytes = 0;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "trainer/tensor/hidden_values.h"
 #include "trainer/tensor/memory.h"
 
 namespace lockstep {
@@ -51,7 +51,10 @@ void Offsets::assign(std::span<const int32_t> starts) const {
 
 const Extent& Offsets::sequences() const { return state_->sequences; }
 const Extent& Offsets::items() const { return state_->items; }
-const std::vector<int32_t>& Offsets::on_host() const { return state_->host_starts; }
+const std::vector<int32_t>& Offsets::on_host() const {
+  refuse_while_tracing("the values of offsets");
+  return state_->host_starts;
+}
 
 OffsetsView Offsets::for_kernel() const {
   return {state_->sequences.for_kernel(), reinterpret_cast<const int32_t*>(state_->starts.get())};

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "base/error.h"
+#include "trainer/tensor/hidden_values.h"
 
 namespace lockstep {
 
@@ -49,8 +49,13 @@ Tensor Tensor::clone() const {
 }
 
 std::byte* Tensor::checked_bytes(DType expected) const {
+  if (first_visible_id() != 0 &&
+      (is_placeholder() || id() < first_visible_id() || !name().empty())) {
+    refuse_while_tracing("the values of " + (name().empty() ? to_string(spec()) : name()));
+  }
   if (is_placeholder()) {
-    throw InputError("cannot read {}: it is a placeholder, with no values", to_string(spec()));
+    throw HiddenValueError("cannot read {}: it is a placeholder, with no values",
+                           to_string(spec()));
   }
   if (dtype() != expected) {
     throw InputError("cannot use {} as {}", to_string(spec()), to_string(expected));
@@ -61,6 +66,10 @@ std::byte* Tensor::checked_bytes(DType expected) const {
 void Tensor::check_size(size_t count) const {
   if (std::cmp_equal(count, size())) return;
   throw InputError("{} has {} elements, not {}", to_string(spec()), size(), count);
+}
+
+std::string describe_identity(const Tensor& tensor) {
+  return fmt::format("tensor {}, {}", tensor.id(), to_string(tensor.spec()));
 }
 
 Specs specs_of(const Tensors& tensors) {

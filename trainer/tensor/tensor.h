@@ -99,4 +99,7 @@ using Tensors = std::vector<Tensor>;
 
 Specs specs_of(const Tensors& tensors);
 
+/// Such as "tensor 12, F32[77, 64]". It differs between any two tensors.
+std::string describe_identity(const Tensor& tensor);
+
 }  // namespace lockstep

@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(static_graphs static_graphs.cc)
+target_link_libraries(static_graphs PRIVATE lockstep::job benchmark::benchmark_main)

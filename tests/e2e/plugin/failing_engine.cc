@@ -1,0 +1,24 @@
+// An engine that takes matmuls, and has the fault that the macro FAULT names.
+
+#include <string_view>
+
+#include "trainer/engines/plugin_api.h"
+
+#ifndef FAULT
+#define FAULT "RUN"
+#endif
+
+const LockstepEngine* lockstep_engine() {
+  static constexpr std::string_view kFault = FAULT;
+  static const LockstepEngine kEngine = {
+      kFault == "VERSION" ? 999U : uint32_t{LOCKSTEP_ENGINE_VERSION},
+      "failing",
+      LOCKSTEP_DEVICE_CPU,
+      [](const LockstepNode* node) { return std::string_view(node->op) == "matmul" ? 1 : 0; },
+      [](const LockstepNode*, size_t, void**) {
+        return kFault == "BUILD" ? "no licence" : nullptr;
+      },
+      [](void*, const LockstepBuffer*, void*) { return "on fire"; },
+      [](void*) {}};
+  return &kEngine;
+}

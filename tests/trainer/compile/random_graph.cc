@@ -1,0 +1,159 @@
+#include "tests/trainer/compile/random_graph.h"
+
+#include "trainer/graph/add.h"
+#include "trainer/graph/apply.h"
+#include "trainer/graph/fill.h"
+#include "trainer/graph/grad.h"
+#include "trainer/ops/activation.h"
+#include "trainer/ops/clip.h"
+#include "trainer/ops/cross_entropy.h"
+#include "trainer/ops/dropout.h"
+#include "trainer/ops/embedding.h"
+#include "trainer/ops/matmul.h"
+#include "trainer/ops/multiply.h"
+#include "trainer/ops/random.h"
+#include "trainer/ops/rows.h"
+#include "trainer/ops/sequence_pool.h"
+#include "trainer/ops/softmax.h"
+#include "trainer/ops/sparse_rows.h"
+#include "trainer/ops/update.h"
+
+namespace lockstep {
+namespace {
+
+/// The width of every value, and the height of every table.
+constexpr int64_t kSide = 7;
+/// Four matrices, then two biases.
+constexpr size_t kMatrices = 4;
+constexpr size_t kParameters = 6;
+
+}  // namespace
+
+/// Grows a forward graph, one random op at a time.
+class RandomGraph::Walk {
+ public:
+  Walk(const RandomGraph& graph, const Tensors& inputs)
+      : state_(graph.state_),
+        ids_(inputs[0]),
+        labels_(inputs[2]),
+        engine_(graph.seed_),
+        values_{inputs[1]} {}
+
+  Tensor loss() {
+    for (int i = 0; i < 14; ++i) values_.push_back(next());
+    Tensor total = sum_rows(cross_entropy(per_example(values_.back()), labels_));
+    for (int i = 0; i < 2; ++i) total = add(total, sum_rows(sum_rows(pick())));
+    return multiply(total, Tensor::scalar(0.05F, total.device()));
+  }
+
+  Tensor pick() { return values_[values_.size() - 1 - below(std::min<size_t>(values_.size(), 4))]; }
+
+ private:
+  size_t below(size_t limit) { return engine_() % limit; }
+  Tensor matrix() { return state_[below(kMatrices)]; }
+  Tensor bias() { return state_[kMatrices + below(kParameters - kMatrices)]; }
+  Tensor pool(const Tensor& x) {
+    return sequence_pool(x, false, names_of(PoolType()).at(below(6)), 0.25F);
+  }
+
+  Tensor per_example(Tensor x) {
+    while (!x.spec().lod.empty()) x = pool(x);
+    return x;
+  }
+
+  Tensor pick_like(const Tensor& x) {
+    Tensors alike;
+    std::ranges::copy_if(values_, std::back_inserter(alike),
+                         [&](auto& v) { return v.spec().is_like(x.spec()); });
+    return alike[below(alike.size())];
+  }
+
+  Tensor next() {
+    const Tensor x = pick();
+    const Tensor weight = matrix();
+    const Tensor shift = bias();
+    const auto kind = static_cast<Activation>(below(4));
+    switch (below(14)) {
+      case 0: return add(x, pick_like(x));
+      case 1: return multiply(activate(x, Activation::kTanh), pick_like(x));
+      case 2: return activate(x, kind);
+      case 3: return activate(linear(x, weight, shift), kind);
+      case 4: return activate(linear(x, weight), kind);
+      case 5: return add_bias(matmul(x, weight), shift);
+      case 6: return dropout(x, state_.back(), 0.3F);
+      case 7: return log_softmax(x);
+      case 8: return embedding(state_[below(2)], ids_);
+      case 9: return pool(embedding(state_[below(2)], ids_));
+      case 10: return x.spec().lod.empty() ? embedding(weight, argmax(values_[0])) : pool(x);
+      case 11: return add(x, repeat_row(activate(sum_rows(pick()), Activation::kSigmoid), x));
+      case 12: return add(add_bias(x, shift), add_bias(x, shift));
+      default:
+        return multiply(fill_like(x, 0.5F), add_bias(x, activate(fill_like(shift, 0.5F), kind)));
+    }
+  }
+
+  const Tensors& state_;
+  Tensor ids_;
+  Tensor labels_;
+  std::mt19937 engine_;
+  Tensors values_;
+};
+
+RandomGraph::RandomGraph(uint32_t seed, Device device) : seed_(seed), device_(device) {
+  for (size_t i = 0; i < kParameters; ++i) {
+    state_.push_back(
+        uniform_random(i < kMatrices ? Shape{kSide, kSide} : Shape{kSide}, device, 0.5F, i));
+  }
+  for (size_t i = 0; i < 2 * kParameters; ++i)
+    state_.push_back(Tensor::zeros(state_[i % kParameters].spec()));
+  state_.push_back(Tensor::zeros(DropoutWords::spec(device)));
+}
+
+Tensors RandomGraph::make_inputs(int examples, uint32_t seed) const {
+  std::mt19937 engine(seed);
+  std::vector<std::vector<int32_t>> levels;
+  for (int count = examples; levels.size() < 1 + seed_ % 2; count = levels.back().back()) {
+    std::vector<int32_t>& starts = levels.emplace_back(1, 0);
+    for (int i = 0; i < count; ++i)
+      starts.push_back(starts.back() + static_cast<int32_t>(engine() % 4));
+  }
+  const auto random_ids = [&](const Spec& spec) {
+    std::vector<int32_t> ids(spec.rows.count());
+    for (int32_t& id : ids) id = static_cast<int32_t>(engine() % kSide);
+    return Tensor::from(spec, ids);
+  };
+  const Spec ids = Spec::ragged(make_lod(levels, device_), {}, device_, DType::kI32);
+  const Spec labels{DType::kI32, device_, ids.lod[0].sequences()};
+  return {random_ids(ids),
+          Tensor::from(labels.with_rows_of({kSide}),
+                       uniform_random({examples, kSide}, device_, 1, seed).to_vector<float>()),
+          random_ids(labels)};
+}
+
+Tensors RandomGraph::step(const Tensors& inputs) const {
+  Walk walk(*this, inputs);
+  auto [loss, gradients] =
+      grad([&] { return walk.loss(); }, {state_.begin(), state_.begin() + kParameters});
+  Tensors checked = {loss};
+  Tensors outputs = {walk.pick()};
+  for (size_t i = 0; i < kParameters; ++i) {
+    const Gradient& whole = gradients[i] = consolidate(gradients[i], state_[i]);
+    checked.push_back(whole.sparse.empty() ? whole.dense : whole.sparse[0].values);
+  }
+  outputs.insert(outputs.end(), checked.begin(), checked.end());
+
+  const Tensor factor = apply(ClipFactor{1}, checked)[0];
+  const Tensor step_values = Tensor::from(StepValues::spec(device_), StepValues{0.1F}.to_vector());
+  for (size_t i = 0; i < kParameters; ++i) {
+    Tensors arguments = {state_[i], state_[kParameters + i], step_values, factor, checked[i + 1]};
+    if (!gradients[i].sparse.empty()) arguments.push_back(gradients[i].sparse[0].ids);
+    if (i % 2 == 0) arguments.insert(arguments.begin() + 2, state_[2 * kParameters + i]);
+    // A large epsilon keeps Adam from blowing rounding errors up into whole steps.
+    apply(i % 2 == 0 ? Op(AdamUpdate{.epsilon = 0.1F}) : Op(SgdUpdate{.momentum = 0.5F}),
+          arguments);
+  }
+  outputs.push_back(add_bias(inputs[1], state_[kMatrices]));  // It must see the new bias.
+  return outputs;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,87 @@
+#include "base/temporary_directory.h"
+#include "tests/trainer/support/devices.h"
+#include "trainer/job/inference_graph.h"
+#include "trainer/job/training_state.h"
+
+namespace lockstep::job {
+
+class LearnerTest : public DeviceTest {
+ protected:
+  LearnerTest()
+      : config_(config::parse_job(
+            R"(data { label: "y" feature { name: "text" text {} } }
+               model {
+                 layer { embedding { dim: 4 } }
+                 layer { dropout {} }
+                 layer { sequence_pool { pooltype: MAX } }
+                 layer { linear {} }
+               }
+               optimizer { adam {} learning_rate: 0.1 schedule { linear {} warmup_steps: 2 } }
+               train { epochs: 20 batch_size: 2 })",
+            "job",
+            {"data.train=" +
+             write_file(scratch_ / "rows.csv", "text,y\na b,p\n,q\nc c a,q\nb,r\nd,p\n")})),
+        summary_(data::summarize(config_)),
+        rows_(config_.job.data(), summary_, data::Dataset::Split::kTrain),
+        hardware_{device()} {}
+
+  TemporaryDirectory scratch_;
+  config::LoadedJob config_;
+  data::Summary summary_;
+  data::Dataset rows_;
+  Hardware hardware_;
+};
+ON_BOTH_DEVICES(LearnerTest);
+
+TEST_P(LearnerTest, StaticStepsFollowTheRateWithOneTraceAndNoNewMemory) {
+  Learner eager(config_, summary_, rows_, hardware_, Execution());
+  Learner compiled(
+      config_, summary_, rows_, hardware_,
+      Execution(
+          {.disabled_passes = {"fusion"}, .strict = true, .dump_directory = scratch_ / "dump"}));
+  for (int step = 0; step < 9; ++step)
+    EXPECT_EQ(compiled.step(solo_group()).loss, eager.step(solo_group()).loss);
+  for (size_t i = 0; i < eager.model().parameters().size(); ++i) {
+    EXPECT_EQ(values(compiled.model().parameters()[i].tensor),
+              values(eager.model().parameters()[i].tensor));
+  }
+  EXPECT_THAT(local_file_system().list(scratch_ / "dump"),
+              Each(testing::ContainsRegex("^(gradient|update)1-")));
+
+  const int64_t before = memory_use(device()).fresh_allocations;
+  for (int step = 0; step < 30; ++step) compiled.step(solo_group());
+  EXPECT_EQ(memory_use(device()).fresh_allocations, before);
+}
+
+TEST_P(LearnerTest, TheSavedGraphComputesWhatTheModelDoes) {
+  TrainingState state(config_, summary_, hardware_, Execution());
+  for (int step = 0; step < 4; ++step) state.learner().step(solo_group());
+  state.export_model(local_file_system(), scratch_ / "model");
+  compile::Executable loaded(
+      load_inference_graph({local_file_system(), scratch_ / "model"}, device()));
+
+  const Tensors features = rows_.batch(std::vector<int64_t>{0, 1, 2, 3, 4}, device()).features;
+  state.learner().model().set_training(false);
+  EXPECT_EQ(values(loaded.run(features)[0]), values(state.learner().model()(features)[0]));
+  EXPECT_THAT(read_file(scratch_ / "model/graph.pb"),
+              AllOf(HasSubstr("linear_0.weight"), Not(HasSubstr("dropout"))));
+  damage_file(scratch_ / "model/graph.pb");
+  EXPECT_THAT(
+      error_of([&] { checkpoint::Reader(local_file_system(), scratch_ / "model").verify(); }),
+      HasSubstr("graph.pb"));
+}
+
+TEST_P(LearnerTest, MetricsAreThoseOfTheDefinitions) {
+  // The labels are p q q r p, that is 0 1 1 2 0.
+  const compile::Function scorer = [](const Tensors& inputs) {
+    const Spec& rows = inputs.back().spec();
+    return Tensors{Tensor::from(rows.with_rows_of({}), Floats{1, 2, 3, 4, 5}),
+                   Tensor::from(rows, Ints{0, 1, 0, 0, 0})};
+  };
+  const Metrics metrics = evaluate(solo_group(), scorer, rows_, 3, device()).metrics;
+  EXPECT_EQ(metrics.at("loss"), 3);
+  EXPECT_EQ(metrics.at("accuracy"), 0.6);
+  EXPECT_DOUBLE_EQ(metrics.at("macro_f1"), (2.0 / 3 + 2.0 / 3 + 0) / 3);
+}
+
+}  // namespace lockstep::job

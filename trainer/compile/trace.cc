@@ -1,0 +1,77 @@
+#include "trainer/compile/trace.h"
+
+#include <algorithm>
+
+#include "trainer/compile/input_layout.h"
+#include "trainer/graph/context.h"
+#include "trainer/tensor/hidden_values.h"
+
+namespace lockstep::compile {
+namespace {
+
+using Kind = TrackedVariable::Kind;
+
+void track_inputs(Tracker& tracker, size_t count) {
+  // The length goes first: the guards after it index the list.
+  tracker.track(&tracker, {Kind::kContainer, "inputs", [](const InputSignatures& inputs) {
+                             return fmt::format("of length {}", inputs.size());
+                           }});
+  for (size_t i = 0; i < count; ++i) {
+    tracker.track(&tracker, {Kind::kInput, fmt::format("inputs[{}]", i),
+                             [i](const InputSignatures& inputs) { return inputs[i]; }});
+  }
+}
+
+/// Sorts the captured tensors into constants and buffers. Layers have tracked their own.
+void classify_captured(Program& program, Tracker& tracker, uint64_t first_traced_id) {
+  for (const Tensor& tensor : program.captured()) {
+    if (tensor.id() >= first_traced_id && tensor.name().empty()) {
+      if (tensor.spec().rows.is_varying())
+        refuse_while_tracing("a new tensor whose rows vary (fill_like can)");
+      program.constants.insert(tensor.id());
+    } else if (std::ranges::count(tracker.guards(), tensor.name(), &TrackedVariable::source) == 0) {
+      tracker.track(tensor.memory().get(),
+                    {Kind::kBuffer, tensor.name().empty() ? "(unnamed)" : tensor.name(),
+                     [tensor](auto& /*inputs*/) { return describe_identity(tensor); }});
+    }
+  }
+}
+
+/// A replay would not renew a constant, and may work on a copy of an input.
+void check_overwrites(const Program& program) {
+  for (const Node& node : program.graph.nodes) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Tensor& input = node.inputs[i];
+      if (node.op.info().overwritten_inputs.contains(i) &&
+          (input.is_placeholder() || program.constants.contains(input.id()))) {
+        throw HiddenValueError("{} overwrites a tensor that is neither a parameter nor a buffer",
+                               node.op.name());
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Trace trace(const Function& function, const Specs& inputs) {
+  const InputLayout layout(inputs);
+  Tracker tracker(layout.signatures());
+  track_inputs(tracker, inputs.size());
+
+  const uint64_t first_traced_id = Tensor::placeholder({}).id();
+  Program program;
+  for (const Spec& spec : layout.mirror(layout.capacities()))
+    program.inputs.push_back(Tensor::placeholder(spec));
+  try {
+    const ContextScope tracing(
+        {.graph = &program.graph, .tracing = true, .first_traced_id = first_traced_id});
+    program.outputs = function(program.inputs);
+    classify_captured(program, tracker, first_traced_id);
+    check_overwrites(program);
+  } catch (const HiddenValueError& error) {
+    return {.why_not = error.what(), .guards = tracker.guards()};
+  }
+  return {.program = std::move(program), .guards = tracker.guards()};
+}
+
+}  // namespace lockstep::compile

@@ -1,0 +1,55 @@
+#include "trainer/job/execution.h"
+
+#include "base/file_system.h"
+#include "trainer/engines/engines.h"
+
+namespace lockstep::job {
+
+namespace {
+
+compile::Options compile_options(const config::GraphOptions& flags, Device device,
+                                 bool writes_dumps) {
+  try {
+    compile::make_pipeline(flags.disabled_passes, {});
+  } catch (const InputError& error) {
+    throw InputError("--disable_passes: {}", error.what());
+  }
+  try {
+    if (writes_dumps && !flags.dump_directory.empty())
+      local_file_system().make_directories(flags.dump_directory);
+  } catch (const RuntimeError& error) {
+    throw InputError("--dump_graph: {}", error.what());
+  }
+  return {.disabled_passes = flags.disabled_passes,
+          .engines = engines::select_engines(flags.engines, flags.engine_plugins, device),
+          .strict = flags.strict,
+          .dump_directory = writes_dumps ? flags.dump_directory : ""};
+}
+
+}  // namespace
+
+Execution Execution::of(Group& group, const config::Invocation& invocation, Device device) {
+  Execution execution;
+  group.together([&] {
+    if (invocation.config.job.train().mode() != config::Train::STATIC) return;
+    execution = Execution(compile_options(invocation.options.graph, device, group.is_leader()));
+  });
+  return execution;
+}
+
+compile::Function Execution::for_training(const std::string& name,
+                                          compile::Function function) const {
+  if (!static_options_) return function;
+  const auto compiled =
+      std::make_shared<compile::CompiledFunction>(name, std::move(function), *static_options_);
+  return [compiled](const Tensors& inputs) { return (*compiled)(inputs); };
+}
+
+compile::Function Execution::for_evaluation(const std::string& name,
+                                            compile::Function function) const {
+  Execution plain = *this;
+  if (plain.static_options_) plain.static_options_->engines.clear();
+  return plain.for_training(name, std::move(function));
+}
+
+}  // namespace lockstep::job
