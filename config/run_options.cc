@@ -51,9 +51,19 @@ std::optional<T> positive_if_given(const CommandLine& line, std::string_view nam
   return value;
 }
 
-GraphOptions read_graph_options(const Job& job) {
-  GraphOptions options{split_list(FLAGS_enable_custom_engine), split_list(FLAGS_engine_plugin),
-                       split_list(FLAGS_disable_passes), FLAGS_dump_graph, FLAGS_strict_graph};
+/// A flag that takes a list may also be repeated.
+std::string joined_values(const CommandLine& line, std::string_view name) {
+  std::string list;
+  for (const CommandLine::Flag& flag : line.flags) {
+    if (flag.name == name) list += flag.value + ',';
+  }
+  return list;
+}
+
+GraphOptions read_graph_options(const CommandLine& line, const Job& job) {
+  const auto list = [&](std::string_view name) { return split_list(joined_values(line, name)); };
+  GraphOptions options{list("enable_custom_engine"), list("engine_plugin"), list("disable_passes"),
+                       FLAGS_dump_graph, FLAGS_strict_graph};
   for (const auto& [flag, is_used] : {std::pair{"enable_custom_engine", !options.engines.empty()},
                                       {"engine_plugin", !options.engine_plugins.empty()},
                                       {"disable_passes", !options.disabled_passes.empty()},
@@ -80,13 +90,13 @@ Invocation read_invocation(const CommandLine& line) {
       .share_gpu = FLAGS_share_gpu,
       .threads = positive_if_given(line, "threads", FLAGS_threads),
       .stop_at_step = positive_if_given(line, "stop_at_step", FLAGS_stop_at_step),
-      .allowed_changes = AllowedChanges(FLAGS_allow_change),
+      .allowed_changes = AllowedChanges(joined_values(line, "allow_change")),
       .resume_from = FLAGS_resume_from,
       .collective_timeout = Seconds(FLAGS_collective_timeout),
       .profile = FLAGS_profile,
   };
   LoadedJob config = load_job(FLAGS_config, line.arguments);
-  options.graph = read_graph_options(config.job);
+  options.graph = read_graph_options(line, config.job);
   if (options.run_dir.empty()) options.run_dir = join_path("runs", config.job.name());
   return {std::move(config), std::move(options)};
 }

@@ -41,9 +41,12 @@ struct Step {
 };
 using Steps = std::vector<Step>;
 
-int takes(const LockstepNode* node) { return kLoops.contains(node->op) ? 1 : 0; }
+int takes(const LockstepNode* node, const LockstepBuffer* /*buffers*/) {
+  return kLoops.contains(node->op) ? 1 : 0;
+}
 
-const char* build(const LockstepNode* nodes, size_t node_count, void** kernel) {
+const char* build(const LockstepNode* nodes, size_t node_count, const LockstepBuffer* /*buffers*/,
+                  void** kernel) {
   auto* steps = new Steps;
   for (const LockstepNode* node = nodes; node != nodes + node_count; ++node) {
     steps->push_back({kLoops.at(node->op), node->inputs[0], node->inputs[node->input_count - 1],

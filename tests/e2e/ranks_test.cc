@@ -61,7 +61,7 @@ TEST_P(RanksTest, ANanOnOneRankStopsAllBeforeTheUpdate) {
     std::fill_n(reinterpret_cast<float*>(tensors.buffers[0].bytes.data()) + 8 * id, 8, 3e38F);
   }
   checkpoint::write_checkpoint(local_file_system(), solo_group(), stored.path(), stored.manifest(),
-                               tensors.buffers);
+                               tensors.buffers, stored.attachments());
 
   const Outcome outcome = Running(launcher("a", job, 2)).finish();
   const int64_t last_good = status("a").step;

@@ -98,8 +98,9 @@ INSTANTIATE_TEST_SUITE_P(, EngineFlagTest, testing::Values(Device::kCpu),
 
 TEST_P(EngineFlagTest, MistakesExitTwo) {
   EXPECT_THAT(train("a", {"--enable_custom_engine=onednn"}), ExitsWith(2, "add train.mode=STATIC"));
-  EXPECT_THAT(train_static("a", {"--enable_custom_engine=onednn,tensorrt"}, 2),
-              ExitsWith(2, "no engine \"tensorrt\"; the known ones are onednn"));
+  EXPECT_THAT(
+      train_static("a", {"--enable_custom_engine=tensorrt", "--enable_custom_engine=onednn"}, 2),
+      ExitsWith(2, "no engine \"tensorrt\"; the known ones are onednn"));
   EXPECT_THAT(train_static("a", {"--enable_custom_engine=nvrtc"}),
               ExitsWith(2, kBuiltWithCuda ? "needs --device cuda" : "no engine"));
   EXPECT_THAT(train_static("a", {"--disable_passes=fuse_liner"}),

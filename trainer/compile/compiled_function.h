@@ -53,10 +53,15 @@ class CompiledFunction {
     Guards guards;
     /// Empty where the function runs eagerly.
     std::optional<Executable> executable;
+    std::string why_eager;
+    /// The ids of the tensors that the graph has captured.
+    std::unordered_set<uint64_t> captured;
   };
 
-  Tensors compile_and_run(const Tensors& inputs, const InputLayout& layout);
-  Tensors run_eagerly(const Tensors& inputs);
+  /// Both leave the entry at the front of the cache.
+  bool find_entry(const InputSignatures& signatures);
+  void add_entry(const Tensors& inputs, const InputLayout& layout);
+  Tensors run_eagerly(const Tensors& inputs, std::string_view reason);
 
   std::string name_;
   Function function_;

@@ -119,6 +119,12 @@ void GraphDump::write(std::string_view stage, const Program& program, const std:
   if (directory_.empty()) return;
   FileSystem& files = local_file_system();
   files.make_directories(directory_);
+  for (const std::string& name :
+       stages_ == 0 ? files.list(directory_) : std::vector<std::string>()) {
+    const bool is_stale =
+        name.starts_with(prefix_ + "-") && (name.ends_with(".txt") || name.ends_with(".dot"));
+    if (is_stale) files.remove(join_path(directory_, name));
+  }
   const std::string stem =
       join_path(directory_, fmt::format("{}-{:02}-{}", prefix_, stages_++, stage));
   files.write_synced(stem + ".txt", preamble + to_text(program, plan));

@@ -17,7 +17,7 @@ std::string to_dot(const Program& program);
 /// Writes the stages of one compilation as <prefix>-00-traced.txt, <prefix>-00-traced.dot, ...
 class GraphDump {
  public:
-  /// Writes nothing if `directory` is empty.
+  /// Writes nothing if `directory` is empty. Replaces an earlier dump of the same prefix.
   GraphDump(std::string directory, std::string prefix)
       : directory_(std::move(directory)), prefix_(std::move(prefix)) {}
 

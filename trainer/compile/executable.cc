@@ -4,6 +4,25 @@
 
 namespace lockstep::compile {
 
+Executable::Executable(Program program, bool reuse_memory)
+    : program_(std::move(program)), reuse_memory_(reuse_memory) {
+  const InputLayout layout(specs_of(program_.inputs));
+  is_exact_.resize(layout.extents().size());
+  largest_.resize(layout.extents().size());
+  for (const Node& node : program_.graph.nodes) {
+    for (const Tensor& input : node.inputs) {
+      const Extent& rows = input.spec().rows;
+      if (!node.op.info().runs_at_capacity || input.device() == Device::kCpu || !rows.is_varying())
+        continue;
+      if (const size_t index = layout.index_of(rows); index < is_exact_.size()) {
+        is_exact_[index] = true;
+      } else {  // An op has made this extent, from any of the others.
+        is_exact_.assign(is_exact_.size(), true);
+      }
+    }
+  }
+}
+
 Tensors Executable::run(const Tensors& inputs, const InputLayout& layout) {
   // An output of the last run may come back as an input, and this run must not write over it.
   const auto is_in_arena = [&](const Tensor& input) {
@@ -16,17 +35,11 @@ Tensors Executable::run(const Tensors& inputs, const InputLayout& layout) {
   return replay_for(layout.capacities()).run(inputs, layout);
 }
 
-bool Executable::needs_exact_capacities() const {
-  return std::ranges::any_of(program_.graph.nodes, [](const Node& node) {
-    return node.op.info().runs_at_capacity && node.inputs[0].device() != Device::kCpu;
-  });
-}
-
 Replay& Executable::replay_for(std::vector<int64_t> capacities) {
-  const bool exact = needs_exact_capacities();
-  if (!exact && !replays_.empty()) {
-    std::ranges::transform(capacities, replays_.front().capacities(), capacities.begin(),
-                           std::ranges::max);
+  for (size_t i = 0; i < capacities.size(); ++i) {
+    if (is_exact_[i]) continue;
+    if (capacities[i] > largest_[i]) replays_.clear();
+    capacities[i] = largest_[i] = std::max(capacities[i], largest_[i]);
   }
   if (const auto found = std::ranges::find(replays_, capacities, &Replay::capacities);
       found != replays_.end()) {
@@ -34,12 +47,13 @@ Replay& Executable::replay_for(std::vector<int64_t> capacities) {
     return *found;
   }
 
-  while (replays_.size() >= (exact ? kMostReplays : 1)) replays_.pop_back();
+  if (replays_.size() == kMostReplays) replays_.pop_back();
   Replay& added = replays_.emplace_front(program_, capacities, reuse_memory_);
   if (arena_ && added.memory_plan().bytes <= arena_bytes_) {
     added.place_in(arena_);
     return added;
   }
+  for (Replay& replay : replays_) replay.place_in(nullptr);
   arena_.reset();
   arena_bytes_ = added.memory_plan().bytes;
   arena_ = allocate(added.device(), arena_bytes_);

@@ -9,14 +9,13 @@ namespace lockstep::compile {
 /// Runs one program on inputs of any row counts, in one arena.
 ///
 /// Usually one replay serves all inputs, and grows to the largest. But where a GPU library runs at
-/// capacity its bits depend on the capacity, so each batch gets a replay of its own capacities, as
-/// in eager mode, and the most recently used are kept.
+/// an extent's capacity its bits depend on that, so such an extent keeps each batch's own capacity,
+/// as in eager mode. There is then a replay for each, and the most recently used are kept.
 class Executable {
  public:
   static constexpr size_t kMostReplays = 64;
 
-  explicit Executable(Program program, bool reuse_memory = true)
-      : program_(std::move(program)), reuse_memory_(reuse_memory) {}
+  explicit Executable(Program program, bool reuse_memory = true);
 
   /// The inputs must have the signatures that were traced. The outputs last until the next run.
   Tensors run(const Tensors& inputs) { return run(inputs, InputLayout(specs_of(inputs))); }
@@ -28,10 +27,12 @@ class Executable {
 
  private:
   Replay& replay_for(std::vector<int64_t> capacities);
-  bool needs_exact_capacities() const;
 
   Program program_;
   bool reuse_memory_;
+  /// For each extent of the inputs: whether it keeps its capacity, and if not, the largest so far.
+  std::vector<bool> is_exact_;
+  std::vector<int64_t> largest_;
   std::list<Replay> replays_;
   Memory arena_;
   size_t arena_bytes_ = 0;

@@ -70,6 +70,15 @@ Specs InputLayout::mirror(const std::vector<int64_t>& capacities) const {
   return mirrored;
 }
 
+Spec InputLayout::translate(Spec spec, const InputLayout& other) const {
+  if (const size_t index = index_of(spec.rows); index < extents_.size())
+    spec.rows = other.extents_[index];
+  for (Offsets& level : spec.lod) {
+    if (const size_t index = index_of(level); index < levels_.size()) level = other.levels_[index];
+  }
+  return spec;
+}
+
 void InputLayout::copy_counts_from(const InputLayout& other) const {
   for (size_t i = 0; i < levels_.size(); ++i) levels_[i].assign(other.levels_[i].on_host());
   for (size_t i = 0; i < extents_.size(); ++i) {

@@ -25,6 +25,9 @@ class InputLayout {
   /// Specs of the same structure, with extents and offsets of their own at these capacities.
   Specs mirror(const std::vector<int64_t>& capacities) const;
 
+  /// `spec`, with those of its extents and offsets that are this layout's replaced by `other`'s.
+  Spec translate(Spec spec, const InputLayout& other) const;
+
   /// Takes on the counts and offsets of `other`, which has the same signatures.
   void copy_counts_from(const InputLayout& other) const;
 

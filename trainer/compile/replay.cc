@@ -31,6 +31,7 @@ Replay::Replay(const Program& program, const std::vector<int64_t>& capacities, b
       }
     }
   };
+  for (const Tensor& output : program_.outputs) returns_state_.push_back(!output.is_placeholder());
   note(program_.inputs);
   for (Node& node : program_.graph.nodes) {
     note(node.inputs);
@@ -41,7 +42,8 @@ Replay::Replay(const Program& program, const std::vector<int64_t>& capacities, b
 
 void Replay::place_in(const Memory& arena) {
   for (Tensor* tensor : mentions_) {
-    *tensor = tensor->with_memory(Memory(arena, arena.get() + plan_.offsets.at(tensor->id())));
+    *tensor = tensor->with_memory(
+        arena ? Memory(arena, arena.get() + plan_.offsets.at(tensor->id())) : nullptr);
   }
   launches_.clear();
 }
@@ -68,6 +70,11 @@ Tensors Replay::run(const Tensors& inputs, const InputLayout& layout) {
     for (const auto& launch : launches_) launch();
   }
   Tensors outputs = program_.outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (returns_state_[i]) continue;
+    outputs[i] = Tensor::placeholder(layout_.translate(outputs[i].spec(), layout))
+                     .with_memory(outputs[i].memory());
+  }
   for (const auto& [tensor, index] : input_mentions_) *tensor = tensor->with_memory(nullptr);
   return outputs;
 }

@@ -23,10 +23,12 @@ class Replay {
   std::vector<int64_t> capacities() const { return layout_.capacities(); }
   Device device() const { return device_; }
 
-  /// Call before `run`, and again to move. Any number of replays may take turns in one arena.
+  /// Call before `run`, and again to move. Any number of replays may take turns in one arena. A
+  /// null one lets go of the last.
   void place_in(const Memory& arena);
 
-  /// `layout` is that of `inputs`. The outputs are in the arena.
+  /// `layout` is that of `inputs`. The outputs are in the arena, and have the caller's extents and
+  /// offsets, as they would in eager mode.
   Tensors run(const Tensors& inputs, const InputLayout& layout);
 
  private:
@@ -40,6 +42,8 @@ class Replay {
   MemoryPlan plan_;
   /// Every place in `program_` that holds a value, with the index of the input that it is, if any.
   std::vector<Tensor*> mentions_;
+  /// Which outputs are captured tensors, and so are returned as they are.
+  std::vector<bool> returns_state_;
   std::vector<std::pair<Tensor*, size_t>> input_mentions_;
   bool has_run_ = false;
   /// CUDA graphs, and between them the ops that cannot be captured.

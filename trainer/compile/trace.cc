@@ -22,10 +22,24 @@ void track_inputs(Tracker& tracker, size_t count) {
   }
 }
 
-/// Sorts the captured tensors into constants and buffers. Layers have tracked their own.
+size_t first_position(const Tensors& tensors, const Tensor& tensor) {
+  return std::ranges::find(tensors, tensor.id(), &Tensor::id) - tensors.begin();
+}
+
+/// Whether anything but the program, and the one handle given here, holds the tensor's memory.
+bool is_held_elsewhere(const Tensor& tensor, const Program& program) {
+  int64_t mentions = 1 + std::ranges::count(program.outputs, tensor.id(), &Tensor::id);
+  for (const Node& node : program.graph.nodes)
+    mentions += std::ranges::count(node.inputs, tensor.id(), &Tensor::id);
+  return tensor.memory().use_count() > mentions;
+}
+
+/// Sorts the captured tensors into constants, which no one else can reach to change, and buffers.
+/// Layers have tracked their own. For any other buffer the source is the graph's own handle.
 void classify_captured(Program& program, Tracker& tracker, uint64_t first_traced_id) {
   for (const Tensor& tensor : program.captured()) {
-    if (tensor.id() >= first_traced_id && tensor.name().empty()) {
+    if (tensor.id() >= first_traced_id && tensor.name().empty() &&
+        !is_held_elsewhere(tensor, program)) {
       if (tensor.spec().rows.is_varying())
         refuse_while_tracing("a new tensor whose rows vary (fill_like can)");
       program.constants.insert(tensor.id());
@@ -53,9 +67,18 @@ void check_overwrites(const Program& program) {
 
 }  // namespace
 
-Trace trace(const Function& function, const Specs& inputs) {
-  const InputLayout layout(inputs);
-  Tracker tracker(layout.signatures());
+InputSignatures signatures_of(const Tensors& inputs, const InputLayout& layout) {
+  InputSignatures signatures = layout.signatures();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t first = first_position(inputs, inputs[i]);
+    if (first != i) signatures[i] = fmt::format("inputs[{}] again", first);
+  }
+  return signatures;
+}
+
+Trace trace(const Function& function, const Tensors& inputs) {
+  const InputLayout layout(specs_of(inputs));
+  Tracker tracker(signatures_of(inputs, layout));
   track_inputs(tracker, inputs.size());
 
   const uint64_t first_traced_id = Tensor::placeholder({}).id();
@@ -65,7 +88,10 @@ Trace trace(const Function& function, const Specs& inputs) {
   try {
     const ContextScope tracing(
         {.graph = &program.graph, .tracing = true, .first_traced_id = first_traced_id});
-    program.outputs = function(program.inputs);
+    Tensors arguments;
+    for (const Tensor& input : inputs)
+      arguments.push_back(program.inputs[first_position(inputs, input)]);
+    program.outputs = function(arguments);
     classify_captured(program, tracker, first_traced_id);
     check_overwrites(program);
   } catch (const HiddenValueError& error) {

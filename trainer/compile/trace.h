@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "trainer/compile/input_layout.h"
 #include "trainer/compile/program.h"
 #include "trainer/compile/tracking.h"
 
@@ -18,6 +19,10 @@ struct Trace {
 
 /// Runs `function` on placeholders like `inputs`. No op runs, so no state changes, but the
 /// function's other effects take place now and never on replay.
-Trace trace(const Function& function, const Specs& inputs);
+Trace trace(const Function& function, const Tensors& inputs);
+
+/// What the guards on inputs compare: each one's spec, and whether it repeats an earlier one.
+/// `layout` is that of `inputs`.
+InputSignatures signatures_of(const Tensors& inputs, const InputLayout& layout);
 
 }  // namespace lockstep::compile

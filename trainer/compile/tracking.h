@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "trainer/tensor/hidden_values.h"
+
 namespace lockstep::compile {
 
 /// What a guard can see of a call's inputs: one description for each.
@@ -68,9 +70,10 @@ class Attr {
       : cell_(std::make_shared<Cell>(
             Cell{TrackedVariable::Kind::kScalar, std::move(name), std::move(value)})) {}
   /// An attribute of the layer named `owner`.
-  Attr(const std::string& owner, const std::string& name, T value)
+  Attr(const std::string& owner, const std::string& name, T value,
+       TrackedVariable::Kind kind = TrackedVariable::Kind::kAttribute)
       : Attr(owner + "." + name, std::move(value)) {
-    cell_->kind = TrackedVariable::Kind::kAttribute;
+    cell_->kind = kind;
   }
   Attr(const Attr& other) : cell_(std::make_shared<Cell>(*other.cell_)) {}
   Attr& operator=(const Attr&) = delete;
@@ -84,7 +87,11 @@ class Attr {
     return cell_->value;
   }
 
-  void set(T value) { cell_->value = std::move(value); }
+  /// A replay would not repeat this, so a function that calls it runs eagerly.
+  void set(T value) {
+    if (first_visible_id() != 0) refuse_while_tracing("a change to " + cell_->source);
+    cell_->value = std::move(value);
+  }
 
  private:
   struct Cell {

@@ -46,18 +46,21 @@ dnnl::matmul make_primitive(const Product& product) {
   const Layout b = matrix(kAny, kAny, kAny, product.form.transpose_b);
   const Layout bias = product.bias ? matrix(1, kAny, kAny) : Layout();
   const Layout out = matrix(kAny, kAny, kAny);
-  const std::array algorithms = {dnnl::algorithm::undef, dnnl::algorithm::eltwise_relu,
-                                 dnnl::algorithm::eltwise_tanh, dnnl::algorithm::eltwise_logistic};
-  const dnnl::algorithm algorithm = algorithms.at(static_cast<size_t>(product.activation));
+  // oneDNN's ReLU turns NaN into 0, which would hide a divergence, so `run_tile` applies ours.
+  const bool has_post_op =
+      product.activation == Activation::kTanh || product.activation == Activation::kSigmoid;
+  const auto algorithm = product.activation == Activation::kTanh
+                             ? dnnl::algorithm::eltwise_tanh
+                             : dnnl::algorithm::eltwise_logistic;
   dnnl::post_ops post_ops;
   dnnl::primitive_attr attributes;
   omp_set_num_threads(1);
 #if DNNL_VERSION_MAJOR >= 3
-  if (product.activation != Activation::kNone) post_ops.append_eltwise(algorithm, 0, 0);
+  if (has_post_op) post_ops.append_eltwise(algorithm, 0, 0);
   attributes.set_post_ops(post_ops);
   return dnnl::matmul(dnnl::matmul::primitive_desc(host(), a, b, bias, out, attributes));
 #else
-  if (product.activation != Activation::kNone) post_ops.append_eltwise(1, algorithm, 0, 0);
+  if (has_post_op) post_ops.append_eltwise(1, algorithm, 0, 0);
   attributes.set_post_ops(post_ops);
   return dnnl::matmul(dnnl::matmul::primitive_desc({a, b, bias, out}, attributes, host()));
 #endif
@@ -79,6 +82,10 @@ dnnl_status_t run_tile(const Product& product, const Gemm& tile, const float* bi
     if (bias != nullptr) arguments[DNNL_ARG_BIAS] = memory(matrix(1, tile.n, tile.n), bias);
     product.primitive.execute(stream, arguments);
     stream.wait();
+    for (int64_t row = 0; row < tile.m && product.activation == Activation::kRelu; ++row) {
+      for (float& y : std::span(tile.c + row * tile.c_stride, tile.n))
+        y = activated(Activation::kRelu, y);
+    }
     return dnnl_success;
   } catch (const dnnl::error& error) {
     return error.status;

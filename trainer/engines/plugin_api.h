@@ -33,14 +33,23 @@ typedef struct LockstepNode {
   const char* op;
   const LockstepAttribute* attributes;
   size_t attribute_count;
-  /* Indices into the buffers that `run` gets. In `takes` they mean nothing yet. */
+  /* Indices into the buffers that come with the node. */
   const size_t* inputs;
   size_t input_count;
   const size_t* outputs;
   size_t output_count;
 } LockstepNode;
 
-/* Contiguous rows in the device's memory. */
+/* One level of offsets: sequence i is items starts[i] up to, and without, starts[i + 1]. The two
+ * counts work like a buffer's. */
+typedef struct LockstepOffsets {
+  const int32_t* starts;
+  int64_t sequences;
+  const int32_t* device_sequences;
+} LockstepOffsets;
+
+/* Contiguous rows in the device's memory. In `takes` and `build` all pointers to the device are
+ * NULL, and a count that varies from run to run is -1. */
 typedef struct LockstepBuffer {
   void* data;
   /* "F32", "I32" or "I64". */
@@ -52,6 +61,9 @@ typedef struct LockstepBuffer {
    * `device_rows` unless that is NULL. */
   int64_t rows;
   const int32_t* device_rows;
+  /* 0, 1 or 2, outermost first. The items of the last level are the rows. */
+  size_t level_count;
+  LockstepOffsets levels[2];
 } LockstepBuffer;
 
 typedef struct LockstepEngine {
@@ -61,11 +73,13 @@ typedef struct LockstepEngine {
   const char* name;
   int device;
 
-  /* Nonzero for an op that the engine can run. */
-  int (*takes)(const LockstepNode* node);
+  /* Nonzero for an op that the engine can run. Ops that change state, or that decide how many rows
+   * their output has, are never offered. */
+  int (*takes)(const LockstepNode* node, const LockstepBuffer* buffers);
   /* The nodes are in an order in which they can run. If this fails, Lockstep's own kernels run
    * them. */
-  const char* (*build)(const LockstepNode* nodes, size_t node_count, void** kernel);
+  const char* (*build)(const LockstepNode* nodes, size_t node_count, const LockstepBuffer* buffers,
+                       void** kernel);
   /* Every value of the group has a buffer; those inside it may be left unwritten. `stream` is the
    * cudaStream_t to work on, or NULL on the CPU. If this fails, the job does. For exact resume,
    * equal inputs must give equal bits. */

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "base/shared_library.h"
+#include "trainer/compile/input_layout.h"
 #include "trainer/engines/engines.h"
 #include "trainer/engines/plugin_api.h"
 
@@ -33,13 +34,39 @@ class NodeView {
   std::vector<size_t> outputs_;
 };
 
-LockstepBuffer buffer_of(const Tensor& tensor) {
-  const RowCount rows = tensor.spec().rows.for_kernel();
+enum class Time { kBuild, kRun };
+
+LockstepBuffer buffer_of(const Tensor& tensor, Time time) {
+  const auto count = [&](const Extent& extent) -> std::pair<int64_t, const int32_t*> {
+    if (time == Time::kBuild) return {extent.is_varying() ? -1 : extent.capacity(), nullptr};
+    if (tensor.device() == Device::kCpu) return {extent.count(), nullptr};
+    return {extent.capacity(), extent.for_kernel().live};
+  };
   // The names are string literals, and so end in a null.
-  const char* dtype = &to_string(tensor.dtype()).front();
-  if (tensor.device() == Device::kCpu)
-    return {tensor.memory().get(), dtype, tensor.width(), rows.get()};
-  return {tensor.memory().get(), dtype, tensor.width(), rows.capacity, rows.live};
+  LockstepBuffer buffer = {time == Time::kRun ? tensor.memory().get() : nullptr,
+                           to_string(tensor.dtype()).data(), tensor.width()};
+  std::tie(buffer.rows, buffer.device_rows) = count(tensor.spec().rows);
+  for (const Offsets& offsets : tensor.spec().lod) {
+    LockstepOffsets& level = buffer.levels[buffer.level_count++];
+    level.starts = time == Time::kRun ? offsets.for_kernel().starts : nullptr;
+    std::tie(level.sequences, level.device_sequences) = count(offsets.sequences());
+  }
+  return buffer;
+}
+
+std::vector<LockstepBuffer> describe_slots(const compile::Program& group) {
+  std::vector<LockstepBuffer> buffers;
+  for (const Tensor& value : group.inputs) buffers.push_back(buffer_of(value, Time::kBuild));
+  for (const Tensor& value : group.outputs) buffers.push_back(buffer_of(value, Time::kBuild));
+  return buffers;
+}
+
+bool decides_row_count(const Node& node) {
+  const compile::InputLayout given(specs_of(node.inputs));
+  return std::ranges::any_of(node.outputs, [&](const Tensor& output) {
+    return output.spec().rows.is_varying() &&
+           given.index_of(output.spec().rows) == given.extents().size();
+  });
 }
 
 class PluginEngine final : public compile::Engine {
@@ -52,9 +79,10 @@ class PluginEngine final : public compile::Engine {
   }
 
   bool takes(const Node& node, const compile::Dataflow& /*flow*/) const override {
-    const NodeView view(node, {});
+    const compile::Program alone{.inputs = node.inputs, .outputs = node.outputs};
+    const NodeView view(node, alone);
     const LockstepNode described = view.get();
-    return api_.takes(&described) != 0;
+    return !decides_row_count(node) && api_.takes(&described, describe_slots(alone).data()) != 0;
   }
 
   compile::GroupKernel build(compile::Program& group) override {
@@ -65,13 +93,14 @@ class PluginEngine final : public compile::Engine {
       nodes.push_back(views.emplace_back(node, group).get());
     }
     void* built = nullptr;
-    if (const char* failure = api_.build(nodes.data(), nodes.size(), &built))
+    if (const char* failure =
+            api_.build(nodes.data(), nodes.size(), describe_slots(group).data(), &built))
       throw RuntimeError("{}", failure);
 
     return [api = api_, kernel = std::shared_ptr<void>(built, api_.destroy),
-            buffers = std::vector<LockstepBuffer>(group.inputs.size() + group.outputs.size())](
-               const KernelArgs& k) mutable {
-      for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = buffer_of(compile::slot(k, i));
+            buffers = describe_slots(group)](const KernelArgs& k) mutable {
+      for (size_t i = 0; i < buffers.size(); ++i)
+        buffers[i] = buffer_of(compile::slot(k, i), Time::kRun);
       if (const char* failure = api.run(kernel.get(), buffers.data(), k.stream.native())) {
         throw RuntimeError("engine {} failed: {}", api.name, failure);
       }

@@ -24,6 +24,7 @@ Tensors Apply::operator()(const Op& op, const Tensors& inputs) const {
   const Context& context = current_context();
   for (const Tensor& input : inputs) {
     if (!input.defined()) throw InputError("{}: an input is undefined", op.name());
+    if (context.tracing) input.mark_as_traced();
   }
   Tensors outputs;
   for (Spec& spec : op.infer(specs_of(inputs))) {

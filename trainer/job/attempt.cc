@@ -33,6 +33,9 @@ ExitCode Attempt::run() {
       return code;
     }
     log::info("{} is already finished", record_.directory().path());
+    if (timeline_ || !invocation_.options.graph.dump_directory.empty()) {
+      log::warn("no step has run, so there is nothing to profile or dump; use another --run_dir");
+    }
     print_result();
     return ExitCode::kFinished;
   } catch (const SharedError& error) {
@@ -206,7 +209,7 @@ void Attempt::save() {
 }
 
 void Attempt::report_profile() const {
-  if (!timeline_) return;
+  if (!timeline_ || timeline_->empty()) return;
   const std::string path = record_.directory().profile(world_.rank());
   world_.together([&] { files_.replace(path, timeline_->chrome_trace(world_.rank())); });
   log::info("{}\nwrote the trace {}", timeline_->summary(), path);

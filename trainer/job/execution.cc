@@ -15,8 +15,13 @@ compile::Options compile_options(const config::GraphOptions& flags, Device devic
     throw InputError("--disable_passes: {}", error.what());
   }
   try {
-    if (writes_dumps && !flags.dump_directory.empty())
-      local_file_system().make_directories(flags.dump_directory);
+    if (writes_dumps && !flags.dump_directory.empty()) {
+      FileSystem& files = local_file_system();
+      const std::string probe = join_path(flags.dump_directory, ".writable");
+      files.make_directories(flags.dump_directory);
+      files.write_synced(probe, "");
+      files.remove(probe);
+    }
   } catch (const RuntimeError& error) {
     throw InputError("--dump_graph: {}", error.what());
   }

@@ -14,7 +14,7 @@ constexpr const char* kGraphFile = "graph.pb";
 
 }  // namespace
 
-checkpoint::Attachments save_inference_graph(nn::Layer& model, const Specs& features) {
+checkpoint::Attachments save_inference_graph(nn::Layer& model, const Tensors& features) {
   model.set_training(false);
   const compile::Trace traced =
       compile::trace([&](const Tensors& inputs) { return model(inputs); }, features);

@@ -18,6 +18,7 @@ class Timeline final : public Profiler {
   void enter(std::string_view name) override;
   void leave() override;
 
+  bool empty() const { return events_.empty(); }
   /// A table of calls and time by name, without the time of the spans inside, largest first.
   std::string summary() const;
   /// The first spans as JSON, for chrome://tracing or Perfetto.

@@ -18,8 +18,8 @@ TrainingState::TrainingState(const config::LoadedJob& config, data::Summary summ
       training_rows_(job_.data(), summary_, Split::kTrain),
       learner_(config, summary_, training_rows_, hardware, execution),
       scorer_(make_scorer(learner_.model(), execution)),
-      attachments_(save_inference_graph(
-          learner_.model(), specs_of(training_rows_.batch({}, hardware.device).features))) {
+      attachments_(save_inference_graph(learner_.model(),
+                                        training_rows_.batch({}, hardware.device).features)) {
   if (job_.data().has_valid()) validation_rows_.emplace(job_.data(), summary_, Split::kValid);
 }
 

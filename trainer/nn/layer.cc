@@ -30,6 +30,7 @@ Tensors Layer::call_in_full(const Tensors& inputs) {
   }
   const Tensors hooked = hooks_->run_pre(*this, inputs);
   if (needs_build_) build(hooked);
+  member_count_.get();  // Leaves a guard, since `forward` may go over all sublayers or tensors.
   Tensors outputs;
   {
     const ProfileSpan span(name_);
@@ -144,6 +145,7 @@ Layer::TensorSlot Layer::add_tensor(const KeyedTensor& entry) {
     throw InputError("{} already has a tensor {}", name_, quote(entry.key));
   }
   name_tensor(entry);
+  member_count_.set(tensors_->size() + children_.size() + 1);
   tensors_->push_back(entry);
   return static_cast<TensorSlot>(tensors_->size() - 1);
 }
@@ -180,6 +182,7 @@ Layer::ChildSlot Layer::add_child(std::shared_ptr<Layer> layer) {
   if (std::ranges::count(children_, layer->name(), &Layer::name) != 0) {
     throw InputError("{} already has a layer {}", name_, quote(layer->name()));
   }
+  member_count_.set(tensors_->size() + children_.size() + 1);
   layer->set_training(is_training());
   children_.push_back(std::move(layer));
   set_random_words(random_);

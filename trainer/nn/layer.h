@@ -109,6 +109,8 @@ class Layer {
   /// Like the hooks, it is shared with the guards of any graph that has traced this layer.
   std::shared_ptr<State> tensors_ = std::make_shared<State>();
   std::vector<std::shared_ptr<Layer>> children_;
+  compile::Attr<size_t> member_count_{name_, "members", 0,
+                                      compile::TrackedVariable::Kind::kContainer};
   DropoutWords random_;
   TensorSlot dropout_state_ = TensorSlot::kNone;
 };

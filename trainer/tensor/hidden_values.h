@@ -14,8 +14,8 @@ class HiddenValueError : public InputError {
 };
 
 /// While a thread traces, whatever it read would be frozen into the graph, and whatever it wrote
-/// would not be replayed. So it may touch only the unnamed tensors that it has made since it began:
-/// those whose ids are at least `first_visible_id`. 0 hides nothing.
+/// would not be replayed. So it may touch only the unnamed tensors that it has made since it began,
+/// whose ids are at least `first_visible_id`, and only until an op uses them. 0 hides nothing.
 void hide_values(uint64_t first_visible_id);
 uint64_t first_visible_id();
 

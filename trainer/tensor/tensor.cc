@@ -50,7 +50,7 @@ Tensor Tensor::clone() const {
 
 std::byte* Tensor::checked_bytes(DType expected) const {
   if (first_visible_id() != 0 &&
-      (is_placeholder() || id() < first_visible_id() || !name().empty())) {
+      (is_placeholder() || id() < first_visible_id() || !name().empty() || identity_->is_traced)) {
     refuse_while_tracing("the values of " + (name().empty() ? to_string(spec()) : name()));
   }
   if (is_placeholder()) {

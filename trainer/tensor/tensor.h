@@ -76,6 +76,9 @@ class Tensor {
     copy_bytes(device(), data<T>(), values.data(), values.size() * sizeof(T));
   }
 
+  /// Says that a traced op reads this value. It will do so later, so the trace must not change it.
+  void mark_as_traced() const { identity_->is_traced = true; }
+
   /// A new, unnamed value with memory of its own.
   Tensor clone() const;
 
@@ -84,6 +87,7 @@ class Tensor {
     uint64_t id;
     Spec spec;
     std::string name;
+    bool is_traced = false;
   };
 
   Tensor(std::shared_ptr<Identity> identity, Memory memory)

@@ -1,4 +1,5 @@
-// An engine that takes matmuls, and has the fault that the macro FAULT names.
+// An engine that takes matmuls of a varying number of rows of 8, and has the fault that the macro
+// FAULT names.
 
 #include <string_view>
 
@@ -14,8 +15,12 @@ const LockstepEngine* lockstep_engine() {
       kFault == "VERSION" ? 999U : uint32_t{LOCKSTEP_ENGINE_VERSION},
       "failing",
       LOCKSTEP_DEVICE_CPU,
-      [](const LockstepNode* node) { return std::string_view(node->op) == "matmul" ? 1 : 0; },
-      [](const LockstepNode*, size_t, void**) {
+      [](const LockstepNode* node, const LockstepBuffer* buffers) {
+        const LockstepBuffer& first = buffers[node->inputs[0]];
+        return std::string_view(node->op) == "matmul" && first.rows == -1 && first.width == 8 ? 1
+                                                                                              : 0;
+      },
+      [](const LockstepNode*, size_t, const LockstepBuffer*, void**) {
         return kFault == "BUILD" ? "no licence" : nullptr;
       },
       [](void*, const LockstepBuffer*, void*) { return "on fire"; },

@@ -53,7 +53,7 @@ class EquivalenceTest : public DeviceTest {
       EXPECT_EQ(compiled.statistics().traces, 1);
 
       const Program program =
-          run_passes(trace(step, specs_of(eager.make_inputs(1, 0))).program.value_or(Program()),
+          run_passes(trace(step, eager.make_inputs(1, 0)).program.value_or(Program()),
                      make_pipeline(options.disabled_passes, options.engines), [](auto&&...) {});
       for (const Node& node : program.graph.nodes) ops.emplace(node.op.name());
     }

@@ -97,11 +97,19 @@ TEST_P(GuardTest, AScalarRetracesAndTheCacheIsBounded) {
 
 TEST_P(GuardTest, WhatAGraphCannotHoldRunsEagerlyWithOneWarningOrIsAnError) {
   const Tensor outside = floats({1}, {1});
+  Attr<int> setting("setting", 0);
   const std::vector<std::pair<std::string, std::function<void(const Tensor&)>>> breaks = {
       {"a row count that varies", [](const Tensor& x) { x.rows(); }},
       {"the values of F32[1]", [](const Tensor& /*x*/) { fill_like(floats({1}, {1}), 1).item(); }},
       {"the values of F32[1]", [&](const Tensor& /*x*/) { outside.item(); }},
       {"the values of F32[1]", [&](const Tensor& /*x*/) { outside.upload(Floats{2}); }},
+      {"the values of F32[1]",
+       [](const Tensor& /*x*/) {
+         const Tensor used = floats({1}, {1});
+         add(used, used);
+         used.upload(Floats{5});
+       }},
+      {"a change to setting", [&](const Tensor& /*x*/) { setting.set(1); }},
       {"the values of offsets", [](const Tensor& x) { x.spec().lod[0].on_host(); }},
       {"a new tensor whose rows vary", [](const Tensor& x) { add(x, Tensor::zeros(x.spec())); }},
       {"next_mask overwrites",
@@ -122,6 +130,50 @@ TEST_P(GuardTest, WhatAGraphCannotHoldRunsEagerlyWithOneWarningOrIsAnError) {
     EXPECT_THAT(error_of([&] { CompiledFunction("f", body, {.strict = true})(inputs); }),
                 HasSubstr(entry.first));
   }
+}
+
+TEST_P(GuardTest, AddingASublayerRetraces) {
+  struct Chain final : nn::LayerOf<Chain> {
+    Chain() : LayerOf("chain") {}
+    void append(const std::string& name) {
+      slots.push_back(add_child(std::make_shared<nn::SequencePool>(name)));
+    }
+    Tensors forward(const Tensors& inputs) override {
+      Tensors x = inputs;
+      for (const ChildSlot slot : slots) x = child(slot)(x);
+      return x;
+    }
+    std::vector<ChildSlot> slots;
+  } chain;
+  CompiledFunction function("f", calling(chain));
+  const Tensors x = {Tensor::from(ragged({{0, 2}}, {}), Floats{1, 3})};
+  EXPECT_THAT(values(function(x)[0]), ElementsAre(1, 3));
+  chain.append("pool");
+  EXPECT_THAT(values(function(x)[0]), ElementsAre(2));
+  EXPECT_EQ(last_retrace(function), "container chain.members was 0 and is now 1");
+}
+
+TEST_P(GuardTest, AnInputThatRepeatsAnotherOrIsStateKeepsItsGradient) {
+  const Tensor weight = floats({1}, {3});
+  CompiledFunction function("f", [&](const Tensors& x) {
+    return Tensors{
+        grad([&] { return multiply(multiply(x[0], x[1]), weight); }, {x[0]}).gradients[0].dense};
+  });
+  const Tensor two = floats({1}, {2});
+  EXPECT_EQ(function({floats({1}, {2}), two})[0].item(), 6);
+  EXPECT_EQ(function({two, two})[0].item(), 12);
+  EXPECT_EQ(function({weight, two})[0].item(), 12);
+}
+
+TEST_P(GuardTest, StateThatIsMadeOnFirstUseIsNotAConstant) {
+  Tensor gain;
+  CompiledFunction function("f", [&](const Tensors& x) {
+    if (!gain.defined()) gain = floats({1}, {1});
+    return Tensors{multiply(x[0], add(gain, gain))};
+  });
+  EXPECT_EQ(function({floats({1}, {2})})[0].item(), 4);
+  gain.upload(Floats{5});
+  EXPECT_EQ(function({floats({1}, {2})})[0].item(), 20);
 }
 
 TEST_P(GuardTest, ACapturedTensorIsNotFoldedAndGradSeesThroughTheCall) {

@@ -30,7 +30,9 @@ Tensor weights(const Shape& shape) { return uniform_random(shape, Device::kCpu, 
 
 Program traced(const Function& function,
                const Specs& inputs = {Spec::dense({2, 3}, Device::kCpu)}) {
-  return trace(function, inputs).program.value_or(Program());
+  Tensors placeholders;
+  for (const Spec& spec : inputs) placeholders.push_back(Tensor::placeholder(spec));
+  return trace(function, placeholders).program.value_or(Program());
 }
 
 Program optimized(const Program& program) {
@@ -136,6 +138,19 @@ TEST(OneDnn, FusesPostOpsAndItsBitsDoNotDependOnTheThreadCount) {
       cpu::set_thread_count(threads);
       EXPECT_TRUE(values(compiled(inputs)[i]) == expected) << threads;
     }
+  }
+}
+
+TEST(OneDnn, PassesNanOnThroughEveryActivation) {
+  const Tensor weight = Tensor::from(Spec::dense({2, 1}, Device::kCpu), Floats{NAN, 2});
+  for (const Activation kind : {Activation::kRelu, Activation::kTanh, Activation::kSigmoid}) {
+    const Function layer = [&](const Tensors& x) {
+      return Tensors{activate(linear(x[0], weight), kind)};
+    };
+    const Tensors x = {weights({1, 1})};
+    EXPECT_THAT(
+        values(CompiledFunction("f", layer, {.engines = {engines::make_onednn_engine()}})(x)[0]),
+        Near(values(layer(x)[0])));
   }
 }
 

@@ -97,6 +97,25 @@ TEST_P(ReplayTest, AnOutputMayComeBackAsAnInput) {
   EXPECT_EQ(pair[0].item(), 55);
 }
 
+TEST_P(ReplayTest, OutputsHaveTheCallersRowsAndOffsets) {
+  CompiledFunction swap("f",
+                        [](const Tensors& x) { return Tensors{add(x[1], x[1]), add(x[0], x[0])}; });
+  const Tensors x = {Tensor::from(ragged({{0, 3}}, {}), Floats{1, 2, 3}),
+                     Tensor::from(ragged({{0, 1}}, {}), Floats{5})};
+  const Tensors twice = swap(swap(x));
+  EXPECT_EQ(twice[0].spec(), x[0].spec());
+  EXPECT_THAT(values(add(twice[0], x[0])), ElementsAre(5, 10, 15));
+  EXPECT_THAT(values(twice[1]), ElementsAre(20));
+}
+
+TEST_P(ReplayTest, LengthsThatNoProductRunsOverShareOneReplay) {
+  const Tensor weight = random({2, 2});
+  CompiledFunction function(
+      "f", [&](const Tensors& x) { return Tensors{linear(sequence_pool(x[0]), weight)}; });
+  for (const int length : {20, 400, 50, 100}) function({random(ragged({{0, length}}, {2}))});
+  EXPECT_EQ(function.statistics().replays, 1);
+}
+
 TEST_P(ReplayTest, AnOpThatCannotBeCapturedRunsEveryTime) {
   CompiledFunction function("f", [](const Tensors& x) {
     const Tensor count = apply(CountRows{}, {add(x[0], x[0])})[0];
