@@ -26,7 +26,7 @@ struct Buffer {
 /// Small files that are stored, and checked, along with the tensors: content by name.
 using Attachments = std::map<std::string, std::string>;
 
-/// Keys of the optimizer's state start with this. All other keys are the model's.
+/// Keys of the optimizer's state start with this.
 inline constexpr std::string_view kOptimizerPrefix = "optimizer.";
 
 /// Stored bytes are not what was written. Unlike a failure to read them, this will not pass.

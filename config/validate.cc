@@ -78,6 +78,20 @@ void check_features(const Data& data, const Origins& origins) {
   }
 }
 
+void check_settings_take_effect(const Job& job, const Origins& origins) {
+  for (int i = 0; i < job.model().layer_size(); ++i) {
+    const Layer& layer = job.model().layer(i);
+    const Recurrent& recurrent = layer.has_gru() ? layer.gru() : layer.lstm();
+    if (recurrent.dropout() > 0 && recurrent.layers() == 1) {
+      throw origins.error(fmt::format("model.layer[{}]", i),
+                          "its dropout acts between layers, and it has one; use a dropout layer");
+    }
+  }
+  if (job.train().has_eval_every() && !job.data().has_valid()) {
+    throw origins.error("train.eval_every", "needs data.valid");
+  }
+}
+
 void check_wiring(const Job& job, const Origins& origins) {
   std::vector<std::string> known;
   const auto declare = [&](const std::string& name, const std::string& path) {
@@ -118,6 +132,7 @@ void validate(const Job& job, const Origins& origins) {
     throw origins.error("name", "must be usable as a folder's name; for a path, use --run_dir");
   }
   check_features(job.data(), origins);
+  check_settings_take_effect(job, origins);
   check_wiring(job, origins);
 }
 

@@ -9,6 +9,7 @@
 #include "base/run_directory.h"
 #include "base/text.h"
 #include "checkpoint/compare.h"
+#include "checkpoint/export.h"
 #include "checkpoint/locate.h"
 #include "checkpoint/store.h"
 #include "config/load.h"
@@ -114,7 +115,7 @@ bool diff(const Paths& paths) {
   return lines.empty();
 }
 
-bool export_model(const Paths& paths) {
+bool export_to(const Paths& paths) {
   FileSystem& files = local_file_system();
   const std::string target = join_path(parent_path(paths[1]), base_name(paths[1]));
   if (files.exists(target) &&
@@ -122,10 +123,8 @@ bool export_model(const Paths& paths) {
     throw InputError("{} already exists; export to a new directory", paths[1]);
   }
   const Reader reader = open_newest(paths[0]);
-  const LoadedTensors weights =
-      reader.load([](const std::string& key) { return !key.starts_with(kOptimizerPrefix); });
   files.make_directories(parent_path(target));
-  write_model(files, target, reader.manifest(), weights.buffers, reader.attachments());
+  export_model(files, reader, target);
   fmt::print("{}\n", join_path(paths[1], kModelFile));
   return true;
 }
@@ -140,7 +139,7 @@ constexpr std::array<Command, 5> kCommands = {{{"list", 1, list},
                                                {"inspect", 1, inspect},
                                                {"verify", 1, verify},
                                                {"diff", 2, diff},
-                                               {"export", 2, export_model}}};
+                                               {"export", 2, export_to}}};
 
 bool run(const std::vector<std::string>& words) {
   if (words.empty()) throw InputError("the command is missing; see --help");

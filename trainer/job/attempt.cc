@@ -54,6 +54,13 @@ ExitCode Attempt::run() {
 }
 
 bool Attempt::load_or_start() {
+  if (const int lanes = job_.train().lanes(); lanes > 0 && lanes < world_.size()) {
+    throw SharedError(invocation_.config.origins.error(
+        "train.lanes",
+        fmt::format("is {}, but {} ranks need at least as many lanes; start fewer ranks, or "
+                    "raise it, which changes the bits",
+                    lanes, world_.size())));
+  }
   data::Summary summary;
   world_.together([&] { summary = data::summarize(invocation_.config); });
   check_ranks_agree(world_, job_, summary);
@@ -178,15 +185,16 @@ void Attempt::take_step() {
       metrics->add_train(step, epoch, outcome.loss, outcome.learning_rate);
     }
   }
-  const bool ends_epoch = learner.position().examples_done == 0;
-  if (state_->has_validation_rows() ? ends_epoch : is_last) evaluate();
+  const int64_t interval = job_.train().eval_every();
+  const bool is_due = interval > 0 ? step % interval == 0 : learner.position().examples_done == 0;
+  if (is_last || (is_due && state_->has_validation_rows())) evaluate(epoch);
   record_.note_progress(step, state_->metrics());
 }
 
-void Attempt::evaluate() {
+void Attempt::evaluate(int64_t epoch) {
   const auto [examples, metrics] = state_->evaluate(world_);
   const int64_t step = state_->learner().steps_done();
-  const int64_t epoch = state_->learner().position().epochs_done;
+
   std::vector<std::string> figures;
   for (const auto& [name, value] : metrics)
     figures.push_back(fmt::format("{} {:.4f}", name, value));

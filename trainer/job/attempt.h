@@ -36,7 +36,7 @@ class Attempt {
   ExitCode train();
   void take_step();
   Decision decide();
-  void evaluate();
+  void evaluate(int64_t epoch);
   void save();
   void report_profile() const;
   void print_result() const;

@@ -7,9 +7,11 @@
 #include "trainer/data/dataset.h"
 #include "trainer/data/sampler.h"
 #include "trainer/job/execution.h"
+#include "trainer/job/gradient_sum.h"
 #include "trainer/job/hardware.h"
 #include "trainer/job/model.h"
 #include "trainer/optim/optimizer.h"
+#include "trainer/optim/weight_average.h"
 
 namespace lockstep::job {
 
@@ -40,7 +42,9 @@ class Learner {
   void move_to(int64_t steps_done, data::Position position);
 
   nn::Layer& model() { return model_; }
-  /// The model's tensors and the optimizer's.
+  /// A new model that holds the averaged weights. Null if the job does not average.
+  std::shared_ptr<nn::Layer> averaged_model() const;
+  /// The tensors of the model, the optimizer and the average.
   nn::State state() const;
 
  private:
@@ -50,8 +54,9 @@ class Learner {
   /// (loss, gradients...) -> (clip factor)
   Tensors apply_gradients(const Tensors& inputs) const;
 
-  [[noreturn]] void report_divergence(Group& group, const std::vector<int64_t>& my_examples,
-                                      const Tensor& my_losses) const;
+  /// Returns each example's loss too.
+  std::pair<LossAndGradients, Tensor> run_piece(int64_t piece, int64_t pieces);
+  [[noreturn]] void report_divergence(Group& group);
 
   const config::Job& job_;
   const data::Dataset& rows_;
@@ -60,6 +65,7 @@ class Learner {
   Model model_;
   Tensors parameters_;
   optim::Optimizer optimizer_;
+  std::optional<optim::WeightAverage> average_;
   compile::Function compute_gradients_;
   compile::Function apply_gradients_;
   int64_t steps_done_ = 0;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "checkpoint/lazy_average.h"
 #include "config/validate.h"
 #include "trainer/nn/layers.h"
+#include "trainer/nn/recurrent.h"
 
 namespace lockstep::job {
 namespace {
@@ -35,12 +37,21 @@ std::shared_ptr<nn::Layer> make_linear(const std::string& name, const config::Li
           linear.bias(), init_range(linear, around.model)});
 }
 
+std::shared_ptr<nn::Layer> make_recurrent(const std::string& name, Cell cell,
+                                          const config::Recurrent& settings,
+                                          const Surroundings& around) {
+  return std::make_shared<nn::Recurrent>(
+      name, nn::Recurrent::Options{cell, settings.units(), settings.layers(),
+                                   settings.bidirectional(), static_cast<float>(settings.dropout()),
+                                   init_range(settings, around.model)});
+}
+
 std::shared_ptr<nn::Layer> make_layer(const std::string& name, const config::Layer& layer,
                                       const Surroundings& around) {
-  if (name.find('.') != std::string::npos || name + "." == checkpoint::kOptimizerPrefix) {
+  if (name.find('.') != std::string::npos || name + "." == checkpoint::kOptimizerPrefix ||
+      name + "." == checkpoint::kAveragePrefix) {
     throw InputError(
-        "a layer's name becomes part of its weights' keys, so it cannot hold a dot or "
-        "be \"optimizer\"");
+        R"(a layer's name becomes part of its weights' keys, so it cannot hold a dot, or be "optimizer" or "ema")");
   }
   if (layer.has_embedding() != around.id_count.has_value()) {
     throw InputError("{}", layer.has_embedding()
@@ -61,6 +72,9 @@ std::shared_ptr<nn::Layer> make_layer(const std::string& name, const config::Lay
     case config::Layer::kDropout:
       return std::make_shared<nn::Dropout>(name, layer.dropout().rate());
     case config::Layer::kLinear: return make_linear(name, layer.linear(), around);
+    case config::Layer::kLstm: return make_recurrent(name, Cell::kLstm, layer.lstm(), around);
+    case config::Layer::kGru: return make_recurrent(name, Cell::kGru, layer.gru(), around);
+    case config::Layer::kConcat: return std::make_shared<nn::Concat>(name);
     case config::Layer::KIND_NOT_SET: break;
   }
   throw InputError("has no kind");

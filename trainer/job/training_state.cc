@@ -17,6 +17,7 @@ TrainingState::TrainingState(const config::LoadedJob& config, data::Summary summ
       summary_(std::move(summary)),
       training_rows_(job_.data(), summary_, Split::kTrain),
       learner_(config, summary_, training_rows_, hardware, execution),
+      execution_(execution),
       scorer_(make_scorer(learner_.model(), execution)),
       attachments_(save_inference_graph(learner_.model(),
                                         training_rows_.batch({}, hardware.device).features)) {
@@ -24,9 +25,11 @@ TrainingState::TrainingState(const config::LoadedJob& config, data::Summary summ
 }
 
 Evaluation TrainingState::evaluate(Group& group) {
+  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
   Evaluation evaluation =
-      job::evaluate(group, scorer_, validation_rows_ ? *validation_rows_ : training_rows_,
-                    summary_.label_size(), hardware_.device);
+      job::evaluate(group, averaged ? make_scorer(*averaged, execution_) : scorer_,
+                    validation_rows_ ? *validation_rows_ : training_rows_, summary_.label_size(),
+                    hardware_.device);
   if (!std::isfinite(evaluation.metrics.at("loss"))) {
     throw SharedError(
         DivergedError("diverged at step {}: the evaluation's loss is not finite. Try a lower "
@@ -65,6 +68,7 @@ void TrainingState::restore(const checkpoint::Reader& stored, bool is_model) {
         "the same kind of optimizer; to start again, use another --run_dir",
         stored.path(), quote(entry.key));
   }
+
   const nn::HostState host(state);
   stored.attachments();  // A checkpoint that is damaged there must not count as sound either.
   stored.restore(host.buffers());
@@ -77,8 +81,9 @@ void TrainingState::save(Group& group, checkpoint::Store& store) const {
 }
 
 void TrainingState::export_model(FileSystem& files, const std::string& path) {
-  checkpoint::write_model(files, path, manifest(),
-                          nn::HostState(learner_.model().state()).buffers(), attachments_);
+  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
+  const nn::HostState host(averaged ? averaged->state() : learner_.model().state());
+  checkpoint::write_model(files, path, manifest(), host.buffers(), attachments_);
 }
 
 }  // namespace lockstep::job

@@ -40,6 +40,8 @@ class TrainingState {
   data::Dataset training_rows_;
   std::optional<data::Dataset> validation_rows_;
   Learner learner_;
+  Execution execution_;
+  /// For the model that is being trained.
   compile::Function scorer_;
   /// Checkpoints hold them too, so that any one can be exported as a whole model.
   checkpoint::Attachments attachments_;

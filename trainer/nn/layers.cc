@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "trainer/graph/apply.h"
+#include "trainer/ops/columns.h"
 #include "trainer/ops/embedding.h"
 #include "trainer/ops/matmul.h"
 
@@ -33,6 +34,8 @@ Tensors Linear::forward(const Tensors& inputs) {
 Tensors SequencePool::forward(const Tensors& inputs) {
   return apply(lockstep::SequencePool{!is_training(), pooltype_, pad_value_}, {only_input(inputs)});
 }
+
+Tensors Concat::forward(const Tensors& inputs) { return {concat(inputs)}; }
 
 void Dropout::build_once(const Tensors& inputs) {
   state_ = add_dropout_state(only_input(inputs).device());

@@ -7,7 +7,7 @@
 #include "trainer/ops/activation.h"
 #include "trainer/ops/sequence_pool.h"
 
-// The feed-forward layers. Each takes one input, and builds its tensors on that input's device.
+// The feed-forward layers. Each builds its tensors on its input's device.
 
 namespace lockstep::nn {
 
@@ -62,6 +62,14 @@ class SequencePool final : public LayerOf<SequencePool> {
  private:
   const PoolType pooltype_;
   const float pad_value_;
+};
+
+/// Takes any number of inputs.
+class Concat final : public LayerOf<Concat> {
+ public:
+  explicit Concat(std::string name) : LayerOf(std::move(name)) {}
+
+  Tensors forward(const Tensors& inputs) override;
 };
 
 /// Does nothing, and draws nothing, outside training.

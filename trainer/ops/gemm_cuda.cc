@@ -35,7 +35,8 @@ struct Plan {
   cublasLtMatmulHeuristicResult_t choice = {};
 };
 
-/// Lives as long as the process. Row counts are capacities, so there are few plans to keep.
+/// Lives as long as the process. Row counts are capacities, or at most a batch's sequences, so
+/// there are few plans to keep.
 class Multiplier {
  public:
   Multiplier() {

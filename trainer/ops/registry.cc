@@ -3,7 +3,9 @@
 #include "trainer/graph/add.h"
 #include "trainer/graph/fill.h"
 #include "trainer/ops/activation.h"
+#include "trainer/ops/average.h"
 #include "trainer/ops/clip.h"
+#include "trainer/ops/columns.h"
 #include "trainer/ops/cross_entropy.h"
 #include "trainer/ops/dropout.h"
 #include "trainer/ops/embedding.h"
@@ -11,6 +13,7 @@
 #include "trainer/ops/matmul.h"
 #include "trainer/ops/multiply.h"
 #include "trainer/ops/pooled_embedding.h"
+#include "trainer/ops/recurrence.h"
 #include "trainer/ops/rows.h"
 #include "trainer/ops/sequence_pool.h"
 #include "trainer/ops/softmax.h"
@@ -33,11 +36,12 @@ struct OpList {
 };
 
 using BuiltInOps =
-    OpList<Activate, ActivateGrad, AdamUpdate, Add, AddBias, AddSparse, ArgMax, ClipFactor, Dropout,
-           Embedding, Fill, FusedLinear, LogSoftmax, LogSoftmaxGrad, MatMul, Multiply,
-           NegativeLogLikelihood, NegativeLogLikelihoodGrad, NextMask, PooledEmbedding,
-           PooledEmbeddingGrad, RepeatRow, SequencePool, SequencePoolGrad, SgdUpdate,
-           SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, SumById, SumRows>;
+    OpList<Activate, ActivateGrad, AdamUpdate, Add, AddBias, AddSparse, ArgMax, CatchUpAverage,
+           ClipFactor, Concat, Dropout, Embedding, Fill, FusedLinear, LogSoftmax, LogSoftmaxGrad,
+           MatMul, Multiply, NegativeLogLikelihood, NegativeLogLikelihoodGrad, NextMask,
+           PooledEmbedding, PooledEmbeddingGrad, Recurrence, RecurrenceGrad, RepeatRow,
+           SequencePool, SequencePoolGrad, SgdUpdate, SliceColumns, SoftmaxCrossEntropy,
+           SoftmaxCrossEntropyGrad, SumById, SumRows>;
 
 }  // namespace
 

@@ -5,13 +5,16 @@
 #include "trainer/graph/fill.h"
 #include "trainer/graph/grad.h"
 #include "trainer/ops/activation.h"
+#include "trainer/ops/average.h"
 #include "trainer/ops/clip.h"
+#include "trainer/ops/columns.h"
 #include "trainer/ops/cross_entropy.h"
 #include "trainer/ops/dropout.h"
 #include "trainer/ops/embedding.h"
 #include "trainer/ops/matmul.h"
 #include "trainer/ops/multiply.h"
 #include "trainer/ops/random.h"
+#include "trainer/ops/recurrence.h"
 #include "trainer/ops/rows.h"
 #include "trainer/ops/sequence_pool.h"
 #include "trainer/ops/softmax.h"
@@ -65,7 +68,20 @@ class RandomGraph::Walk {
     Tensors alike;
     std::ranges::copy_if(values_, std::back_inserter(alike),
                          [&](auto& v) { return v.spec().is_like(x.spec()); });
-    return alike[below(alike.size())];
+    return alike.empty() ? x : alike[below(alike.size())];
+  }
+
+  /// Its weights are made of the square ones, by products with constants.
+  Tensor recur(const Tensor& x) {
+    const Recurrence form{static_cast<Cell>(below(2)), below(2) == 0};
+    const int64_t gates = gate_count(form.cell) * kSide;
+    const auto constant = [&](const Shape& shape) {
+      return uniform_random(shape, x.device(), 0.3F, below(99));
+    };
+    const Tensor weight_hh = matmul(constant({gates, kSide}), state_[2]);
+    return recurrent(
+        concat({x, pick_like(x)}),
+        {constant({gates, 2 * kSide}), weight_hh, constant({gates}), constant({gates})}, form);
   }
 
   Tensor next() {
@@ -73,7 +89,7 @@ class RandomGraph::Walk {
     const Tensor weight = matrix();
     const Tensor shift = bias();
     const auto kind = static_cast<Activation>(below(4));
-    switch (below(14)) {
+    switch (below(15)) {
       case 0: return add(x, pick_like(x));
       case 1: return multiply(activate(x, Activation::kTanh), pick_like(x));
       case 2: return activate(x, kind);
@@ -87,6 +103,7 @@ class RandomGraph::Walk {
       case 10: return x.spec().lod.empty() ? embedding(weight, argmax(values_[0])) : pool(x);
       case 11: return add(x, repeat_row(activate(sum_rows(pick()), Activation::kSigmoid), x));
       case 12: return add(add_bias(x, shift), add_bias(x, shift));
+      case 13: return recur(x.spec().lod.empty() ? embedding(weight, ids_) : x);
       default:
         return multiply(fill_like(x, 0.5F), add_bias(x, activate(fill_like(shift, 0.5F), kind)));
     }
@@ -106,6 +123,8 @@ RandomGraph::RandomGraph(uint32_t seed, Device device) : seed_(seed), device_(de
   }
   for (size_t i = 0; i < 2 * kParameters; ++i)
     state_.push_back(Tensor::zeros(state_[i % kParameters].spec()));
+  state_.push_back(Tensor::zeros(state_[0].spec()));
+  state_.push_back(Tensor::zeros(state_[0].spec().with_rows_of({}, DType::kI64)));
   state_.push_back(Tensor::zeros(DropoutWords::spec(device)));
 }
 
@@ -142,6 +161,9 @@ Tensors RandomGraph::step(const Tensors& inputs) const {
   }
   outputs.insert(outputs.end(), checked.begin(), checked.end());
 
+  apply(CatchUpAverage{0.5},
+        {state_[3 * kParameters], state_[3 * kParameters + 1], state_[0],
+         Tensor::from(Spec::dense({}, device_, DType::kI64), std::vector<int64_t>{3})});
   const Tensor factor = apply(ClipFactor{1}, checked)[0];
   const Tensor step_values = Tensor::from(StepValues::spec(device_), StepValues{0.1F}.to_vector());
   for (size_t i = 0; i < kParameters; ++i) {

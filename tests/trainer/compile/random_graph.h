@@ -24,7 +24,8 @@ class RandomGraph {
 
   uint32_t seed_;
   Device device_;
-  /// The parameters, their first moments, their second moments, and the dropout state.
+  /// The parameters, their first moments, their second moments, the first one's average and its
+  /// steps, and the dropout state.
   Tensors state_;
 };
 

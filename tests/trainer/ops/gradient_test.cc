@@ -4,6 +4,7 @@
 #include "trainer/graph/fill.h"
 #include "trainer/graph/grad.h"
 #include "trainer/ops/activation.h"
+#include "trainer/ops/columns.h"
 #include "trainer/ops/cross_entropy.h"
 #include "trainer/ops/dropout.h"
 #include "trainer/ops/embedding.h"
@@ -34,6 +35,13 @@ TEST_P(GradientTest, RowOps) {
   expect_right_gradients([&] { return add_bias(x, row); }, {x, row});
   expect_right_gradients([&] { return sum_rows(x); }, {x});
   expect_right_gradients([&] { return repeat_row(row, x); }, {row, x});
+}
+
+TEST_P(GradientTest, Concat) {
+  const Tensor a = floats({2, 1}, {1, 2});
+  const Tensor b = floats({2, 2}, {3, 4, 5, 6});
+  EXPECT_THAT(values(concat({a, b, a})), ElementsAre(1, 3, 4, 1, 2, 5, 6, 2));
+  expect_right_gradients([&] { return concat({a, b, a}); }, {a, b});
 }
 
 TEST_P(GradientTest, MatMulInEveryForm) {

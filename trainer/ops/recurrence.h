@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+
+#include "trainer/graph/op.h"
+
+namespace lockstep {
+
+/// Gates are in PyTorch's order: input, forget, cell, output for kLstm; reset, update, new for
+/// kGru.
+enum class Cell { kLstm, kGru };
+
+constexpr std::array<std::string_view, 2> names_of(Cell /*unused*/) { return {"LSTM", "GRU"}; }
+constexpr int64_t gate_count(Cell cell) { return cell == Cell::kLstm ? 4 : 3; }
+
+/// (projected inputs, weight_hh, bias_hh) -> (hidden states, activations, previous hidden states)
+///
+/// One direction of one recurrent layer, over the innermost sequences, from a state of zeros. The
+/// inputs come already multiplied by weight_ih, with bias_ih added. Each time step covers only the
+/// sequences that are still going, so nothing is padded. The two intermediates are in the order in
+/// which rows were visited.
+struct Recurrence {
+  Cell cell = Cell::kLstm;
+  bool reverse = false;
+
+  // The number and size of the launches follow the lengths, which the host reads.
+  static constexpr OpInfo info{
+      .name = "recurrence", .intermediates = {1, 2}, .saved_inputs = {1}, .capturable = false};
+  static constexpr auto attributes = std::tuple{AttributeField{"cell", &Recurrence::cell},
+                                                AttributeField{"reverse", &Recurrence::reverse}};
+
+  Specs infer(const Specs& in) const;
+  Gradients vjp(const Backward& b) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
+/// (hidden states' gradient, weight_hh, activations, previous hidden states)
+///   -> (the projected inputs' gradient, the projected hidden states' gradient in visiting order)
+struct RecurrenceGrad {
+  Cell cell = Cell::kLstm;
+  bool reverse = false;
+
+  static constexpr OpInfo info{.name = "recurrence_grad", .capturable = false};
+  static constexpr auto attributes =
+      std::tuple{AttributeField{"cell", &RecurrenceGrad::cell},
+                 AttributeField{"reverse", &RecurrenceGrad::reverse}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
+/// Laid out as in PyTorch: [gates * units, inputs], [gates * units, units], and two of [gates *
+/// units].
+struct RecurrentWeights {
+  Tensor weight_ih;
+  Tensor weight_hh;
+  Tensor bias_ih;
+  Tensor bias_hh;
+};
+
+/// The hidden state after each row of `x`. All input projections are one matmul.
+Tensor recurrent(const Tensor& x, const RecurrentWeights& weights, Recurrence form = {});
+
+}  // namespace lockstep

@@ -1,0 +1,141 @@
+#pragma once
+
+#include "trainer/ops/math.h"
+#include "trainer/ops/recurrence.h"
+#include "trainer/ops/time_steps.h"
+
+// The arithmetic of one time step, for both devices. A call covers a range of one sequence's units.
+//
+// A visit's activations are, for an LSTM, its four gates and its cell state; for a GRU, its three
+// gates and the hidden state's share of the new gate. Before the forward call, their first columns
+// hold the previous hidden state times weight_hh.
+
+/// The units of a cell do not depend on each other, which the compiler cannot tell from the
+/// pointers.
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
+#define LOCKSTEP_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#else
+#define LOCKSTEP_INDEPENDENT_ITERATIONS
+#endif
+
+namespace lockstep {
+
+LOCKSTEP_HOST_DEVICE constexpr int64_t activation_count(Cell cell) { return gate_count(cell) + 1; }
+
+struct CellBuffers {
+  Cell cell;
+  int64_t units;
+  const int32_t* rows;
+  float* activations;
+  float* previous_hidden;
+  /// One row of them.
+  const float* zeros;
+  TimeSteps::Step step;
+
+  LOCKSTEP_HOST_DEVICE float* activations_at(int64_t visit) const {
+    return activations + visit * activation_count(cell) * units;
+  }
+  LOCKSTEP_HOST_DEVICE const float* previous_cell_state(int64_t place) const {
+    return step.first_before < 0 ? zeros : activations_at(step.first_before + place) + 4 * units;
+  }
+};
+
+struct CellForward : CellBuffers {
+  const float* projected;
+  const float* bias;
+  float* hidden;
+
+  LOCKSTEP_HOST_DEVICE void operator()(int64_t place, int64_t from, int64_t to) const {
+    const int64_t n = units;
+    const int64_t visit = step.first + place;
+    const float* x = projected + rows[visit] * gate_count(cell) * n;
+    const float* b = bias;
+    float* a = activations_at(visit);
+    float* h = hidden + rows[visit] * n;
+    if (cell == Cell::kLstm) {
+      const float* c_before = previous_cell_state(place);
+      LOCKSTEP_INDEPENDENT_ITERATIONS
+      for (int64_t j = from; j < to; ++j) {
+        const auto sum = [=](int64_t gate) {
+          return x[gate * n + j] + (a[gate * n + j] + b[gate * n + j]);
+        };
+        const float input = a[j] = math::sigmoid(sum(0));
+        const float forget = a[n + j] = math::sigmoid(sum(1));
+        const float candidate = a[2 * n + j] = math::tanh(sum(2));
+        const float output = a[3 * n + j] = math::sigmoid(sum(3));
+        const float c = a[4 * n + j] = forget * c_before[j] + input * candidate;
+        h[j] = output * math::tanh(c);
+      }
+    } else {
+      const float* h_before = previous_hidden + visit * n;
+      LOCKSTEP_INDEPENDENT_ITERATIONS
+      for (int64_t j = from; j < to; ++j) {
+        const float reset = a[j] = math::sigmoid(x[j] + (a[j] + b[j]));
+        const float update = a[n + j] = math::sigmoid(x[n + j] + (a[n + j] + b[n + j]));
+        const float share = a[3 * n + j] = a[2 * n + j] + b[2 * n + j];
+        const float candidate = a[2 * n + j] = math::tanh(x[2 * n + j] + reset * share);
+        h[j] = candidate + update * (h_before[j] - candidate);
+      }
+    }
+    if (place >= step.count_after) return;
+    float* next = previous_hidden + (visit + step.count) * n;
+    for (int64_t j = from; j < to; ++j) next[j] = h[j];
+  }
+};
+
+struct CellBackward : CellBuffers {
+  const float* hidden_grad;
+  /// By place: what later steps add to the gradients of the hidden state and the cell state.
+  float* hidden_carry;
+  float* cell_carry;
+  float* projected_grad;
+  float* recurrent_grad;
+
+  /// Leaves in `hidden_carry` what bypasses weight_hh. The caller adds the rest.
+  LOCKSTEP_HOST_DEVICE void operator()(int64_t place, int64_t from, int64_t to) const {
+    const int64_t n = units;
+    const int64_t visit = step.first + place;
+    const float* a = activations_at(visit);
+    const float* from_above = hidden_grad + rows[visit] * n;
+    float* dh_later = hidden_carry + place * n;
+    float* dx = projected_grad + rows[visit] * gate_count(cell) * n;
+    float* dr = recurrent_grad + visit * gate_count(cell) * n;
+    if (cell == Cell::kLstm) {
+      const float* c_before = previous_cell_state(place);
+      float* dc_later = cell_carry + place * n;
+      LOCKSTEP_INDEPENDENT_ITERATIONS
+      for (int64_t j = from; j < to; ++j) {
+        const float input = a[j];
+        const float forget = a[n + j];
+        const float candidate = a[2 * n + j];
+        const float output = a[3 * n + j];
+        const float squashed = math::tanh(a[4 * n + j]);
+        const float dh = from_above[j] + dh_later[j];
+        const float dc = dc_later[j] + dh * output * (1 - squashed * squashed);
+        dx[j] = dr[j] = dc * candidate * (input * (1 - input));
+        dx[n + j] = dr[n + j] = dc * c_before[j] * (forget * (1 - forget));
+        dx[2 * n + j] = dr[2 * n + j] = dc * input * (1 - candidate * candidate);
+        dx[3 * n + j] = dr[3 * n + j] = dh * squashed * (output * (1 - output));
+        dc_later[j] = dc * forget;
+        dh_later[j] = 0;
+      }
+      return;
+    }
+    const float* h_before = previous_hidden + visit * n;
+    LOCKSTEP_INDEPENDENT_ITERATIONS
+    for (int64_t j = from; j < to; ++j) {
+      const float reset = a[j];
+      const float update = a[n + j];
+      const float candidate = a[2 * n + j];
+      const float dh = from_above[j] + dh_later[j];
+      const float d_candidate = dh * (1 - update) * (1 - candidate * candidate);
+      dx[j] = dr[j] = d_candidate * a[3 * n + j] * (reset * (1 - reset));
+      dx[n + j] = dr[n + j] = dh * (h_before[j] - candidate) * (update * (1 - update));
+      dx[2 * n + j] = d_candidate;
+      dr[2 * n + j] = d_candidate * reset;
+      dh_later[j] = dh * update;
+    }
+  }
+};
+
+}  // namespace lockstep

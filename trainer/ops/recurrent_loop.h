@@ -1,0 +1,70 @@
+#pragma once
+
+#include "trainer/ops/gemm.h"
+#include "trainer/ops/recurrent_cells.h"
+
+// The loops over time, for both devices. A Backend has `gemm(Gemm)`, and `for_each_unit(cell)`,
+// which calls the cell for all places and units of its step.
+
+namespace lockstep {
+
+inline float* zeroed_scratch(Stream& stream, int64_t count) {
+  auto* values = stream.scratch<float>(count);
+  zero_bytes(stream.device(), values, count * sizeof(float));
+  return values;
+}
+
+template <class Backend>
+void run_recurrence(const Recurrence& op, const KernelArgs& k, const Backend& backend) {
+  const TimeSteps time(k.stream, k.in[0], op.reverse);
+  const int64_t units = k.out[0].width();
+  CellForward cell{{op.cell, units, time.rows(), k.out[1].data<float>(), k.out[2].data<float>(),
+                    zeroed_scratch(k.stream, units)},
+                   k.in[0].data<float>(),
+                   k.in[2].data<float>(),
+                   k.out[0].data<float>()};
+  for (const TimeSteps::Step& step : time.steps()) {
+    const bool is_first = step.first_before < 0;
+    if (is_first)
+      zero_bytes(k.stream.device(), cell.previous_hidden, step.count * units * sizeof(float));
+    backend.gemm({.m = step.count,
+                  .n = gate_count(op.cell) * units,
+                  .k = is_first ? 0 : units,  // A product with zeros only has to clear its result.
+                  .a = {cell.previous_hidden + step.first * units, units},
+                  .b = {k.in[1].data<float>(), units, /*transposed=*/true},
+                  .c = cell.activations_at(step.first),
+                  .c_stride = k.out[1].width()});
+    cell.step = step;
+    backend.for_each_unit(cell);
+  }
+}
+
+template <class Backend>
+void run_recurrence_grad(const RecurrenceGrad& op, const KernelArgs& k, const Backend& backend) {
+  const TimeSteps time(k.stream, k.in[2], op.reverse);
+  const int64_t units = k.in[0].width();
+  const int64_t gates = k.out[1].width();
+  const int64_t carried = k.in[2].spec().lod.back().sequences().count() * units;
+  CellBackward cell{{op.cell, units, time.rows(), k.in[2].data<float>(), k.in[3].data<float>(),
+                     zeroed_scratch(k.stream, units)},
+                    k.in[0].data<float>(),
+                    zeroed_scratch(k.stream, carried),
+                    zeroed_scratch(k.stream, carried),
+                    k.out[0].data<float>(),
+                    k.out[1].data<float>()};
+  for (size_t i = time.steps().size(); i-- > 0;) {
+    cell.step = time.steps()[i];
+    backend.for_each_unit(cell);
+    if (i == 0) break;
+    backend.gemm({.m = cell.step.count,
+                  .n = units,
+                  .k = gates,
+                  .a = {cell.recurrent_grad + cell.step.first * gates, gates},
+                  .b = {k.in[1].data<float>(), units},
+                  .c = cell.hidden_carry,
+                  .c_stride = units,
+                  .accumulate = true});
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+#include "trainer/optim/weight_average.h"
+
+#include "trainer/graph/apply.h"
+#include "trainer/ops/average.h"
+
+namespace lockstep::optim {
+
+WeightAverage::WeightAverage(const nn::Layer& model, double decay)
+    : decay_(decay),
+      weights_(nn::tensors_of(model.parameters())),
+      copy_(model.deep_copy()),
+      averages_(copy_->parameters()),
+      steps_done_(Tensor::zeros(Spec::dense({}, weights_.at(0).device(), DType::kI64))) {
+  steps_done_.set_name("ema.steps_done");
+  for (const auto& [key, average, trainable] : averages_) {
+    row_steps_.push_back(Tensor::zeros(average.spec().with_rows_of({}, DType::kI64)));
+    row_steps_.back().set_name(
+        fmt::format("{}{}{}", checkpoint::kAveragePrefix, key, checkpoint::kAverageStepSuffix));
+  }
+}
+
+void WeightAverage::begin_step(int64_t step) const { steps_done_.upload(std::vector{step - 1}); }
+
+void WeightAverage::before_update(const Gradients& gradients) const {
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    Tensors inputs = {averages_[i].tensor, row_steps_[i], weights_[i], steps_done_};
+    if (!gradients.at(i).sparse.empty()) inputs.push_back(gradients[i].sparse.front().ids);
+    apply(CatchUpAverage{decay_}, inputs);
+  }
+}
+
+std::shared_ptr<nn::Layer> WeightAverage::model_at(int64_t steps_done) const {
+  std::shared_ptr<nn::Layer> model = copy_->deep_copy();
+  const Tensors averages = nn::tensors_of(model->parameters());
+  const Tensor step = Tensor::from(steps_done_.spec(), std::vector{steps_done});
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    apply(CatchUpAverage{decay_}, {averages[i], row_steps_[i].clone(), weights_[i], step});
+  }
+  return model;
+}
+
+nn::State WeightAverage::state() const {
+  nn::State state = copy_->state();
+  for (nn::KeyedTensor& entry : state) entry.key.insert(0, checkpoint::kAveragePrefix);
+  for (const Tensor& steps : row_steps_) state.push_back({steps.name(), steps});
+  return state;
+}
+
+}  // namespace lockstep::optim

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "trainer/nn/layer.h"
+
+namespace lockstep::optim {
+
+/// An exponential moving average of a model's parameters, kept in a deep copy of the model.
+///
+/// A row catches up only just before its weights change (see checkpoint/lazy_average.h), so the
+/// cost for a table follows the rows that a step touches.
+class WeightAverage {
+ public:
+  /// The model must be built. The average starts at its present weights, as of step 0.
+  WeightAverage(const nn::Layer& model, double decay);
+
+  /// Sets the step that the next `before_update` belongs to. Steps count from 1.
+  void begin_step(int64_t step) const;
+  /// Call with the consolidated gradients that the optimizer is about to apply.
+  void before_update(const Gradients& gradients) const;
+
+  /// A new model that holds the averages as of `steps_done`. Nothing is written back, because a run
+  /// that was evaluated would then round differently from one that was not.
+  std::shared_ptr<nn::Layer> model_at(int64_t steps_done) const;
+
+  /// All tensors of the copy, and the rows' steps, under keys that start with "ema.".
+  nn::State state() const;
+
+ private:
+  double decay_;
+  Tensors weights_;
+  std::shared_ptr<nn::Layer> copy_;
+  nn::State averages_;
+  /// One for each parameter.
+  Tensors row_steps_;
+  Tensor steps_done_;
+};
+
+}  // namespace lockstep::optim
