@@ -9,6 +9,7 @@ namespace lockstep::checkpoint {
 
 inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr std::string_view kManifestFile = "manifest.pb";
+inline constexpr std::string_view kModelFile = "model.safetensors";
 
 /// Stamps the format version and appends the checksum. Equal manifests give equal bytes.
 std::string encode_manifest(Manifest manifest);

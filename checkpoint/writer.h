@@ -12,7 +12,7 @@ namespace lockstep::checkpoint {
 
 /// A directory has this suffix while it is written or removed. Nothing reads it then.
 inline constexpr std::string_view kScratchSuffix = ".tmp";
-inline constexpr std::string_view kModelFile = "model.safetensors";
+
 inline constexpr size_t kDefaultShardBytes = size_t{64} << 20;
 
 /// Writes the persistable `buffers` and `manifest` as the new directory `path`, which appears whole

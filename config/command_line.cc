@@ -88,6 +88,14 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
   return line;
 }
 
+std::string joined_values(const CommandLine& line, std::string_view name) {
+  std::string list;
+  for (const CommandLine::Flag& flag : line.flags) {
+    if (flag.name == name) list += flag.value + ',';
+  }
+  return list;
+}
+
 std::string help_text(std::string_view usage) {
   constexpr size_t kNameWidth = 22;
   std::string text = fmt::format("{}\nFlags:\n", usage);

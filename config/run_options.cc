@@ -51,15 +51,6 @@ std::optional<T> positive_if_given(const CommandLine& line, std::string_view nam
   return value;
 }
 
-/// A flag that takes a list may also be repeated.
-std::string joined_values(const CommandLine& line, std::string_view name) {
-  std::string list;
-  for (const CommandLine::Flag& flag : line.flags) {
-    if (flag.name == name) list += flag.value + ',';
-  }
-  return list;
-}
-
 GraphOptions read_graph_options(const CommandLine& line, const Job& job) {
   const auto list = [&](std::string_view name) { return split_list(joined_values(line, name)); };
   GraphOptions options{list("enable_custom_engine"), list("engine_plugin"), list("disable_passes"),
@@ -79,12 +70,12 @@ GraphOptions read_graph_options(const CommandLine& line, const Job& job) {
 
 }  // namespace
 
-Invocation read_invocation(const CommandLine& line) {
+RunOptions read_run_options(const CommandLine& line) {
   constexpr int kMostThreads = 1024;
-  if (FLAGS_config.empty()) throw InputError("--config is missing; see --help");
+
   if (FLAGS_threads > kMostThreads) throw InputError("--threads must be at most {}", kMostThreads);
   positive_if_given(line, "collective_timeout", FLAGS_collective_timeout);
-  RunOptions options{
+  return {
       .run_dir = FLAGS_run_dir,
       .device = parse_device(FLAGS_device),
       .share_gpu = FLAGS_share_gpu,
@@ -95,6 +86,11 @@ Invocation read_invocation(const CommandLine& line) {
       .collective_timeout = Seconds(FLAGS_collective_timeout),
       .profile = FLAGS_profile,
   };
+}
+
+Invocation read_invocation(const CommandLine& line) {
+  if (FLAGS_config.empty()) throw InputError("--config is missing; see --help");
+  RunOptions options = read_run_options(line);
   LoadedJob config = load_job(FLAGS_config, line.arguments);
   options.graph = read_graph_options(line, config.job);
   if (options.run_dir.empty()) options.run_dir = join_path("runs", config.job.name());

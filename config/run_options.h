@@ -43,6 +43,9 @@ struct Invocation {
   RunOptions options;
 };
 
+/// Checks the flags, but for those that depend on the job. Throws an InputError.
+RunOptions read_run_options(const CommandLine& line);
+
 /// Loads --config with the line's overrides, and checks the flags. Throws an InputError.
 Invocation read_invocation(const CommandLine& line);
 

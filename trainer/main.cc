@@ -1,4 +1,4 @@
-// `trainer`: one rank of a training job.
+// `trainer`: one rank of a training job, or a user of a trained model.
 
 #include <gflags/gflags.h>
 
@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "comm/gpus.h"
 #include "config/command_line.h"
+#include "trainer/job/run_inference.h"
 #include "trainer/job/run_job.h"
 
 DEFINE_bool(probe, false, "Lists the GPUs that this host offers, one on each line, and exits.");
@@ -14,16 +15,20 @@ DEFINE_bool(probe, false, "Lists the GPUs that this host offers, one on each lin
 namespace lockstep {
 namespace {
 
-constexpr std::string_view kUsage = R"(Trains a model, alone or as one rank of many.
+constexpr std::string_view kUsage =
+    R"(Trains a model, alone or as one rank of many, and uses a trained one.
 
 Usage:
   trainer --config FILE [flags] [field.path=value ...]
+  trainer eval    --model DIR --input FILE      prints the metrics as JSON
+  trainer predict --model DIR --input FILE      prints a line of JSON for each row
 
 Examples:
   trainer --config job.pbtxt --run_dir runs/a
   trainer --config job.pbtxt train.epochs=5 'model.layer[2].dropout.rate=0.3'
   trainer --config job.pbtxt train.mode=STATIC --enable_custom_engine=onednn --dump_graph graphs
   mpirun -np 4 trainer --config job.pbtxt
+  trainer predict --model runs/a/model --input new.csv --keep_columns id
 
 The same command starts a run, resumes it, or finds it finished.
 
@@ -40,6 +45,8 @@ ExitCode run(const std::vector<std::string>& words) {
     fmt::print("Lockstep {}\n", build_id());
   } else if (has("--probe")) {
     for (const comm::Gpu& gpu : comm::find_gpus().gpus) fmt::print("{} {}\n", gpu.uuid, gpu.model);
+  } else if (!words.empty() && (words[0] == "eval" || words[0] == "predict")) {
+    job::run_inference(words);
   } else {
     return job::run_job(words);
   }

@@ -35,12 +35,18 @@ bool opens_quote_as_text(std::string_view line) {
 
 }  // namespace
 
-CsvReader::CsvReader(const std::string& path) : lines_(path), parser_(new csv_parser) {
+char delimiter_for(const std::string& path) {
+  const std::string lower = ascii_lower(path);
+  return lower.ends_with(".tsv") || lower.ends_with(".tsv.gz") ? '\t' : ',';
+}
+
+CsvReader::CsvReader(const std::string& path, char delimiter)
+    : lines_(path), parser_(new csv_parser) {
   csv_init(parser_.get(), 0);
   csv_set_blk_size(parser_.get(), 1 << 16);
-  const std::string lower = ascii_lower(path);
-  if (lower.ends_with(".tsv") || lower.ends_with(".tsv.gz")) csv_set_delim(parser_.get(), '\t');
-  if (!read_filled_row(header_)) throw error_at(path, 1, "the file is empty");
+  csv_set_delim(parser_.get(), delimiter);
+  if (!read_filled_row(header_, /*keep_empty_rows=*/false))
+    throw error_at(lines_.path(), 1, "the file is empty");
   while (trim(header_.cells.back()).empty()) header_.cells.pop_back();
 }
 
@@ -91,17 +97,19 @@ bool CsvReader::read_row(Record& record) {
   return false;
 }
 
-bool CsvReader::read_filled_row(Record& record) {
+bool CsvReader::read_filled_row(Record& record, bool keep_empty_rows) {
   while (read_row(record)) {
-    if (std::ranges::any_of(record.cells, [](const auto& cell) { return !trim(cell).empty(); })) {
+    if (std::ranges::any_of(record.cells, [&](const auto& cell) {
+          return keep_empty_rows || !trim(cell).empty();
+        })) {
       return true;
     }
   }
   return false;
 }
 
-bool CsvReader::next(Record& record) {
-  if (!read_filled_row(record)) return false;
+bool CsvReader::next(Record& record, bool keep_empty_rows) {
+  if (!read_filled_row(record, keep_empty_rows)) return false;
   std::vector<std::string>& cells = record.cells;
   const size_t columns = header_.cells.size();
   while (cells.size() > columns && cells.back().empty()) cells.pop_back();

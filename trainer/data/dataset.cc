@@ -1,58 +1,38 @@
 #include "trainer/data/dataset.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "trainer/data/examples.h"
 
 namespace lockstep::data {
 namespace {
 
-/// Numbers the strings of a list, which must outlive it.
-class Index {
- public:
-  Index(const google::protobuf::RepeatedPtrField<std::string>& names, int32_t first_id) {
-    for (const std::string& name : names) ids_.emplace(name, first_id++);
-  }
-
-  int32_t find(std::string_view name, int32_t otherwise) const {
-    const auto found = ids_.find(name);
-    return found == ids_.end() ? otherwise : found->second;
-  }
-
- private:
-  std::unordered_map<std::string_view, int32_t> ids_;
-};
+int32_t find_or(const auto& index, std::string_view name, int32_t otherwise) {
+  const auto found = index.find(name);
+  return found == index.end() ? otherwise : found->second;
+}
 
 }  // namespace
 
-Dataset::Dataset(const config::Data& settings, const Summary& summary, Split split)
-    : path_(split == Split::kTrain ? settings.train() : settings.valid()),
-      features_(settings.feature_size()) {
-  const Index labels(summary.label(), 0);
-  std::vector<Index> vocabularies;
-  for (const auto& vocabulary : summary.vocabulary())
-    vocabularies.emplace_back(vocabulary.token(), 1);
+Dataset::Dataset(const config::Data& settings, const Summary& summary, std::string path)
+    : settings_(&settings), path_(std::move(path)), features_(settings.feature_size()) {
+  for (int32_t id = 0; const std::string& label : summary.label()) label_ids_[label] = id++;
+  for (const auto& vocabulary : summary.vocabulary()) {
+    Index& ids = token_ids_.emplace_back();
+    for (int32_t id = 1; const std::string& token : vocabulary.token()) ids[token] = id++;
+  }
+}
 
+Dataset::Dataset(const config::Data& settings, const Summary& summary, Split split)
+    : Dataset(settings, summary, split == Split::kTrain ? settings.train() : settings.valid()) {
   std::string first_unknown;
-  for (ExampleReader row(settings, path_); row.next();) {
-    lines_.push_back(row.line());
-    labels_.push_back(labels.find(row.label(), kUnknownLabel));
+  for (ExampleReader row(settings, path_, Labels::kRequired); row.next();) {
+    append(row);
     if (labels_.back() == kUnknownLabel && first_unknown.empty()) {
       first_unknown = fmt::format("{}: the label {} is not one that the model is trained on",
                                   origin(size() - 1), quote(row.label()));
-    }
-    for (int i = 0; i < settings.feature_size(); ++i) {
-      const int32_t buckets = settings.feature(i).text().buckets();
-      Sequences& sequences = features_[i];
-      for (const std::string& token : row.tokens(i)) {
-        sequences.ids.push_back(buckets > 0 ? static_cast<int32_t>(hash(token) % buckets)
-                                            : vocabularies.at(i).find(token, 0));
-      }
-      sequences.starts.push_back(std::ssize(sequences.ids));
     }
   }
 
@@ -61,6 +41,26 @@ Dataset::Dataset(const config::Data& settings, const Summary& summary, Split spl
   if (split == Split::kTrain || unknown == size()) throw InputError("{}", first_unknown);
   log::warn("{}; {} such rows count as wrong, and are left out of the loss", first_unknown,
             unknown);
+}
+
+void Dataset::append(ExampleReader& row) {
+  lines_.push_back(row.line());
+  labels_.push_back(find_or(label_ids_, row.label(), kUnknownLabel));
+  for (int i = 0; i < settings_->feature_size(); ++i) {
+    const int32_t buckets = settings_->feature(i).text().buckets();
+    Sequences& sequences = features_[i];
+    for (const std::string& token : row.tokens(i)) {
+      sequences.ids.push_back(buckets > 0 ? static_cast<int32_t>(hash(token) % buckets)
+                                          : find_or(token_ids_.at(i), token, 0));
+    }
+    sequences.starts.push_back(std::ssize(sequences.ids));
+  }
+}
+
+void Dataset::clear() {
+  features_.assign(features_.size(), {});
+  labels_.clear();
+  lines_.clear();
 }
 
 std::string Dataset::origin(int64_t example) const {

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "trainer/data/examples.h"
 #include "trainer/data/summary.h"
 #include "trainer/tensor/tensor.h"
 
@@ -31,8 +33,15 @@ class Dataset {
 
   enum class Split { kTrain, kValid };
 
+  /// With no rows yet; `path` names them in messages. `settings` and `summary` must outlive it.
+  Dataset(const config::Data& settings, const Summary& summary, std::string path);
+  /// With all rows of one of the job's files.
   /// Throws an InputError for an unknown label in training rows, and warns about one elsewhere.
   Dataset(const config::Data& settings, const Summary& summary, Split split);
+
+  /// Adds the reader's current row.
+  void append(ExampleReader& row);
+  void clear();
 
   int64_t size() const { return std::ssize(labels_); }
   /// The file and line of an example, such as "train.csv:12".
@@ -47,6 +56,12 @@ class Dataset {
     std::vector<int32_t> ids;
   };
 
+  using Index = std::unordered_map<std::string_view, int32_t>;
+
+  const config::Data* settings_;
+  Index label_ids_;
+  /// One for each feature.
+  std::vector<Index> token_ids_;
   std::string path_;
   std::vector<Sequences> features_;
   std::vector<int32_t> labels_;

@@ -8,18 +8,16 @@
 
 namespace lockstep::data {
 
-ExampleReader::ExampleReader(const config::Data& settings, const std::string& path)
-    : settings_(&settings),
-      path_(path),
-      table_(path),
-      label_column_(table_.find_column(settings.label())) {
+ExampleReader::ExampleReader(const config::Data& settings, const std::string& path, Labels labels)
+    : settings_(&settings), table_(path, delimiter_for(path == "-" ? settings.train() : path)) {
+  if (labels == Labels::kRequired) label_column_ = table_.find_column(settings.label());
   for (const config::Feature& feature : settings.feature()) {
     std::vector<size_t>& columns = feature_columns_.emplace_back();
     for (const std::string& name : feature.text().columns()) {
       columns.push_back(table_.find_column(name));
     }
     if (columns.empty()) columns.push_back(table_.find_column(feature.name()));
-    if (std::ranges::count(columns, label_column_) != 0) {
+    if (std::ranges::count(columns, label_column_.value_or(SIZE_MAX)) != 0) {
       throw error_at(path, 1,
                      fmt::format("the column {} is the label, so the feature {} must not read it",
                                  quote(settings.label()), quote(feature.name())));
@@ -28,15 +26,17 @@ ExampleReader::ExampleReader(const config::Data& settings, const std::string& pa
 }
 
 bool ExampleReader::next() {
-  if (!table_.next(record_)) return false;
-  if (label().empty()) {
-    throw error_at(path_, line(),
+  if (!table_.next(record_, /*keep_empty_rows=*/!label_column_)) return false;
+  if (label_column_ && label().empty()) {
+    throw error_at(path(), line(),
                    fmt::format("the label, {}, is empty", quote(settings_->label())));
   }
   return true;
 }
 
-std::string_view ExampleReader::label() const { return trim(record_.cells[label_column_]); }
+std::string_view ExampleReader::label() const {
+  return label_column_ ? trim(record_.cells[*label_column_]) : "";
+}
 
 const std::vector<std::string>& ExampleReader::tokens(int feature) {
   const config::Text& text = settings_->feature(feature).text();

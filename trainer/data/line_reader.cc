@@ -1,6 +1,6 @@
 #include "trainer/data/line_reader.h"
 
-#include <sys/stat.h>
+#include <unistd.h>
 #include <utf8proc.h>
 #include <zlib.h>
 
@@ -15,13 +15,10 @@ InputError error_at(const std::string& path, int64_t line, std::string_view caus
   return InputError("{}:{}: {}", path, line, cause);
 }
 
-LineReader::LineReader(std::string path) : path_(std::move(path)), file_(nullptr, gzclose) {
-  struct stat info = {};
-  if (::stat(path_.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
-    throw InputError("{} is not a regular file, which data must be since it is read more than once",
-                     path_);
-  }
-  file_.reset(gzopen(path_.c_str(), "rbe"));
+LineReader::LineReader(const std::string& path)
+    : path_(path == "-" ? "stdin" : path),
+      file_(path == "-" ? gzdopen(::dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe"),
+            gzclose) {
   if (!file_) throw InputError("cannot open {}: {}", path_, describe_errno(errno));
   refill();
   if (buffer_.starts_with("\xEF\xBB\xBF")) consumed_ = 3;
@@ -39,6 +36,7 @@ bool LineReader::refill() {
   const int got = gzread(file_.get(), &buffer_[kept], kChunk);
   int status = Z_OK;
   gzerror(file_.get(), &status);
+  if (status == Z_ERRNO && errno == EISDIR) throw InputError("{} is a directory", path_);
   if (status == Z_ERRNO) throw RuntimeError("cannot read {}: {}", path_, describe_errno(errno));
   if (status != Z_OK)
     throw error_at(path_, line_number_ + 1, "the gzip data is damaged or cut short");

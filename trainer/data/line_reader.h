@@ -21,11 +21,13 @@ class LineReader {
  public:
   static constexpr size_t kLongestLine = size_t{64} << 20;
 
-  explicit LineReader(std::string path);
+  /// "-" is stdin.
+  explicit LineReader(const std::string& path);
 
   /// The next line, without its ending. It is valid until the next call.
   std::optional<std::string_view> next();
 
+  /// As messages name it.
   const std::string& path() const { return path_; }
   /// Of the line last returned, counted from 1.
   int64_t line_number() const { return line_number_; }

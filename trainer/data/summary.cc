@@ -1,6 +1,7 @@
 #include "trainer/data/summary.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 #include <unordered_map>
 
@@ -21,7 +22,11 @@ uint64_t scan(const config::LoadedJob& config, const std::string& field, const s
   if (!local_file_system().exists(path)) {
     throw config.origins.error(field, fmt::format("{} does not exist", path));
   }
-  ExampleReader reader(config.job.data(), path);
+  if (!std::filesystem::is_regular_file(path)) {
+    throw config.origins.error(
+        field, path + " is not a regular file, which it must be to be read more than once");
+  }
+  ExampleReader reader(config.job.data(), path, Labels::kRequired);
   if (!reader.next()) throw error_at(path, 1, "there is a header, but no row of data");
   uint64_t fingerprint = 0;
   do {

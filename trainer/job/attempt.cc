@@ -192,7 +192,7 @@ void Attempt::take_step() {
 }
 
 void Attempt::evaluate(int64_t epoch) {
-  const auto [examples, metrics] = state_->evaluate(world_);
+  const auto [examples, unknown_labels, metrics] = state_->evaluate(world_);
   const int64_t step = state_->learner().steps_done();
 
   std::vector<std::string> figures;

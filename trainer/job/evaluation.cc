@@ -9,45 +9,64 @@
 #include "trainer/ops/softmax.h"
 
 namespace lockstep::job {
-namespace {
 
-constexpr int64_t kEvaluationBatch = 256;
+Tensors score(const Tensor& logits, const Tensor& labels) {
+  return {cross_entropy(logits, labels), argmax(logits)};
+}
 
-struct ClassTally {
-  int64_t actual = 0;
-  int64_t predicted = 0;
-  int64_t correct = 0;
-};
+void Scoreboard::add(const Tensors& scores, const Tensor& labels) {
+  const std::vector<float> losses = scores[0].to_vector<float>();
+  batch_losses_.push_back(std::accumulate(losses.begin(), losses.end(), 0.0));
+  const std::vector<int32_t> predicted = scores[1].to_vector<int32_t>();
+  const std::vector<int32_t> actual = labels.to_vector<int32_t>();
+  for (size_t i = 0; i < actual.size(); ++i) {
+    ++tallies_[predicted[i]].predicted;
+    if (actual[i] == data::Dataset::kUnknownLabel) continue;
+    ++tallies_[actual[i]].actual;
+    if (actual[i] == predicted[i]) ++tallies_[actual[i]].correct;
+  }
+}
 
-Metrics summarize(double loss_sum, const std::vector<ClassTally>& tallies, int64_t examples) {
-  double labelled = 0;
-  double correct = 0;
+void Scoreboard::merge(Group& group) {
+  batch_losses_ = load_all<double>(join(group.exchange(bytes_of(batch_losses_)), ""));
+  const std::vector<std::string> messages = group.exchange(bytes_of(tallies_));
+  for (size_t label = 0; label < tallies_.size(); ++label) {
+    Tally& total = tallies_[label] = {};
+    for (const std::string& message : messages) {
+      const auto part = load<Tally>(message, label);
+      total = {total.actual + part.actual, total.predicted + part.predicted,
+               total.correct + part.correct};
+    }
+  }
+}
+
+Evaluation Scoreboard::result() const {
+  Tally all;
   double f1_sum = 0;
   double classes_seen = 0;
-  for (const ClassTally& tally : tallies) {
+  for (const Tally& tally : tallies_) {
     if (tally.actual + tally.predicted == 0) continue;
-    labelled += static_cast<double>(tally.actual);
-    correct += static_cast<double>(tally.correct);
+    all = {all.actual + tally.actual, all.predicted + tally.predicted, all.correct + tally.correct};
     f1_sum += 2 * static_cast<double>(tally.correct) /
               static_cast<double>(tally.actual + tally.predicted);
     ++classes_seen;
   }
-  return {{"loss", loss_sum / labelled},
-          {"accuracy", correct / static_cast<double>(examples)},
-          {"macro_f1", f1_sum / classes_seen}};
+  return {all.predicted,
+          all.predicted - all.actual,
+          {{"loss", std::accumulate(batch_losses_.begin(), batch_losses_.end(), 0.0) /
+                        static_cast<double>(all.actual)},
+           {"accuracy", static_cast<double>(all.correct) / static_cast<double>(all.predicted)},
+           {"macro_f1", f1_sum / classes_seen}}};
 }
 
-}  // namespace
-
 compile::Function make_scorer(nn::Layer& model, const Execution& execution) {
-  const compile::Function score =
+  const compile::Function scorer =
       execution.for_evaluation("evaluation", [&model](const Tensors& inputs) {
-        const Tensor logits = model({inputs.begin(), inputs.end() - 1})[0];
-        return Tensors{cross_entropy(logits, inputs.back()), argmax(logits)};
+        return score(model({inputs.begin(), inputs.end() - 1})[0], inputs.back());
       });
-  return [&model, score](const Tensors& inputs) {
+  return [&model, scorer](const Tensors& inputs) {
     model.set_training(false);
-    return score(inputs);
+    return scorer(inputs);
   };
 }
 
@@ -55,38 +74,16 @@ Evaluation evaluate(Group& group, const compile::Function& scorer, const data::D
                     int64_t classes, Device device) {
   const int64_t batches = (rows.size() + kEvaluationBatch - 1) / kEvaluationBatch;
   const data::Range mine = data::share_of(batches, group.rank(), group.size());
-  std::vector<double> batch_losses;
-  std::vector<ClassTally> tallies(classes);
+  Scoreboard board(classes);
   for (int64_t index = mine.begin; index < mine.end; ++index) {
     const int64_t first = index * kEvaluationBatch;
     std::vector<int64_t> examples(std::min(kEvaluationBatch, rows.size() - first));
     std::iota(examples.begin(), examples.end(), first);
     const data::Batch batch = rows.batch(examples, device);
-    const Tensors scores = scorer(batch.flatten());
-
-    const std::vector<float> losses = scores[0].to_vector<float>();
-    batch_losses.push_back(std::accumulate(losses.begin(), losses.end(), 0.0));
-    const std::vector<int32_t> labels = batch.labels.to_vector<int32_t>();
-    const std::vector<int32_t> predictions = scores[1].to_vector<int32_t>();
-    for (size_t i = 0; i < labels.size(); ++i) {
-      ++tallies[predictions[i]].predicted;
-      if (labels[i] == data::Dataset::kUnknownLabel) continue;
-      ++tallies[labels[i]].actual;
-      if (labels[i] == predictions[i]) ++tallies[labels[i]].correct;
-    }
+    board.add(scorer(batch.flatten()), batch.labels);
   }
-
-  batch_losses = load_all<double>(join(group.exchange(bytes_of(batch_losses)), ""));
-  std::vector<ClassTally> totals(classes);
-  for (const std::string& message : group.exchange(bytes_of(tallies))) {
-    for (int64_t i = 0; i < classes; ++i) {
-      const auto tally = load<ClassTally>(message, i);
-      totals[i] = {totals[i].actual + tally.actual, totals[i].predicted + tally.predicted,
-                   totals[i].correct + tally.correct};
-    }
-  }
-  const double loss_sum = std::accumulate(batch_losses.begin(), batch_losses.end(), 0.0);
-  return {rows.size(), summarize(loss_sum, totals, rows.size())};
+  board.merge(group);
+  return board.result();
 }
 
 }  // namespace lockstep::job

@@ -7,6 +7,7 @@
 #include "base/stop_signal.h"
 #include "base/supervisor_link.h"
 #include "trainer/job/attempt.h"
+#include "trainer/job/run_inference.h"
 
 namespace lockstep::job {
 
@@ -24,8 +25,11 @@ ExitCode run_job(const std::vector<std::string>& words) {
   config::Invocation invocation;
   std::optional<Attempt> attempt;
   try {
-    world.together(
-        [&] { invocation = config::read_invocation(config::parse_command_line(words)); });
+    world.together([&] {
+      const config::CommandLine line = config::parse_command_line(words);
+      refuse_inference_flags(line);
+      invocation = config::read_invocation(line);
+    });
     world.set_timeout(invocation.options.collective_timeout);
     code = attempt.emplace(world, invocation, local_file_system()).run();
   } catch (const SharedError& error) {

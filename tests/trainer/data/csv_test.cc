@@ -9,7 +9,7 @@ namespace {
 /// "line:text|label" for each record.
 std::vector<std::string> read_csv(std::string_view content, std::string_view name = "a.csv") {
   const TemporaryDirectory scratch;
-  CsvReader reader(write_file(scratch / name, content));
+  CsvReader reader(write_file(scratch / name, content), delimiter_for(std::string(name)));
   const size_t text = reader.find_column("text");
   const size_t label = reader.find_column("label");
   std::vector<std::string> rows;

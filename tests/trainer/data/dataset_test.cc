@@ -35,7 +35,8 @@ class DatasetTest : public testing::Test {
 
   static Batch batch(const config::LoadedJob& config, Dataset::Split split,
                      const std::vector<int64_t>& rows) {
-    return Dataset(config.job.data(), summarize(config), split).batch(rows, Device::kCpu);
+    const Summary summary = summarize(config);
+    return Dataset(config.job.data(), summary, split).batch(rows, Device::kCpu);
   }
 
   TemporaryDirectory scratch_;

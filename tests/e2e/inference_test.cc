@@ -1,0 +1,100 @@
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "tests/e2e/job_test.h"
+
+namespace lockstep {
+
+class InferenceTest : public JobTest {
+ protected:
+  /// Leaves nothing of the run but a moved copy of its model.
+  void train_model(const Words& arguments = {}) {
+    ASSERT_THAT(train("a", arguments), Succeeds());
+    metrics_ = status("a").metrics;
+    std::filesystem::rename(path("a/model"), path("shipped"));
+    for (const char* gone : {"a", "train.csv", "job.pbtxt"})
+      local_file_system().remove_all(path(gone));
+  }
+
+  Outcome run(const std::string& command, const std::string& input, Words more = {}) const {
+    more.insert(more.begin(), {program("trainer"), command, "--model", path("shipped"), "--device",
+                               std::string(to_string(device())), "--input", input});
+    return Running({more}).finish();
+  }
+
+  static std::vector<nlohmann::json> lines_of(const Outcome& outcome) {
+    EXPECT_THAT(outcome, Succeeds());
+    std::vector<nlohmann::json> lines;
+    for (const std::string& line : split_list(outcome.out, '\n'))
+      lines.push_back(nlohmann::json::parse(line));
+    return lines;
+  }
+
+  Metrics metrics_;
+};
+ON_BOTH_DEVICES(InferenceTest);
+
+TEST_P(InferenceTest, EvalAndPredictAgreeWithTraining) {
+  const std::string rows = write_rows("many.csv", 600);
+  train_model({"data.valid=" + rows, "model.layer[1].gru={units:4 bidirectional:true}",
+               "optimizer.ema_decay=0.5"});
+  const nlohmann::json report = lines_of(run("eval", rows)).at(0);
+  EXPECT_EQ(report.at("examples"), 600);
+  for (const auto& [name, value] : metrics_)
+    EXPECT_NEAR(report.at(name).get<double>(), value, 1e-6) << name;
+
+  const auto lines = lines_of(run("predict", rows, {"--keep_columns=label", "--all_scores"}));
+  ASSERT_EQ(lines.size(), 600);
+  double correct = 0;
+  for (size_t row = 0; row < lines.size(); ++row) {
+    const nlohmann::json& line = lines[row];
+    EXPECT_EQ(line.at("input_label"), fmt::format("class{}", row % 3));
+    EXPECT_EQ(line.at("scores").at(line.at("label").get<std::string>()), line.at("score"));
+    double total = 0;
+    for (const auto& score : line.at("scores")) total += score.get<double>();
+    EXPECT_NEAR(total, 1, 1e-5);
+    correct += line.at("label") == line.at("input_label") ? 1 : 0;
+  }
+  EXPECT_EQ(correct / 600, metrics_.at("accuracy"));
+}
+
+TEST_P(InferenceTest, EveryRowGetsAPredictionAndItsTextStaysText) {
+  train_model();
+  const std::string input =
+      write_file(path("new.csv"), "id,text\n\"a\"\"}\n\",hint1\n\n,\n3,never seen\n");
+  const Outcome from_file = run("predict", input, {"--keep_columns=id"});
+  const auto lines = lines_of(from_file);
+  ASSERT_EQ(lines.size(), 3);
+  EXPECT_EQ(lines[0].at("id"), "a\"}\n");
+  for (const auto& line : lines) EXPECT_GE(line.at("score").get<double>(), 1.0 / 3);
+
+  const Outcome from_pipe =
+      Running({{"sh", "-c", R"(cat "$0" | "$@")", input, program("trainer"), "predict", "--model",
+                path("shipped"), "--device", std::string(to_string(device())), "--input", "-",
+                "--keep_columns=id"}})
+          .finish();
+  EXPECT_EQ(from_pipe.out, from_file.out);
+}
+
+TEST_P(InferenceTest, MistakesAreNamed) {
+  EXPECT_THAT(train("b", {"--all_scores"}), ExitsWith(2, "--all_scores does not apply"));
+  train_model();
+  const auto eval_of = [&](std::string_view content) {
+    return run("eval", write_file(path("x.csv"), content));
+  };
+  EXPECT_THAT(eval_of("text,label\n"), ExitsWith(2, "no row of data"));
+  EXPECT_THAT(eval_of("text\na\n"), ExitsWith(2, "x.csv:1: the header has no column \"label\""));
+  EXPECT_THAT(eval_of("text,label\na,other\n"), ExitsWith(2, "a label that the model knows"));
+  EXPECT_THAT(eval_of("text,label\na,other\nb,class0\n"), ExitsWith(0, "warning: 1 rows"));
+  EXPECT_THAT(run("predict", path("x.csv"), {"--keep_columns=lable"}),
+              ExitsWith(2, "did you mean \"label\"?"));
+  EXPECT_THAT(run("eval", path("x.csv"), {"--stop_at_step=1"}),
+              ExitsWith(2, "--stop_at_step does not apply"));
+  EXPECT_THAT(run("eval", path("x.csv"), {"--model", path("nowhere")}),
+              ExitsWith(2, "is not a model directory"));
+  damage_file(path("shipped/model.safetensors"));
+  EXPECT_THAT(run("predict", path("x.csv")), ExitsWith(2, "does not match its checksum"));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,53 @@
+#include "trainer/job/run_inference.h"
+
+#include <gflags/gflags.h>
+
+#include <set>
+
+#include "base/text.h"
+#include "trainer/job/hardware.h"
+#include "trainer/job/inference.h"
+
+DEFINE_string(model, "", "For eval and predict: a model directory, or a finished run.");
+DEFINE_string(input, "", "For eval and predict: the data file, or - for stdin.");
+DEFINE_bool(all_scores, false, "For predict: adds the probability of every label.");
+DEFINE_string(keep_columns, "", "For predict: columns to copy to the output, such as id,date.");
+
+namespace lockstep::job {
+
+void refuse_inference_flags(const config::CommandLine& line) {
+  for (const auto& [name, value] : line.flags) {
+    if (gflags::GetCommandLineFlagInfoOrDie(name.c_str()).filename != __FILE__) continue;
+    throw InputError(
+        "--{} does not apply to training; `eval` or `predict` must be the first argument", name);
+  }
+}
+
+void run_inference(const std::vector<std::string>& words) {
+  const std::string& command = words.front();
+  const config::CommandLine line = config::parse_command_line({words.begin() + 1, words.end()});
+  std::set<std::string> applicable = {"model", "input", "device", "threads"};
+  if (command == "predict") applicable.insert({"all_scores", "keep_columns"});
+  for (const auto& [name, value] : line.flags) {
+    if (!applicable.contains(name)) throw InputError("--{} does not apply to {}", name, command);
+  }
+  if (!line.arguments.empty())
+    throw InputError("unexpected argument {}; see --help", quote(line.arguments[0]));
+  if (FLAGS_model.empty() || FLAGS_input.empty())
+    throw InputError("{} needs --model and --input", command);
+
+  comm::World world;
+  if (world.size() > 1)
+    throw InputError("{} runs in one process; start it without mpirun", command);
+  TrainedModel model(FLAGS_model, set_up_hardware(world, config::read_run_options(line)).device);
+  if (command == "eval") {
+    model.evaluate(FLAGS_input, stdout);
+  } else {
+    model.predict(FLAGS_input,
+                  {FLAGS_all_scores, split_list(config::joined_values(line, "keep_columns"))},
+                  stdout);
+  }
+  world.leave(ExitCode::kFinished);
+}
+
+}  // namespace lockstep::job
