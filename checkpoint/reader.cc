@@ -16,8 +16,8 @@ std::vector<int64_t> shape_of(const StoredTensor& tensor) {
 
 // Decoding the manifest has shown that both of these exist.
 DType dtype_of(const StoredTensor& tensor) { return parse_dtype(tensor.dtype()).value_or(DType()); }
-size_t byte_size(const StoredTensor& tensor) {
-  return checkpoint::byte_size(dtype_of(tensor), shape_of(tensor)).value_or(0);
+size_t stored_size(const StoredTensor& tensor) {
+  return byte_size(dtype_of(tensor), shape_of(tensor)).value_or(0);
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ void Reader::read_tensors(
   };
 
   for (const auto& [tensor, buffer] : targets) {
-    const size_t size = byte_size(*tensor);
+    const size_t size = stored_size(*tensor);
     size_t filled = 0;
     for (const StoredTensor::Piece& piece : tensor->piece()) {
       open_shard(manifest_.shard(static_cast<int>(piece.shard())));
@@ -121,7 +121,7 @@ LoadedTensors Reader::load(const std::function<bool(const std::string& key)>& wa
     loaded.buffers.push_back({.key = tensor.key(),
                               .dtype = dtype_of(tensor),
                               .shape = shape_of(tensor),
-                              .bytes = loaded.memory.emplace_back(byte_size(tensor))});
+                              .bytes = loaded.memory.emplace_back(stored_size(tensor))});
   }
   restore(loaded.buffers);
   return loaded;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/process.h"
 #include "base/run_directory.h"
@@ -22,6 +22,7 @@ constexpr std::string_view kUsage = R"(Looks at Lockstep's checkpoints and model
 Usage:
   ckpt list PATH          step, epoch, size and metrics of each checkpoint
   ckpt inspect PATH       progress, tensors and config
+  ckpt vocabulary PATH    the labels and each token's id, as JSON
   ckpt verify PATH        checks every byte; exits 0 only if all is sound
   ckpt diff PATH PATH     compares the bits; exits 0 only if they are equal
   ckpt export PATH DIR    writes the weights as a new model directory
@@ -109,6 +110,22 @@ bool inspect(const Paths& paths) {
   return true;
 }
 
+bool vocabulary(const Paths& paths) {
+  const Reader reader = open_newest(paths[0]);
+  const Manifest& manifest = reader.manifest();
+  const auto& labels = manifest.data().label();
+  nlohmann::json json = {{"labels", std::vector(labels.begin(), labels.end())},
+                         {"tokens", nlohmann::json::object()}};
+  for (int i = 0; const auto& feature : manifest.config().data().feature()) {
+    if (i == manifest.data().vocabulary_size()) break;
+    const auto& tokens = manifest.data().vocabulary(i++).token();
+    for (int id = 1; const std::string& token : tokens)
+      json["tokens"][feature.name()][token] = id++;
+  }
+  fmt::print("{}\n", json.dump());
+  return true;
+}
+
 bool diff(const Paths& paths) {
   const std::vector<std::string> lines = differences(open_newest(paths[0]), open_newest(paths[1]));
   fmt::print("{}\n", lines.empty() ? "equal" : join(lines, "\n"));
@@ -135,8 +152,9 @@ struct Command {
   bool (*run)(const Paths&);
 };
 
-constexpr std::array<Command, 5> kCommands = {{{"list", 1, list},
+constexpr std::array<Command, 6> kCommands = {{{"list", 1, list},
                                                {"inspect", 1, inspect},
+                                               {"vocabulary", 1, vocabulary},
                                                {"verify", 1, verify},
                                                {"diff", 2, diff},
                                                {"export", 2, export_to}}};

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "checkpoint/reader.h"
 #include "tests/e2e/job_test.h"
 
 namespace lockstep {
@@ -77,12 +78,42 @@ TEST_P(InferenceTest, EveryRowGetsAPredictionAndItsTextStaysText) {
   EXPECT_EQ(from_pipe.out, from_file.out);
 }
 
+TEST_P(InferenceTest, NoRowOrKeptColumnIsLost) {
+  train_model();
+  EXPECT_EQ(lines_of(run("predict", write_file(path("x.csv"), "text\na\n\"\"\n \n\nb\n"))).size(),
+            4);
+  const nlohmann::json line =
+      lines_of(run("predict", write_file(path("x.csv"), "text,label,input_label\na,1,2\n"),
+                   {"--keep_columns=label,input_label"}))
+          .at(0);
+  EXPECT_EQ(line.at("input_input_label"), "1");
+  EXPECT_EQ(line.at("input_label"), "2");
+
+  const auto vocabulary = nlohmann::json::parse(ckpt({"vocabulary", path("shipped")}).out);
+  EXPECT_EQ(vocabulary.at("labels").at(2), "class2");
+  EXPECT_EQ(vocabulary.at("tokens").at("text").size(),
+            checkpoint::Reader(local_file_system(), path("shipped"))
+                .manifest()
+                .data()
+                .vocabulary(0)
+                .token_size());
+}
+
+TEST_P(InferenceTest, AModelThatItsRunHasOutgrownIsUsedWithAWarning) {
+  ASSERT_THAT(train("a"), Succeeds());
+  ASSERT_EQ(train("a", {"train.epochs=5", "--stop_at_step=15"}).code, 75);
+  EXPECT_THAT(run("eval", path("valid.csv"), {"--model", path("a")}),
+              ExitsWith(0, "of step 12, and its run has gone on to step 15"));
+}
+
 TEST_P(InferenceTest, MistakesAreNamed) {
+  EXPECT_THAT(run("predcit", "x"), ExitsWith(2, "did you mean \"predict\"?"));
   EXPECT_THAT(train("b", {"--all_scores"}), ExitsWith(2, "--all_scores does not apply"));
   train_model();
   const auto eval_of = [&](std::string_view content) {
     return run("eval", write_file(path("x.csv"), content));
   };
+  EXPECT_THAT(eval_of("text;label\n"), ExitsWith(2, "another separator"));
   EXPECT_THAT(eval_of("text,label\n"), ExitsWith(2, "no row of data"));
   EXPECT_THAT(eval_of("text\na\n"), ExitsWith(2, "x.csv:1: the header has no column \"label\""));
   EXPECT_THAT(eval_of("text,label\na,other\n"), ExitsWith(2, "a label that the model knows"));

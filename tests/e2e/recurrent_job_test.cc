@@ -47,6 +47,20 @@ TEST_P(RecurrentJobTest, TheAverageIsWhatIsEvaluatedAndExportedAndTrainingIgnore
             read_file(path("averaged/model/model.safetensors")));
 }
 
+TEST_P(RecurrentJobTest, MistakesAreNamed) {
+  EXPECT_THAT(train("a", job({"optimizer.ema_decay=0.99", "--stop_at_step=1"})),
+              ExitsWith(75, "89% of the averaged model"));
+  EXPECT_THAT(train("a", job({"--allow_change=optimizer"})),
+              ExitsWith(2, "can be removed, but not added or changed"));
+  EXPECT_THAT(train("b", {"model.layer[3].gru={units:2}"}),
+              ExitsWith(2, "\"sequence_pool_0\" is already pooled"));
+  EXPECT_THAT(train("b", job({"model.layer[1].lstm.layers=1"})),
+              ExitsWith(2, "its dropout acts between layers"));
+  EXPECT_THAT(
+      train("b", {"model.layer[1].concat={}", R"(model.layer[1].input=["embedding_0","text"])"}),
+      ExitsWith(2, "\"text\" holds ids"));
+}
+
 TEST_P(RecurrentJobTest, EvaluatingMoreOftenDoesNotChangeTraining) {
   ASSERT_THAT(train("rarely", job()), Succeeds());
   ASSERT_EQ(train("often", job({"train.eval_every=1", "--stop_at_step=3"})).code, 75);

@@ -19,9 +19,8 @@ class ValueNames {
 
   std::string operator()(const Tensor& value) {
     if (!value.name().empty()) return quote(value.name());
-    const char* kind = value.is_placeholder()                    ? ""
-                       : program_.constants.contains(value.id()) ? "constant"
-                                                                 : "buffer";
+    const char* kind = program_.constants.contains(value.id()) ? "constant" : "buffer";
+    if (value.is_placeholder()) kind = "";
     return fmt::format("%{}{}", kind, number(value));
   }
 

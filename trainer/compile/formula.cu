@@ -29,7 +29,7 @@ struct BoundFormula {
 
 void Formula::cuda(const KernelArgs& k) const {
   BoundFormula bound{inputs, registers(), k.out[0].width()};
-  std::copy(instructions.begin(), instructions.end(), &bound.instructions[inputs]);
+  for (int r = inputs; r < registers(); ++r) bound.instructions[r] = instructions[r - inputs];
   for (int i = 0; i < inputs; ++i) bound.tensors[i] = k.in[i].data<float>();
   for (size_t i = 0; i < outputs.size(); ++i) bound.tensors[outputs[i]] = k.out[i].data<float>();
   gpu::for_each(k.stream, gpu::rows_of(k.out[0]), bound.width, bound);

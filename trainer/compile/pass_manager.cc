@@ -96,19 +96,19 @@ std::vector<Pass> make_pipeline(const std::vector<std::string>& disabled, const 
   return passes;
 }
 
-Program run_passes(Program program, const std::vector<Pass>& passes,
+Program run_passes(Program original, const std::vector<Pass>& passes,
                    const std::function<void(const std::string& pass, const Program&)>& observe) {
   for (const Pass& pass : passes) {
-    Program next = pass.run(program);
-    observe(pass.name, next);
+    Program program = pass.run(original);
+    observe(pass.name, program);
     try {
-      verify(next, program);
+      verify(program, original);
     } catch (const InputError& error) {
       throw RuntimeError("the pass {} broke the graph: {}", pass.name, error.what());
     }
-    program = std::move(next);
+    original = std::move(program);
   }
-  return program;
+  return original;
 }
 
 }  // namespace lockstep::compile

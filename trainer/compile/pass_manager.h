@@ -25,7 +25,7 @@ std::vector<Pass> make_pipeline(const std::vector<std::string>& disabled, const 
 
 /// Runs the passes, and calls `observe` after each. Throws a RuntimeError that names a pass which
 /// leaves a value undefined or of the wrong shape, or drops, merges or reorders a change of state.
-Program run_passes(Program program, const std::vector<Pass>& passes,
+Program run_passes(Program original, const std::vector<Pass>& passes,
                    const std::function<void(const std::string& pass, const Program&)>& observe);
 
 }  // namespace lockstep::compile

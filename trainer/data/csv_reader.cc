@@ -59,6 +59,14 @@ size_t CsvReader::find_column(const std::string& name) const {
     return has_exact ? column == name : ascii_lower(trim(column)) == ascii_lower(name);
   };
   const auto count = std::ranges::count_if(names, matches);
+  if (count == 0 && names.size() == 1 && names[0].find_first_of(",;\t|") != std::string::npos) {
+    throw error_at(
+        lines_.path(), header_.line,
+        fmt::format(
+            "the header {} is one column, so the file has another separator; use commas, or tabs "
+            "in a file named .tsv",
+            quote(names[0])));
+  }
   if (count == 1) return std::ranges::find_if(names, matches) - names.begin();
   throw error_at(
       lines_.path(), header_.line,
@@ -91,7 +99,11 @@ bool CsvReader::read_row(Record& record) {
         throw unclosed();
       }
     }
-    if (row.complete) return true;
+    if (!row.complete) continue;
+    // libcsv finds no cell in a line of spaces, which in a table of one column is a row.
+    if (record.cells.empty() && !line->empty() && header_.cells.size() == 1)
+      record.cells.emplace_back();
+    return true;
   }
   if (size > 0) throw unclosed();
   return false;

@@ -66,7 +66,7 @@ dnnl::matmul make_primitive(const Product& product) {
 #endif
 }
 
-dnnl_status_t run_tile(const Product& product, const Gemm& tile, const float* bias) noexcept {
+dnnl_status_t run_tile(const Product& product, const Gemm& tile, const float* bias) {
   const auto memory = [](const Layout& layout, const float* data) {
     return dnnl::memory(layout, host(), const_cast<float*>(data));
   };
@@ -89,8 +89,8 @@ dnnl_status_t run_tile(const Product& product, const Gemm& tile, const float* bi
     return dnnl_success;
   } catch (const dnnl::error& error) {
     return error.status;
-  } catch (const std::bad_alloc&) {
-    return dnnl_out_of_memory;
+  } catch (const std::exception&) {  // Nothing may leave a parallel loop.
+    return dnnl_runtime_error;
   }
 }
 

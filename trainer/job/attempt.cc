@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/stop_signal.h"
 #include "base/text.h"
+#include "checkpoint/lazy_average.h"
 #include "checkpoint/locate.h"
 #include "trainer/job/resume.h"
 #include "trainer/tensor/parallel.h"
@@ -120,6 +121,16 @@ ExitCode Attempt::train() {
   record_.begin(job_, learner.steps_done(), learner.total_steps(), state_->metrics());
   if (world_.is_leader()) {
     progress_ = std::make_unique<ProgressBar>(learner.steps_done(), learner.total_steps());
+  }
+  constexpr float kNoticeableShare = 0.05F;
+  if (const float share =
+          checkpoint::share_left(job_.optimizer().ema_decay(), learner.total_steps());
+      share > kNoticeableShare) {
+    log::warn(
+        "after all {} steps, {:.0f}% of the averaged model will still be its initial weights; "
+        "lower "
+        "optimizer.ema_decay",
+        learner.total_steps(), 100 * share);
   }
   since_save_ = {};
   if (learner.steps_done() == learner.total_steps()) {

@@ -20,10 +20,26 @@ namespace {
 using Prediction = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool,
                                         int64_t, uint64_t, float>;
 
+/// A run that goes on for more epochs keeps its earlier model until it finishes again.
+void warn_if_outdated(FileSystem& files, const checkpoint::Reader& model) {
+  const RunDirectory run(parent_path(model.path()));
+  const std::optional<RunStatus> status = read_status(files, run.status());
+  const int64_t step = model.manifest().progress().step();
+  if (base_name(model.path()) != base_name(run.model()) || !status || status->step <= step) return;
+  log::warn(
+      "this model is of step {}, and its run has gone on to step {}; `ckpt export` makes a model "
+      "of "
+      "the newest checkpoint",
+      step, status->step);
+}
+
 checkpoint::Reader open_model(const std::string& path) {
   FileSystem& files = local_file_system();
   for (const std::string& directory : {path, RunDirectory(path).model()}) {
-    if (files.exists(join_path(directory, checkpoint::kModelFile))) return {files, directory};
+    if (!files.exists(join_path(directory, checkpoint::kModelFile))) continue;
+    checkpoint::Reader model(files, directory);
+    warn_if_outdated(files, model);
+    return model;
   }
   throw InputError(
       "--model: {} is not a model directory. A run writes one when it finishes, and `ckpt export` "
@@ -37,9 +53,12 @@ void write_text(const std::string& text, std::FILE* output) {
   }
 }
 
-/// A kept column must not take the place of a result.
-std::string key_for_column(const std::string& column) {
-  return column == "label" || column == "score" || column == "scores" ? "input_" + column : column;
+/// A kept column must take the place of neither a result nor another column.
+std::string key_for_column(const std::string& column, const std::vector<std::string>& all_kept) {
+  if (column != "label" && column != "score" && column != "scores") return column;
+  std::string key = "input_" + column;
+  while (std::ranges::count(all_kept, key) != 0) key.insert(0, "input_");
+  return key;
 }
 
 }  // namespace
@@ -100,7 +119,7 @@ void TrainedModel::predict(const std::string& input, const PredictionOptions& op
   data::ExampleReader rows(settings(), input, data::Labels::kIgnored);
   std::vector<std::pair<std::string, size_t>> kept;
   for (const std::string& name : options.keep_columns)
-    kept.emplace_back(key_for_column(name), rows.find_column(name));
+    kept.emplace_back(key_for_column(name, options.keep_columns), rows.find_column(name));
 
   std::vector<Prediction> lines;
   const auto begin_line = [&] {

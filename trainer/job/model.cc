@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "checkpoint/lazy_average.h"
 #include "config/validate.h"
 #include "trainer/nn/layers.h"
@@ -53,11 +54,7 @@ std::shared_ptr<nn::Layer> make_layer(const std::string& name, const config::Lay
     throw InputError(
         R"(a layer's name becomes part of its weights' keys, so it cannot hold a dot, or be "optimizer" or "ema")");
   }
-  if (layer.has_embedding() != around.id_count.has_value()) {
-    throw InputError("{}", layer.has_embedding()
-                               ? "an embedding's input must be a feature"
-                               : "its input holds ids, which must go through an embedding first");
-  }
+
   switch (layer.kind_case()) {
     case config::Layer::kEmbedding:
       return std::make_shared<nn::Embedding>(
@@ -78,6 +75,19 @@ std::shared_ptr<nn::Layer> make_layer(const std::string& name, const config::Lay
     case config::Layer::KIND_NOT_SET: break;
   }
   throw InputError("has no kind");
+}
+
+/// Says in the config's terms what the ops would say in theirs.
+void check_inputs(const config::Layer& layer, const std::string& name, const Spec& input) {
+  if (layer.has_embedding() != (input.dtype == DType::kI32)) {
+    throw InputError("{} {}", quote(name),
+                     layer.has_embedding() ? "is not a feature, which an embedding's input must be"
+                                           : "holds ids, which must go through an embedding first");
+  }
+  if ((layer.has_lstm() || layer.has_gru() || layer.has_sequence_pool()) && input.lod.empty()) {
+    throw InputError("needs a row for each token, but {} is already pooled to one for each example",
+                     quote(name));
+  }
 }
 
 void check_output(const Spec& output, const data::Batch& batch, int64_t classes) {
@@ -110,6 +120,7 @@ Model::Model(const config::LoadedJob& config, const data::Summary& summary,
       Stage stage{};
       for (const std::string& input : config::layer_inputs(job, i)) {
         stage.inputs.push_back(index_of_name(input, names));
+        check_inputs(layers[i], input, values[stage.inputs.back()].spec());
       }
       Surroundings around{job.model()};
       if (const auto first = static_cast<int>(stage.inputs[0]); first < job.data().feature_size()) {

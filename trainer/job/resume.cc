@@ -64,6 +64,13 @@ Resumption check_resumable(const checkpoint::Reader& stored, const config::Invoc
   if (manifest.data().vocabulary_size() != current.vocabulary_size()) {
     throw InputError("cannot resume from {}: the number of features cannot change", stored.path());
   }
+  // Rows that have not caught up would get the new decay for steps that ran under the old one.
+  if (const config::Optimizer& now = invocation.config.job.optimizer();
+      now.has_ema_decay() && now.ema_decay() != manifest.config().optimizer().ema_decay()) {
+    throw InputError(
+        "cannot resume from {}: optimizer.ema_decay can be removed, but not added or changed",
+        stored.path());
+  }
   if (manifest.build() != build_id() || manifest.device_kind() != device_kind) {
     log::warn(
         "the checkpoint is from Lockstep {} on {}, and this is {} on {}; sums may round "

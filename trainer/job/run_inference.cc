@@ -16,6 +16,13 @@ DEFINE_string(keep_columns, "", "For predict: columns to copy to the output, suc
 namespace lockstep::job {
 
 void refuse_inference_flags(const config::CommandLine& line) {
+  for (const std::string& argument : line.arguments) {
+    if (argument.find_first_of("=./") != std::string::npos || argument == "eval" ||
+        argument == "predict")
+      continue;
+    throw InputError("unknown command {}; {}", quote(argument),
+                     suggest(argument, {"eval", "predict"}));
+  }
   for (const auto& [name, value] : line.flags) {
     if (gflags::GetCommandLineFlagInfoOrDie(name.c_str()).filename != __FILE__) continue;
     throw InputError(

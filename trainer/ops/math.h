@@ -22,9 +22,9 @@ LOCKSTEP_HOST_DEVICE inline To reinterpret_bits(From from) {
 LOCKSTEP_HOST_DEVICE inline float exp(float x) {
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n to an integer and leaves it in the low bits.
   constexpr float kRounder = 12582912.0F;
-  const float shifted = fmaf(x, 1.44269504F, kRounder);  // NOLINT(modernize-use-std-numbers)
+  const float shifted = fmaf(x, 1.44269504F, kRounder);
   const float n = shifted - kRounder;
-  const float r = fmaf(n, -1.42860677e-6F, fmaf(n, -0.693145752F, x));  // NOLINT(modernize-*)
+  const float r = fmaf(n, -1.42860677e-6F, fmaf(n, -0.693145752F, x));
   float series = 1.0F / 5040;
   series = fmaf(series, r, 1.0F / 720);
   series = fmaf(series, r, 1.0F / 120);

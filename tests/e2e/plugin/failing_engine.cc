@@ -11,7 +11,7 @@
 
 const LockstepEngine* lockstep_engine() {
   static constexpr std::string_view kFault = FAULT;
-  static const LockstepEngine kEngine = {
+  static constexpr LockstepEngine kEngine = {
       kFault == "VERSION" ? 999U : uint32_t{LOCKSTEP_ENGINE_VERSION},
       "failing",
       LOCKSTEP_DEVICE_CPU,

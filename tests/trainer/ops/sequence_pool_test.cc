@@ -37,7 +37,7 @@ ON_BOTH_DEVICES(SequencePoolTest);
 TEST_P(SequencePoolTest, GivesTheWorkedExampleWithOneLevelOrTwo) {
   const float a = 3.464102F;
   const float b = 6.928203F;
-  const float c = 1.414214F;  // NOLINT(modernize-use-std-numbers)
+  const float c = 1.414214F;
   const float d = 2.828427F;
   const std::vector<std::tuple<std::string, Floats, Floats>> table = {
       {"SUM", {7, 12, 0.5, 0.5, -7, 7}, {6, 12, 6, 12, 6, 12, 2, 4, 2, 4}},
