@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks formatting, the order of the folders, shell scripts, and clang-tidy's rules.
+# Checks formatting, the order of the folders, scripts, and clang-tidy's rules.
 # Needs a finished build/, for the generated headers. `--fix` reformats first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,6 +11,7 @@ mapfile -t sources < <(files '*.cc' '*.h' '*.cu' '*.cuh')
 if [[ ${1:-} == --fix ]]; then clang-format-19 -i "${sources[@]}"; fi
 clang-format-19 --dry-run --Werror "${sources[@]}"
 files '*.sh' .ci/run | xargs shellcheck
+files '*.py' | xargs pyflakes3
 
 # A folder may include only those before it.
 folders=(base config comm checkpoint launcher trainer/{tensor,graph,ops,compile,engines,nn,optim,data,job})

@@ -8,11 +8,11 @@ ON_BOTH_DEVICES(RanksTest);
 
 // Plain SGD without clipping, so that a wrongly weighted gradient shows in the weights.
 TEST_P(RanksTest, UnevenAndEmptySharesGiveTheGradientOfOneBigBatch) {
-  for (const int rows : {2, 3, 4, 5, 29}) {
+  for (const int rows : {1, 2, 3, 4, 5, 29}) {
     const Words job = {"data.train=" + write_rows("few.csv", rows), "optimizer.sgd={}",
                        "optimizer.clip_norm=", "train.batch_size=4"};
     const std::string alone = fmt::format("{}on1", rows);
-    ASSERT_THAT(train(alone, job), Succeeds());
+    ASSERT_THAT(train(alone, job), ExitsWith(0, rows == 1 ? "there is nothing to learn" : ""));
     for (const int ranks : {2, 3, 4}) {
       const std::string run = fmt::format("{}on{}", rows, ranks);
       ASSERT_THAT(train(run, job, ranks), Succeeds());

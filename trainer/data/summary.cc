@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/file_system.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "trainer/data/examples.h"
 
@@ -71,9 +72,8 @@ Summary summarize(const config::LoadedJob& config) {
   }));
 
   if (labels.size() < 2) {
-    throw config.origins.error(
-        "data.label", fmt::format("every row of {} has the label {}, so there is nothing to learn",
-                                  settings.train(), quote(*labels.begin())));
+    log::warn("every row of {} has the label {}, so there is nothing to learn", settings.train(),
+              quote(*labels.begin()));
   }
   for (const std::string& label : labels) summary.add_label(label);
   for (int i = 0; i < features; ++i) {

@@ -76,7 +76,7 @@ TEST_F(DatasetTest, DataThatCannotBeLearnedFromIsRefused) {
   };
   EXPECT_THAT(error("text,y\n"), HasSubstr("t.csv:1: there is a header, but no row"));
   EXPECT_THAT(error("text,y\na,p\nb,\n"), HasSubstr("t.csv:3: the label, \"y\", is empty"));
-  EXPECT_THAT(error("text,y\na,p\nb,p\n"), HasSubstr("has the label \"p\""));
+
   EXPECT_THAT(error("text,y\n,p\n,n\n"), HasSubstr("data.feature[0]: is empty in every row"));
 }
 
