@@ -13,7 +13,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(RunStatus::State, {{RunStatus::State::kFailed, "fai
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, rank, host, step, phase, message, victims)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus::Rank, rank, host, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus, state, step, total_steps, world_size, restarts,
-                                   stop_reason, error, ranks, metrics)
+                                   stop_reason, error, ranks, metrics, metrics_split, metrics_step)
 // NOLINTEND
 
 namespace {

@@ -45,8 +45,12 @@ struct RunStatus {
   /// The latest that a launcher saw, even if the run has recovered from it.
   std::optional<Failure> failure;
   std::vector<Rank> ranks;
-  /// Of the latest evaluation.
+  /// Of the latest evaluation, or once the run has finished, of its model.
   Metrics metrics;
+  /// Which rows they are of: "valid" or "train". Empty if that is not known.
+  std::string metrics_split;
+  /// The step whose weights they are of. 0 if that is not known.
+  int64_t metrics_step = 0;
 
   /// The value of `restarts` for an attempt that finds this status.
   int restarts_of_next_attempt() const {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "checkpoint/safetensors.h"
 #include "config/serialize.h"
+#include "config/task.h"
 
 namespace lockstep::checkpoint {
 namespace {
@@ -46,6 +47,32 @@ void check_consistency(const Manifest& manifest, const std::string& path) {
   }
 }
 
+/// Version 1 had other defaults, and did not say which step its metrics were of.
+void migrate_from_version_1(Manifest& manifest) {
+  config::Job& job = *manifest.mutable_config();
+  if (!job.train().has_best_metric()) job.mutable_train()->set_best_metric("last");
+  if (job.optimizer().has_ema_decay()) job.mutable_optimizer()->set_ema_debias(false);
+  for (config::Feature& feature : *job.mutable_data()->mutable_feature()) {
+    if (feature.has_text() && !feature.text().has_buckets() && !feature.text().has_min_count())
+      feature.mutable_text()->set_min_count(1);
+  }
+
+  const Progress& done = manifest.progress();
+  const int64_t interval = job.train().eval_every();
+  const bool was_just_evaluated =
+      done.epochs_done() >= job.train().epochs() ||
+      (config::has_validation_rows(job) &&
+       (interval > 0 ? done.step() % interval == 0 : done.examples_done() == 0));
+  if (manifest.has_best()) {
+    const bool is_model = !manifest.shard().empty() && manifest.shard(0).file() == kModelFile;
+    manifest.set_metrics_step(is_model ? manifest.best().step()
+                                       : manifest.best().last_evaluated_step());
+  } else {
+    manifest.set_metrics_step(done.step());
+    if (!was_just_evaluated) manifest.clear_metrics();
+  }
+}
+
 }  // namespace
 
 std::string encode_manifest(Manifest manifest) {
@@ -70,6 +97,7 @@ Manifest decode_manifest(std::string_view bytes, const std::string& path) {
                      path, manifest.format_version(), kFormatVersion);
   }
   check_consistency(manifest, path);
+  if (manifest.format_version() == 1) migrate_from_version_1(manifest);
   return manifest;
 }
 

@@ -7,7 +7,7 @@
 
 namespace lockstep::checkpoint {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr std::string_view kManifestFile = "manifest.pb";
 inline constexpr std::string_view kModelFile = "model.safetensors";
 
@@ -15,7 +15,8 @@ inline constexpr std::string_view kModelFile = "model.safetensors";
 std::string encode_manifest(Manifest manifest);
 
 /// Throws a DamagedError, naming `path`, if the bytes are not a sound manifest, and an InputError
-/// if a later release wrote them.
+/// if a later release wrote them. One of an earlier version is migrated, so that no other code
+/// needs to know of it.
 Manifest decode_manifest(std::string_view bytes, const std::string& path);
 
 }  // namespace lockstep::checkpoint

@@ -1,5 +1,7 @@
 #include "config/changes.h"
 
+#include <google/protobuf/text_format.h>
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -41,7 +43,42 @@ void compare(const Message& before, const Message& after, const std::string& par
   }
 }
 
+void inherit(const Message& stored, Message& message) {
+  for (const FieldDescriptor* field : fields_of(*stored.GetDescriptor())) {
+    const auto* reflection = message.GetReflection();
+    const std::vector<int> own = set_indices(message, *field);
+    for (const int index : set_indices(stored, *field)) {
+      if (!is_message(*field)) {
+        if (!own.empty() || !field->options().GetExtension(inherited)) continue;
+        google::protobuf::TextFormat::ParseFieldValueFromString(value_text(stored, *field, index),
+                                                                field, &message);
+      } else if (field->is_repeated()) {
+        if (index >= std::ssize(own)) break;
+        inherit(child(stored, *field, index),
+                *reflection->MutableRepeatedMessage(&message, field, index));
+      } else if (!own.empty()) {
+        inherit(child(stored, *field, index), *reflection->MutableMessage(&message, field));
+      }
+    }
+  }
+}
+
 }  // namespace
+
+void inherit_settings(const Job& stored, Job& job) {
+  // An absent block is a block of defaults, which inherits like any other.
+  if (stored.has_train()) job.mutable_train();
+  if (stored.has_checkpoint()) job.mutable_checkpoint();
+  inherit(stored, job);
+
+  Data& data = *job.mutable_data();
+  if (!data.has_split_seed() && stored.seed() != job.seed()) data.set_split_seed(stored.seed());
+  if (!data.has_valid_fraction()) data.clear_split_seed();
+  if (!job.optimizer().has_ema_decay()) job.mutable_optimizer()->clear_ema_debias();
+  for (Feature& feature : *data.mutable_feature()) {
+    if (feature.text().has_buckets()) feature.mutable_text()->clear_min_count();
+  }
+}
 
 std::vector<Change> changes_that_matter(const Job& before, const Job& after) {
   std::vector<Change> changes;

@@ -16,6 +16,8 @@ class ConsistencyCheck {
     const Data& data = job_.data();
     refuse_if(data.has_valid() && data.has_valid_fraction(), "data.valid_fraction",
               "holds rows out of data.train, and data.valid is set too; keep one of the two");
+    refuse_if(data.has_split_seed() && !data.has_valid_fraction(), "data.split_seed",
+              "needs data.valid_fraction");
     refuse_if(data.has_positive_label() && task_of(job_) != Task::kBinary, "data.positive_label",
               "needs model.loss: BINARY_CROSS_ENTROPY");
     refuse_if(data.value_first() && data.format() != Data::SLOTS, "data.value_first",
@@ -67,13 +69,16 @@ class ConsistencyCheck {
   }
 
   void check_evaluation() const {
+    refuse_if(job_.optimizer().has_ema_debias() && !job_.optimizer().has_ema_decay(),
+              "optimizer.ema_debias", "needs optimizer.ema_decay");
     const Train& train = job_.train();
-    const bool has_rows = job_.data().has_valid() || job_.data().has_valid_fraction();
+    const bool has_rows = has_validation_rows(job_);
     constexpr std::string_view kNeedsRows = "needs data.valid or data.valid_fraction";
     refuse_if(train.has_eval_every() && !has_rows, "train.eval_every", kNeedsRows);
-    refuse_if(train.has_patience() && !train.has_best_metric(), "train.patience",
-              "needs train.best_metric");
-    if (!train.has_best_metric()) return;
+    refuse_if(train.has_patience() && !has_rows, "train.patience", kNeedsRows);
+    refuse_if(train.has_patience() && train.best_metric() == "last", "train.patience",
+              "needs a metric to wait for, and train.best_metric is \"last\"");
+    if (train.best_metric() == "auto" || train.best_metric() == "last") return;
     refuse_if(!has_rows, "train.best_metric", kNeedsRows);
     const std::vector<std::string> names = metric_names(task_of(job_));
     refuse_if(std::ranges::count(names, train.best_metric()) == 0, "train.best_metric",

@@ -10,6 +10,23 @@ Task task_of(const Job& job) {
   return job.model().loss() == Model::SQUARED_ERROR ? Task::kRegression : Task::kClasses;
 }
 
+bool has_validation_rows(const Job& job) {
+  return job.data().has_valid() || job.data().has_valid_fraction();
+}
+
+uint64_t split_seed(const Job& job) {
+  return job.data().has_split_seed() ? job.data().split_seed() : job.seed();
+}
+
+std::vector<std::string> best_metrics(const Job& job) {
+  const std::string& name = job.train().best_metric();
+  if (!has_validation_rows(job) || name == "last") return {};
+  if (name != "auto") return {name};
+  // A classifier's loss rises with its confidence, often long before its accuracy stops rising.
+  if (task_of(job) == Task::kClasses) return {"accuracy", "loss"};
+  return {"loss"};
+}
+
 std::vector<std::string> metric_names(Task task) {
   switch (task) {
     case Task::kClasses: return {"loss", "accuracy", "macro_f1"};

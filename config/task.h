@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,14 @@ class Job;
 enum class Task { kClasses, kBinary, kRegression, kNextToken };
 
 Task task_of(const Job& job);
+
+bool has_validation_rows(const Job& job);
+/// What decides which rows `data.valid_fraction` holds out.
+uint64_t split_seed(const Job& job);
+
+/// The metrics by which the run chooses its best weights: each breaks the ties of those before it.
+/// Empty if its model is the last weights.
+std::vector<std::string> best_metrics(const Job& job);
 
 /// The metrics that an evaluation reports.
 std::vector<std::string> metric_names(Task task);

@@ -7,7 +7,9 @@ namespace lockstep::job {
 
 void BestModel::consider(int64_t step, const Metrics& metrics, const nn::State& weights,
                          bool is_scheduled) {
-  if (!settings_.has_best_metric() || (exists() && step <= record_.last_evaluated_step())) return;
+  if (!settings_.has_best_metric() || settings_.best_metric() == "last" ||
+      (exists() && step <= record_.last_evaluated_step()))
+    return;
   const std::string& name = settings_.best_metric();
   if (!metrics.contains(name)) {
     throw SharedError(
