@@ -5,6 +5,7 @@
 #include <spdlog/sinks/ringbuffer_sink.h>
 
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <mutex>
 
@@ -34,11 +35,25 @@ State& state() {
   return *instance;
 }
 
+/// A message that nobody is left to read is no reason to die of SIGPIPE.
+void print_to_stderr(std::string_view text) {
+  sigset_t broken_pipe;
+  sigset_t before;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  if (std::fwrite(text.data(), 1, text.size(), stderr) != text.size()) {
+    constexpr timespec kNoWait = {};
+    sigtimedwait(&broken_pipe, nullptr, &kNoWait);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 void print(const std::string& text) {
   if (state().print) {
     state().print(text);
   } else {
-    std::fwrite(text.data(), 1, text.size(), stderr);
+    print_to_stderr(text);
   }
 }
 

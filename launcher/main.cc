@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/process.h"
 #include "base/stop_signal.h"
 #include "launcher/doctor.h"
 #include "launcher/flags.h"
@@ -81,5 +82,6 @@ ExitCode run(std::vector<std::string> words) {
 }  // namespace lockstep::launcher
 
 int main(int argc, char** argv) {
+  lockstep::reserve_standard_streams();
   return lockstep::run_program([&] { return lockstep::launcher::run({argv + 1, argv + argc}); });
 }

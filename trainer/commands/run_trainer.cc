@@ -65,5 +65,6 @@ ExitCode run_command(const std::vector<std::string>& words) {
 }  // namespace lockstep::commands
 
 int lockstep::run_trainer(int argc, char** argv) {
+  reserve_standard_streams();
   return run_program([&] { return commands::run_command({argv + 1, argv + argc}); });
 }
