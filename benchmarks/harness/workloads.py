@@ -139,7 +139,7 @@ def _input_settings(workload: Workload) -> str:
     buckets = f"buckets: {workload.table_rows}"
     if workload.architecture == "lm":
         return (
-            'format: TEXT feature { name: "text" text { tokenizer: WHITESPACE } } '
+            'format: TEXT feature { name: "text" text { tokenizer: WHITESPACE min_count: 1 } } '
             f"next_token {{ window: {workload.lengths.cap} }}"
         )
     if workload.architecture == "slots":

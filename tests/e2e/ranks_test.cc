@@ -55,7 +55,7 @@ TEST_P(RanksTest, ANanOnOneRankStopsAllBeforeTheUpdate) {
   // With a batch of one, rank 1 of 2 holds every example. Two of line 19's own tokens are made so
   // large that their sum overflows.
   const Words job = {"train.batch_size=1", "data.valid=", "model.layer[1].dropout.rate=0",
-                     "checkpoint.every_steps=1"};
+                     "checkpoint.every_steps=1", "data.feature[0].text.min_count=1"};
   Words first = job;
   first.emplace_back("--stop_at_step=1");
   ASSERT_EQ(train("a", first).code, 75);

@@ -22,6 +22,9 @@ DEFINE_string(task, "",
 namespace lockstep::commands {
 namespace {
 
+/// What a language model's config has only if the user asks for it.
+constexpr std::string_view kMinCount = "data.feature[0].text.min_count";
+
 config::Task parse_task(const std::string& text) {
   using enum config::Task;
   const std::map<std::string, config::Task> tasks = {{"classification", kClasses},
@@ -51,8 +54,9 @@ config::Data reading_settings(const std::vector<std::string>& assignments) {
   const std::vector<std::string> allowed = {
       "data.format",        "data.columns",      "data.delimiter",  "data.encoding",
       "data.extra_cells",   "data.value_first",  "data.label_from", "data.label_pattern",
-      "data.decimal_comma", "data.max_bad_rows", "data.valid"};
+      "data.decimal_comma", "data.max_bad_rows", "data.valid",      std::string(kMinCount)};
   config::Job job;
+  job.mutable_data()->add_feature();
   config::Origins origins;
   for (const std::string& assignment : assignments) {
     const std::string path = assignment.substr(0, assignment.find('='));
@@ -82,6 +86,10 @@ init::Request read_request(const config::CommandLine& line) {
   }
   init::Request request{.data = reading_settings(assignments)};
   request.data.set_train(files[0]);
+  if (const config::Text& text = request.data.feature(0).text(); text.has_min_count()) {
+    request.min_count = text.min_count();
+  }
+  request.data.clear_feature();
   if (config::is_given(line, "label")) request.label = FLAGS_label;
   if (config::is_given(line, "task")) request.task = parse_task(FLAGS_task);
   return request;
@@ -98,10 +106,11 @@ std::optional<std::string> output_file() {
 
 void report(const init::Proposal& proposal) {
   for (const init::Note& note : proposal.notes) {
-    if (note.level == init::Note::Level::kGuess) log::info("{}", init::on_one_line(note.text));
+    if (note.level == init::Note::Level::kGuess) log::info("{}", init::on_one_line(note.in_full()));
   }
   for (const init::Note& note : proposal.notes) {
-    if (note.level == init::Note::Level::kWarning) log::warn("{}", init::on_one_line(note.text));
+    if (note.level == init::Note::Level::kWarning)
+      log::warn("{}", init::on_one_line(note.in_full()));
   }
   const std::optional<std::string> file = output_file();
   log::info("\n{}:\n  trainer --config {}\n  trainer {} --model runs/{}/model --input {}",

@@ -42,9 +42,18 @@ uint64_t hash_settings(const config::Job& job, uint64_t seed) {
   data.clear_valid();
   data.clear_cache_dir();
   if (data.has_next_token()) data.mutable_next_token()->Clear();
-  if (data.has_valid_fraction()) relevant.set_seed(job.seed());
+  if (data.has_valid_fraction()) data.set_split_seed(config::split_seed(job));
   relevant.mutable_model()->set_loss(job.model().loss());
   return hash(build_id(), hash(relevant.SerializeAsString(), seed));
+}
+
+/// Of all in a summary that decides how a row is encoded.
+uint64_t hash_encoding(const Summary& summary, uint64_t seed) {
+  Summary relevant;
+  *relevant.mutable_label() = summary.label();
+  *relevant.mutable_vocabulary() = summary.vocabulary();
+  *relevant.mutable_statistics() = summary.statistics();
+  return hash(relevant.SerializeAsString(), seed);
 }
 
 /// The records that one block has for one split.
@@ -167,9 +176,10 @@ Summary Corpus::summary() const {
 }
 
 Splits Corpus::encode(const Summary& summary) const {
+  check_vocabularies(config_, summary);
   const config::Job& job = config_.job;
   const Cache::Entry entry =
-      cached(fmt::format("rows-{:016x}", hash(summary.SerializeAsString(), key_)),
+      cached(fmt::format("rows-{:016x}", hash_encoding(summary, key_)),
              [&](Cache::Writer& output, auto& warnings) {
                const Schema schema(job, Labels::kRequired);
                const Encoder encoder(schema, summary);

@@ -27,7 +27,8 @@ class Corpus {
   Summary summary() const;
 
   /// With the labels, vocabularies and statistics of `summary`, which may be of other data. Throws
-  /// an InputError for an unknown label in the training rows, and warns about one elsewhere.
+  /// an InputError for an empty vocabulary or an unknown label in the training rows, and warns
+  /// about such a label elsewhere.
   Splits encode(const Summary& summary) const;
 
  private:

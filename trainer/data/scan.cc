@@ -69,7 +69,7 @@ std::vector<std::string> scan(const config::Job& job, const ScanOptions& options
     std::ranges::copy(reader.warnings(), std::back_inserter(warnings));
   };
 
-  Holdout holdout(job.seed(), settings.valid_fraction());
+  Holdout holdout(config::split_seed(job), settings.valid_fraction());
   const bool has_classes = schema.task() != config::Task::kRegression;
   read(settings.train(), [&](const Example& example) {
     return settings.has_valid_fraction() && holdout.takes(has_classes ? schema.label(example) : "");

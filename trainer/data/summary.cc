@@ -4,16 +4,32 @@
 #include <cmath>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "base/text.h"
 #include "trainer/data/labels.h"
+#include "trainer/data/row_sample.h"
 
 namespace lockstep::data {
 namespace {
 
 constexpr size_t kMostLabels = 1'000'000;
 
-using TokenCounts = std::unordered_map<std::string, int64_t>;
+struct TokenCount {
+  int64_t occurrences = 0;
+  int64_t rows = 0;
+  /// The last of those rows, while a block is being counted.
+  const Example* last_row = nullptr;
+};
+using TokenCounts = std::unordered_map<std::string, TokenCount>;
+
+/// What can be learned from one block without knowing the others.
+struct BlockSurvey {
+  /// For each feature.
+  std::vector<TokenCounts> counts;
+  /// For each example.
+  std::vector<uint64_t> hashes;
+};
 
 bool has_vocabulary(const config::Feature& feature) {
   return feature.has_text() && !feature.text().has_buckets();
@@ -23,7 +39,7 @@ bool has_vocabulary(const config::Feature& feature) {
 Summary::Vocabulary make_vocabulary(const TokenCounts& counts, int64_t min_count) {
   std::vector<std::pair<int64_t, std::string_view>> ranked;
   for (const auto& [token, count] : counts) {
-    if (count >= min_count) ranked.emplace_back(-count, token);
+    if (count.rows >= min_count) ranked.emplace_back(-count.occurrences, token);
   }
   std::ranges::sort(ranked);
   Summary::Vocabulary vocabulary;
@@ -42,6 +58,14 @@ struct Moments {
     mean += distance / ++count;
     squares += distance * (value - mean);
   }
+
+  void add_to(Summary::Statistics& statistics) const {
+    // The mean of one number is that row's cell, so only its order of magnitude is kept.
+    const bool is_one_cell = count == 1 && mean != 0;
+    const double deviation = squares > 0 ? std::sqrt(squares / count) : 1;
+    statistics.add_mean(is_one_cell ? 0 : mean);
+    statistics.add_deviation(is_one_cell ? std::ldexp(1.0, std::ilogb(mean)) : deviation);
+  }
 };
 
 /// What the rows so far have shown.
@@ -59,11 +83,12 @@ class Survey {
     }
   }
 
-  /// For each feature. Changes nothing, so blocks can be counted side by side.
-  std::vector<TokenCounts> count_tokens(const Block& block) const {
-    std::vector<TokenCounts> counts(settings_.feature_size());
+  /// Changes nothing, so blocks can be surveyed side by side.
+  BlockSurvey survey(const Block& block) const {
+    BlockSurvey found{.counts = std::vector<TokenCounts>(settings_.feature_size())};
     std::vector<std::string> tokens;
     for (const Example& example : block.examples) {
+      found.hashes.push_back(schema_.fingerprint(example, 0));
       for (int i = 0; i < settings_.feature_size() && !example.is_for_validation; ++i) {
         if (!has_vocabulary(settings_.feature(i))) continue;
         try {
@@ -71,17 +96,26 @@ class Survey {
         } catch (const InputError& error) {
           throw block.error(example, error.what());
         }
-        for (const std::string& token : tokens) ++counts[i][token];
+        for (const std::string& token : tokens) {
+          TokenCount& count = found.counts[i][token];
+          ++count.occurrences;
+          if (std::exchange(count.last_row, &example) != &example) ++count.rows;
+        }
       }
     }
-    return counts;
+    return found;
   }
 
-  void add(const Block& block, const std::vector<TokenCounts>& counts) {
-    for (size_t i = 0; i < counts.size(); ++i) {
-      for (const auto& [token, count] : counts[i]) features_[i].counts[token] += count;
+  void add(const Block& block, const BlockSurvey& found) {
+    for (size_t i = 0; i < found.counts.size(); ++i) {
+      for (const auto& [token, count] : found.counts[i]) {
+        TokenCount& total = features_[i].counts[token];
+        total.occurrences += count.occurrences;
+        total.rows += count.rows;
+      }
     }
-    for (const Example& example : block.examples) {
+    for (size_t row = 0; const Example& example : block.examples) {
+      (example.is_for_validation ? valid_rows_ : train_rows_).add(found.hashes[row++]);
       if (example.is_for_validation) {
         if (is(config::Task::kBinary) && valid_labels_.size() < 2) {
           valid_labels_.emplace(schema_.label(example));
@@ -92,6 +126,7 @@ class Survey {
       summary_.set_fingerprint(schema_.fingerprint(example, summary_.fingerprint()));
       summary_.set_examples(summary_.examples() + 1);
       add_label(block, example);
+      if (is(config::Task::kRegression)) add_target(example.target);
       for (int i = 0; i < settings_.feature_size(); ++i) add_feature(example, i);
     }
   }
@@ -107,6 +142,10 @@ class Survey {
     }
     finish_labels();
     for (int i = 0; i < settings_.feature_size(); ++i) finish_feature(i);
+    const std::vector<uint64_t>& train = train_rows_.sample();
+    const std::vector<uint64_t>& valid = valid_rows_.sample();
+    summary_.mutable_train_sample()->Add(train.begin(), train.end());
+    summary_.mutable_valid_sample()->Add(valid.begin(), valid.end());
     return summary_;
   }
 
@@ -136,6 +175,15 @@ class Survey {
       throw block.error(example, fmt::format("more than {} labels", kMostLabels));
     }
     labels_.emplace(label);
+  }
+
+  /// The row must have been counted.
+  void add_target(double target) {
+    Summary::LabelStatistics& seen = *summary_.mutable_label_statistics();
+    const auto rows = static_cast<double>(summary_.examples());
+    seen.set_mean_square(seen.mean_square() + (target * target - seen.mean_square()) / rows);
+    seen.set_lowest(rows == 1 ? target : std::min(seen.lowest(), target));
+    seen.set_highest(rows == 1 ? target : std::max(seen.highest(), target));
   }
 
   void add_feature(const Example& example, int index) {
@@ -185,20 +233,16 @@ class Survey {
 
     if (is(config::Task::kNextToken)) {
       for (const auto& [token, count] : feature.counts)
-        summary_.set_tokens(summary_.tokens() + count);
+        summary_.set_tokens(summary_.tokens() + count.occurrences);
       feature.counts.erase(std::string(kUnknownToken));
     }
-    *summary_.add_vocabulary() = make_vocabulary(feature.counts, settings.text().min_count());
-    if (has_vocabulary(settings) && summary_.vocabulary(index).token().empty()) {
-      throw origins_.error(path + ".text.min_count", "no token occurs that often");
-    }
+    Summary::Vocabulary& vocabulary = *summary_.add_vocabulary() =
+        make_vocabulary(feature.counts, settings.text().min_count());
+    // Every row has an end, so a language model that knows nothing else knows nothing.
+    if (is(config::Task::kNextToken) && vocabulary.token_size() == 1) vocabulary.clear_token();
     Summary::Statistics& statistics = *summary_.add_statistics();
     if (settings.numbers().transform() != config::Numbers::STANDARDIZE) return;
-    for (const Moments& moments : feature.moments) {
-      statistics.add_mean(moments.mean);
-      statistics.add_deviation(moments.squares > 0 ? std::sqrt(moments.squares / moments.count)
-                                                   : 1);
-    }
+    for (const Moments& moments : feature.moments) moments.add_to(statistics);
   }
 
   const config::LoadedJob& config_;
@@ -211,6 +255,8 @@ class Survey {
   /// For a binary loss, up to two.
   std::set<std::string> valid_labels_;
   std::vector<FeatureSurvey> features_;
+  RowSampler train_rows_;
+  RowSampler valid_rows_;
 };
 
 }  // namespace
@@ -219,10 +265,26 @@ Summary summarize(const config::LoadedJob& config, const ScanOptions& options,
                   std::vector<std::string>& warnings) {
   Survey survey(config, warnings);
   const std::vector<std::string> from_readers = scan(config.job, options, [&](const Block& block) {
-    return [&, counts = survey.count_tokens(block)] { survey.add(block, counts); };
+    return [&, found = survey.survey(block)] { survey.add(block, found); };
   });
   warnings.insert(warnings.end(), from_readers.begin(), from_readers.end());
   return survey.finish();
+}
+
+void check_vocabularies(const config::LoadedJob& config, const Summary& summary) {
+  for (int i = 0; i < config.job.data().feature_size(); ++i) {
+    const config::Feature& feature = config.job.data().feature(i);
+    if (!has_vocabulary(feature) || !summary.vocabulary(i).token().empty()) continue;
+    throw config.origins.error(
+        fmt::format("data.feature[{}].text.min_count", i),
+        fmt::format("no token occurs in {} or more of the training rows, so the vocabulary is "
+                    "empty. With `min_count: 1` the model holds every word of the data as plain "
+                    "text; {}",
+                    feature.text().min_count(),
+                    config.job.data().has_next_token()
+                        ? "or put each sentence or paragraph on a line of its own"
+                        : "with `buckets` it holds none"));
+  }
 }
 
 bool is_summary_for(const config::Job& job, const Summary& summary) {

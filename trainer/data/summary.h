@@ -17,6 +17,10 @@ using Summary = checkpoint::DataSummary;
 Summary summarize(const config::LoadedJob& config, const ScanOptions& options,
                   std::vector<std::string>& warnings);
 
+/// Throws an InputError if a vocabulary is empty. `summarize` does not, since a run that resumes
+/// keeps the vocabularies of its checkpoint.
+void check_vocabularies(const config::LoadedJob& config, const Summary& summary);
+
 /// Whether a stored summary has all that the job's rows are encoded with.
 bool is_summary_for(const config::Job& job, const Summary& summary);
 

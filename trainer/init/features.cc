@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -154,7 +155,9 @@ void add_features(const Sample& sample, const std::vector<Column>& columns, size
   }
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::string& warning = columns[i].role.warning;
-    if (i != label && !warning.empty()) proposal.warn("data.feature[0]", warning);
+    if (i == label || warning.empty()) continue;
+    proposal.warn("data.feature[0]", warning,
+                  fmt::format("It has {}.", quote(columns[i].profile.example)));
   }
   maker.add_text();
   maker.add_categories();
@@ -182,8 +185,12 @@ int64_t add_token_stream(const Sample& sample, size_t column, Proposal& proposal
     proposal.explain("data.feature[0]",
                      fmt::format("The text has {}, so it is taken to be tokenized already.",
                                  data::kUnknownToken));
-  } else if (census.tokens >= 20'000) {
-    text.set_min_count(static_cast<int32_t>(2 + census.tokens / 500'000));
+    return census.tokens;
+  }
+  // Few and long rows could not reach a high count.
+  const int64_t rows = std::llround(static_cast<double>(sample.rows()) * sample.scale);
+  if (const int64_t count = 2 + std::min(census.tokens / 500'000, rows / 1'000); count > 2) {
+    text.set_min_count(static_cast<int32_t>(count));
     proposal.explain("data.feature[0]",
                      "Rarer words are left out, since each word slows every step.");
   }

@@ -10,6 +10,7 @@
 #include "base/wording.h"
 #include "trainer/data/example_reader.h"
 #include "trainer/data/numbers.h"
+#include "trainer/data/summary.h"
 #include "trainer/init/features.h"
 #include "trainer/init/label.h"
 #include "trainer/init/leaks.h"
@@ -83,9 +84,10 @@ void settle_classes(const Rehearsal& found, const Request& request, Proposal& pr
   const bool is_binary = config::task_of(proposal.job) == Task::kBinary;
   proposal.tell(
       "model.loss",
-      fmt::format("Task: {}, with {}{}: {}.{}", is_binary ? "binary" : "classification",
+      fmt::format("Task: {}, with {}{}.{}", is_binary ? "binary" : "classification",
                   may_lack_labels ? "at least " : "", counted(std::ssize(labels), "label"),
-                  quote_some(labels), request.task ? "" : " --task overrules that."));
+                  request.task ? "" : " --task overrules that."),
+      fmt::format("The labels are {}.", quote_some(labels)));
   if (is_binary && labels.size() == 2 && means_yes(labels[0]) && !means_yes(labels[1])) {
     proposal.job.mutable_data()->set_positive_label(labels[0]);
     proposal.tell("data.positive_label",
@@ -129,6 +131,35 @@ Rehearsal rehearse_and_hold_out(const Layout& layout, const Request& request, Pr
   return found;
 }
 
+/// Only in an input of few rows can it be that no word is in enough of them.
+void check_words_recur(const Rehearsal& found, Proposal& proposal) {
+  constexpr int64_t kFewRows = 1'000;
+  config::Data& settings = *proposal.job.mutable_data();
+  const int32_t min_count = settings.feature(0).text().min_count();
+  const auto has_vocabulary = [&] {
+    std::vector<std::string> warnings;
+    return found.rows() >= min_count &&
+           (found.rows() > kFewRows || !found.coverage.is_whole() ||
+            !data::summarize({proposal.job, config::Origins("the proposed config")}, {}, warnings)
+                 .vocabulary(0)
+                 .token()
+                 .empty());
+  };
+  if (has_vocabulary()) return;
+  if (settings.has_valid_fraction()) {
+    settings.clear_valid_fraction();
+    std::erase_if(proposal.notes,
+                  [](const Note& note) { return note.path == "data.valid_fraction"; });
+    proposal.warn("data", "Too few words recur to hold rows out, so the model is not evaluated.");
+    if (has_vocabulary()) return;
+  }
+  throw InputError(
+      "no word of {} is in {} or more of its rows, so a language model would know none. Put each "
+      "sentence or paragraph on a line of its own, or add 'data.feature[0].text.min_count=1': with "
+      "`min_count: 1` the model holds every word as plain text",
+      settings.train(), min_count);
+}
+
 void propose_language_model(const Layout& layout, const Sample& sample, const Request& request,
                             Proposal& proposal) {
   if (request.label)
@@ -138,7 +169,12 @@ void propose_language_model(const Layout& layout, const Sample& sample, const Re
   }
   const size_t text = choose_text(study_columns(sample, proposal.job.data()), request);
   const int64_t tokens = add_token_stream(sample, text, proposal);
-  rehearse_and_hold_out(layout, request, proposal);
+  if (request.min_count) {
+    proposal.job.mutable_data()->mutable_feature(0)->mutable_text()->set_min_count(
+        *request.min_count);
+  }
+  const Rehearsal found = rehearse_and_hold_out(layout, request, proposal);
+  check_words_recur(found, proposal);
   add_language_network(tokens, proposal);
   pace_by_tokens(tokens, proposal);
 }
@@ -146,6 +182,9 @@ void propose_language_model(const Layout& layout, const Sample& sample, const Re
 void propose_predictor(const Layout& layout, Sample sample, const Request& request,
                        Proposal& proposal) {
   config::Data& settings = *proposal.job.mutable_data();
+  if (request.min_count) {
+    throw InputError("min_count applies only to a language model; init hashes other text");
+  }
   if (layout.columns.size() == 1) {
     throw InputError(
         "{} has one column to read, {}, and a label needs another to be predicted from; if "

@@ -105,8 +105,8 @@ void allow_bad_rows(const Rehearsal& found, Proposal& proposal) {
   }
   if (found.malformed_rows > 0) {
     proposal.warn("data.max_bad_rows",
-                  fmt::format("Skips {} that cannot be read. The first is {}",
-                              about(found.malformed_rows), found.first_problem));
+                  fmt::format("Skips {} that cannot be read.", about(found.malformed_rows)),
+                  "The first is " + found.first_problem);
   }
 }
 

@@ -15,6 +15,8 @@ struct Request {
   config::Data data;
   std::optional<std::string> label;
   std::optional<config::Task> task;
+  /// For a language model.
+  std::optional<int32_t> min_count;
   /// Of a larger input, only so many stored bytes are read.
   uint64_t most_bytes = uint64_t{32} << 20;
 };

@@ -92,8 +92,8 @@ Role role_of_words(const Profile& column, double sample_scale) {
   Role role{Kind::kCategory};
   if (column.mostly(std::ssize(column.numbers), 0.7) && column.distinct > 20 &&
       column.example.size() < 8) {
-    role.warning = fmt::format("{} is taken for categories, because it has {} among its numbers.",
-                               quote(column.name), quote(column.example));
+    role.warning = fmt::format("{} is taken for categories, because not all of it is numbers.",
+                               quote(column.name));
   }
   return role;
 }
@@ -112,8 +112,9 @@ Role role_of(const Profile& column, double sample_scale, config::Data::Format fo
 
   if (column.has_decorated_numbers()) {
     Role role = left_out("numbers with units or grouped digits");
-    role.warning = fmt::format("{} has numbers such as {}; write them plainly to use it.",
-                               quote(column.name), quote(column.example));
+    role.warning =
+        fmt::format("{} has numbers with units or grouped digits; write them plainly to use it.",
+                    quote(column.name));
     return role;
   }
   if (column.number_lists > 0 &&

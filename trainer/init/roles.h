@@ -24,7 +24,7 @@ struct Role {
   std::string reason;
   /// For a category that is a list within one cell.
   std::string separator;
-  /// A doubt that the user should hear of.
+  /// A doubt that the user should hear of, which the column's example bears out.
   std::string warning;
 };
 

@@ -126,8 +126,8 @@ TEST_F(CorpusTest, TheCacheIsKeyedByContentAndSettings) {
 
 TEST_F(CorpusTest, ALanguageModelPredictsEachTokenOnceFromTheOneBefore) {
   load(
-      "format: TEXT feature { name: 'text' text { tokenizer: WHITESPACE } } next_token { window: 2 "
-      "}",
+      "format: TEXT feature { name: 'text' text { tokenizer: WHITESPACE min_count: 1 } } "
+      "next_token { window: 2 }",
       " a b <unk> \n\nb a a\na b\n", "a new\n");
   EXPECT_THAT(summary_.vocabulary(0).token(), ElementsAre("a", "<eos>", "b"));
   EXPECT_EQ(summary_.tokens(), 11);

@@ -42,7 +42,12 @@ class CorpusTest : public testing::Test {
   Ints ids() const { return all_of(*train_).features[0].to_vector<int32_t>(); }
   Floats numbers() const { return all_of(*train_).features[0].to_vector<float>(); }
 
-  static std::string text_feature(const std::string& options = "") {
+  /// Unless `options` say otherwise, its vocabulary has every token.
+  static std::string text_feature(std::string options = "") {
+    if (options.find("min_count") == std::string::npos &&
+        options.find("buckets") == std::string::npos) {
+      options += " min_count: 1";
+    }
     return "label: 'y' feature { name: 'text' text {" + options + "} } ";
   }
 

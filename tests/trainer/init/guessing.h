@@ -48,9 +48,11 @@ inline Guess guess_at(const std::string& path, Request request = {}) {
   request.data.set_train(path);
   const Proposal proposal = propose(request);
   Guess result{.job = proposal.job, .text = config_text(proposal)};
-  for (const Note& note : proposal.notes) result.notes += note.text + '\n';
+  for (const Note& note : proposal.notes) result.notes += note.in_full() + '\n';
   std::vector<std::string> warnings;
-  result.summary = data::summarize(config::parse_job(result.text, "job.pbtxt"), {}, warnings);
+  const config::LoadedJob loaded = config::parse_job(result.text, "job.pbtxt");
+  result.summary = data::summarize(loaded, {}, warnings);
+  data::check_vocabularies(loaded, result.summary);
   return result;
 }
 

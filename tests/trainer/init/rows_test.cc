@@ -76,8 +76,9 @@ TEST(Rows, ALargeSortedInputIsSampledAllOver) {
   const std::string table = sorted_table(kRows);
   for (const std::string& content : {table, data::gzipped(table), data::encoded(table, "UTF-16")}) {
     const Guess found = guess("a.csv", content, {.most_bytes = 3 << 19});
-    EXPECT_THAT(found.notes, AllOf(HasSubstr("from all over the input"),
-                                   HasSubstr(R"(at least 3 labels: "k0", "k1", "k2")")));
+    EXPECT_THAT(found.notes,
+                AllOf(HasSubstr("from all over the input"), HasSubstr("at least 3 labels"),
+                      HasSubstr(R"("k0", "k1", "k2")")));
     const size_t figure = found.notes.find("of about ") + std::size("of about");
     EXPECT_NEAR(std::stod(found.notes.substr(figure)), kRows, kRows / 5.0);
   }

@@ -9,7 +9,7 @@ class LearnerTest : public DeviceTest {
  protected:
   LearnerTest()
       : config_(config::parse_job(
-            R"(data { label: "y" feature { name: "text" text {} } }
+            R"(data { label: "y" feature { name: "text" text { min_count: 1 } } }
                model {
                  layer { embedding { dim: 4 } }
                  layer { dropout {} }

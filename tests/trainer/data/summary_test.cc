@@ -1,0 +1,72 @@
+#include "tests/trainer/data/corpus_test.h"
+#include "trainer/data/row_sample.h"
+
+namespace lockstep::data {
+
+using SummaryTest = CorpusTest;
+
+TEST_F(SummaryTest, WordsAndPairsOfOneRowStayOutOfTheVocabulary) {
+  load("label: 'y' feature { name: 'text' text { ngrams: 2 } }",
+       "text,y\npin pin pin is it,p\nit is it,n\n", "text,y\npin,p\n");
+  EXPECT_THAT(summary_.vocabulary(0).token(), ElementsAre("it", "is", "is it"));
+}
+
+TEST_F(SummaryTest, AnEmptyVocabularyIsRefusedUnlessAStoredOneTakesItsPlace) {
+  const std::string settings = "format: TEXT feature { name: 'text' text { %s } } next_token {}";
+  const auto with = [&](const char* options) {
+    return std::string(settings).replace(settings.find("%s"), 2, options);
+  };
+  load(with("min_count: 1"), "to be or not to be\n");
+  const Summary stored = summary_;
+  EXPECT_THAT(load_error(with(""), "one one\ntwo two\n"), HasSubstr("`min_count: 1`"));
+  EXPECT_THAT(load_error(with(""), "to be or not to be\n"), HasSubstr("`min_count: 1`"));
+  EXPECT_EQ(Corpus(config_, Cache(scratch_ / "cache"), 1).encode(stored).train.size(), 1);
+}
+
+TEST_F(SummaryTest, TheOnlyNumberOfAColumnIsNotItsMean) {
+  load("label: 'y' feature { name: 'n' numbers { transform: STANDARDIZE } }", "n,y\n4711,p\n,n\n");
+  EXPECT_THAT(summary_.statistics(0).mean(), ElementsAre(0));
+  EXPECT_THAT(summary_.statistics(0).deviation(), ElementsAre(4096));
+}
+
+TEST_F(SummaryTest, LabelStatisticsAreOfTheTrainingRows) {
+  load(text_feature(), "text,y\na,4\nb,2\nc,10\n", "text,y\na,-99\n", "SQUARED_ERROR");
+  EXPECT_DOUBLE_EQ(summary_.label_statistics().mean_square(), 40);
+  EXPECT_EQ(summary_.label_statistics().lowest(), 2);
+  EXPECT_EQ(summary_.label_statistics().highest(), 10);
+}
+
+TEST_F(SummaryTest, TheSplitFollowsTheSplitSeedAlone) {
+  std::string rows = "text,y\n";
+  for (int row = 0; row < 100; ++row) rows += fmt::format("w{},{}\n", row, row % 2);
+  load(text_feature() + "valid_fraction: 0.2", rows);
+  const Summary first = summary_;
+  const std::vector<std::string> entries = local_file_system().list(scratch_ / "cache");
+  seed_ = 7;
+  load(text_feature() + "valid_fraction: 0.2 split_seed: 1", rows);
+  EXPECT_EQ(local_file_system().list(scratch_ / "cache"), entries);
+  EXPECT_EQ(count_shared(span_of(first.train_sample()), span_of(summary_.valid_sample())), 0);
+  load(text_feature() + "valid_fraction: 0.2", rows);
+  EXPECT_GT(count_shared(span_of(first.train_sample()), span_of(summary_.valid_sample())), 0);
+}
+
+TEST_F(SummaryTest, ARowHasOneHashInEveryPlace) {
+  load(text_feature(), "text,y\na,p\nb,n\nc,p\na,p\n", "y,text\nn,d\np,c\n");
+  EXPECT_EQ(summary_.train_sample_size(), 3);
+  EXPECT_EQ(count_shared(span_of(summary_.train_sample()), span_of(summary_.valid_sample())), 1);
+  EXPECT_EQ(
+      merge_samples(span_of(summary_.train_sample()), span_of(summary_.valid_sample())).size(), 4);
+}
+
+TEST(RowSampleTest, ItIsTheSmallestDistinctHashes) {
+  RowSampler even;
+  RowSampler odd;
+  for (uint64_t i = 8 * kRowSampleSize; i-- > 0;) (i / 2 % 2 == 0 ? even : odd).add(i / 2);
+  EXPECT_EQ(even.sample().size(), kRowSampleSize);
+  EXPECT_EQ(even.sample().back(), 2 * kRowSampleSize - 2);
+  const std::vector<uint64_t> both = merge_samples(even.sample(), odd.sample());
+  EXPECT_EQ(both.back(), kRowSampleSize - 1);
+  EXPECT_EQ(count_shared(both, odd.sample()), kRowSampleSize / 2);
+}
+
+}  // namespace lockstep::data
