@@ -1,29 +1,133 @@
 #include "checkpoint/directories.h"
 
-#include <fmt/core.h>
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "checkpoint/links.h"
+#include "checkpoint/reader.h"
 
 namespace lockstep::checkpoint {
+namespace {
+
+bool is_taken(FileSystem& files, const std::string& path) {
+  return files.exists(path) || is_link(path);
+}
+
+bool is_real_directory(FileSystem& files, const std::string& path) {
+  return files.kind(path) == FileSystem::Kind::kDirectory && !is_link(path);
+}
+
+std::string free_name(FileSystem& files, const std::string& path, std::string_view suffix) {
+  std::string name = path + std::string(suffix);
+  for (int n = 2; is_taken(files, name); ++n) name = fmt::format("{}.{}{}", path, n, suffix);
+  return name;
+}
+
+void move(FileSystem& files, const std::string& from, const std::string& to) {
+  files.rename(from, to);
+  files.sync_directory(parent_path(to));
+}
+
+/// These can be told without a manifest, which scratch and damaged directories lack.
+bool is_standard_name(std::string_view name) {
+  constexpr std::string_view kBefore = "shard-";
+  constexpr std::string_view kAfter = ".safetensors";
+  if (name.starts_with(kBefore) && name.ends_with(kAfter)) {
+    name.remove_prefix(kBefore.size());
+    name.remove_suffix(kAfter.size());
+    return parse_integer(name).has_value();
+  }
+  return name == kManifestFile || name == kModelFile || name == "graph.pb" || name == kKeepFile;
+}
+
+/// The names in `directory` that a save does not write.
+std::vector<std::string> foreign_names(FileSystem& files, const std::string& directory) {
+  std::vector<std::string> names = files.list(directory);
+  std::erase_if(names, is_standard_name);
+  if (names.empty()) return names;
+  try {
+    const Reader stored(files, directory);
+    for (const Shard& listed : stored.manifest().attachment()) std::erase(names, listed.file());
+  } catch (const InputError& error) {
+    log::detail("{}", error.what());
+  }
+  return names;
+}
+
+void discard(FileSystem& files, const std::string& path,
+             const std::function<void(const std::string&)>& remove) {
+  // On NFS, a directory outlasts its removal while one of its files is open.
+  std::string doomed = fmt::format("{}.old{}", path, kScratchSuffix);
+  remove(doomed);
+  for (int n = 2; files.exists(doomed); ++n) {
+    doomed = fmt::format("{}.old{}{}", path, n, kScratchSuffix);
+    remove(doomed);
+  }
+  if (!files.exists(path)) return;
+  move(files, path, doomed);
+  remove(doomed);
+}
+
+}  // namespace
 
 std::string set_aside(FileSystem& files, const std::string& path, std::string_view suffix) {
-  std::string target = path + std::string(suffix);
-  for (int n = 2; files.exists(target); ++n) target = fmt::format("{}.{}{}", path, n, suffix);
-  files.rename(path, target);
-  files.sync_directory(parent_path(path));
+  std::string target = free_name(files, path, suffix);
+  move(files, path, target);
   return target;
 }
 
-void discard_directory(FileSystem& files, const std::string& path) {
-  // On NFS, a directory outlasts its removal while one of its files is open.
-  std::string doomed = fmt::format("{}.old{}", path, kScratchSuffix);
-  files.remove_all(doomed);
-  for (int n = 2; files.exists(doomed); ++n) {
-    doomed = fmt::format("{}.old{}{}", path, n, kScratchSuffix);
-    files.remove_all(doomed);
+bool is_untouched(FileSystem& files, const std::string& path) {
+  return is_real_directory(files, path) && foreign_names(files, path).empty();
+}
+
+void remove_scratch(FileSystem& files, const std::string& path) {
+  if (!is_taken(files, path)) return;
+  if (is_real_directory(files, path)) {
+    const std::vector<std::string> foreign = foreign_names(files, path);
+    for (const std::string& name : files.list(path)) {
+      if (std::ranges::count(foreign, name) == 0) files.remove(join_path(path, name));
+    }
+    if (foreign.empty()) {
+      files.remove(path);
+      return;
+    }
   }
-  if (!files.exists(path)) return;
-  files.rename(path, doomed);
-  files.sync_directory(parent_path(path));
-  files.remove_all(doomed);
+  log::info("{} has files that no save wrote, and is kept as {}", path,
+            set_aside(files, path, ".kept"));
+}
+
+void discard_stored(FileSystem& files, const std::string& path) {
+  discard(files, path, [&](const std::string& doomed) { remove_scratch(files, doomed); });
+}
+
+void discard_directory(FileSystem& files, const std::string& path) {
+  discard(files, path, [&](const std::string& doomed) { files.remove_all(doomed); });
+}
+
+void replace_directory(FileSystem& files, const std::string& path, const std::string& replacement) {
+  settle_replacement(files, path);
+  if (is_taken(files, path)) move(files, path, path + std::string(kReplacedSuffix));
+  move(files, replacement, path);
+  settle_replacement(files, path);
+}
+
+std::string current_version(FileSystem& files, const std::string& path) {
+  const std::string old = path + std::string(kReplacedSuffix);
+  return !is_taken(files, path) && files.exists(old) ? old : path;
+}
+
+void settle_replacement(FileSystem& files, const std::string& path) {
+  const std::string old = path + std::string(kReplacedSuffix);
+  if (!is_taken(files, old) || (is_taken(files, path) && is_untouched(files, old))) {
+    discard_stored(files, old);
+  } else if (!is_taken(files, path)) {
+    move(files, old, path);
+  } else {
+    const std::string kept = free_name(files, path, ".previous");
+    move(files, old, kept);
+    log::info("the earlier {} was a link or had files added, and is kept as {}", path, kept);
+  }
 }
 
 }  // namespace lockstep::checkpoint

@@ -5,18 +5,44 @@
 
 #include "base/file_system.h"
 
-// Moving whole directories out of the way, so that a kill never leaves half of one in sight.
+// Replacing and removing the directories of checkpoints and models, so that a kill never leaves
+// half of one in sight, and nothing is deleted that someone else has put there.
 
 namespace lockstep::checkpoint {
 
 /// A directory has this suffix while it is written or removed. Nothing reads it then.
 inline constexpr std::string_view kScratchSuffix = ".tmp";
+/// A whole directory has this suffix while a new version takes its name.
+inline constexpr std::string_view kReplacedSuffix = ".lockstep-old";
+/// An empty file that marks a checkpoint as never to be pruned.
+inline constexpr std::string_view kKeepFile = "KEEP";
 
 /// Renames the directory to `path` + `suffix`, with a number if that is taken. Returns the new
 /// path.
 std::string set_aside(FileSystem& files, const std::string& path, std::string_view suffix);
 
-/// Takes the directory out of sight in one step, and then removes it.
+/// Whether `path` is a directory, and no link, with no other files than a save writes.
+bool is_untouched(FileSystem& files, const std::string& path);
+
+/// Removes what a save has written to a scratch directory, if there is one. Whatever else is there
+/// is kept as <path>.kept.
+void remove_scratch(FileSystem& files, const std::string& path);
+
+/// Takes the directory out of sight in one step, and then removes it as scratch.
+void discard_stored(FileSystem& files, const std::string& path);
+
+/// Likewise, with all that it holds. For directories that are ours alone, such as the cache's.
 void discard_directory(FileSystem& files, const std::string& path);
+
+/// Renames `replacement` to `path`. NFS cannot swap two directories, so one that is already there
+/// first steps aside, where `current_version` still finds it. Unless it is untouched, it is then
+/// kept as <path>.previous.
+void replace_directory(FileSystem& files, const std::string& path, const std::string& replacement);
+
+/// `path`, or where its directory is if a replacement was cut short.
+std::string current_version(FileSystem& files, const std::string& path);
+
+/// Finishes or undoes a replacement that was cut short, after which `path` is the current version.
+void settle_replacement(FileSystem& files, const std::string& path);
 
 }  // namespace lockstep::checkpoint

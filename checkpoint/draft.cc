@@ -97,22 +97,14 @@ Shard write_shard(FileSystem& files, const std::string& directory, const std::st
   return write_parts(files, directory, name, encoded.data);
 }
 
-/// Clears `path` for `replacement`, losing no file that the replacement has no new version of.
-void make_way(FileSystem& files, const std::string& path, const std::string& replacement) {
-  if (files.exists(path) && !std::ranges::includes(files.list(replacement), files.list(path))) {
-    log::warn("{} held files of its own, and is kept as {}", path,
-              set_aside(files, path, ".previous"));
-  }
-  discard_directory(files, path);
-}
-
 }  // namespace
 
-Draft::Draft(FileSystem& files, const Group& group, std::string path, Manifest manifest,
-             const std::vector<Buffer>& buffers, Attachments attachments, size_t shard_bytes)
+Draft::Draft(FileSystem& files, const Group& group, std::string path,
+             std::string_view scratch_suffix, Manifest manifest, const std::vector<Buffer>& buffers,
+             Attachments attachments, size_t shard_bytes)
     : files_(files),
       path_(std::move(path)),
-      scratch_(path_ + std::string(kScratchSuffix)),
+      scratch_(path_ + std::string(scratch_suffix)),
       manifest_(std::move(manifest)),
       attachments_(std::move(attachments)) {
   std::vector<Entries> all = plan_shards(buffers, shard_bytes, manifest_);
@@ -139,7 +131,7 @@ void Draft::snapshot(const Fetch& fetch, SnapshotMemory& memory) {
 }
 
 void Draft::start() const {
-  files_.remove_all(scratch_);
+  remove_scratch(files_, scratch_);
   files_.make_directory(scratch_);
 }
 
@@ -163,14 +155,12 @@ void Draft::commit(const std::vector<std::string>& receipts) {
   }
   files_.write_synced(join_path(scratch_, kManifestFile), encode_manifest(std::move(manifest_)));
   files_.sync_directory(scratch_);
-  make_way(files_, path_, scratch_);
-  files_.rename(scratch_, path_);
-  files_.sync_directory(parent_path(path_));
+  replace_directory(files_, path_, scratch_);
 }
 
 void Draft::abandon() const {
   try {
-    files_.remove_all(scratch_);
+    remove_scratch(files_, scratch_);
   } catch (const Error& error) {
     log::detail("{}", error.what());
   }

@@ -28,8 +28,12 @@ class Draft {
   /// Cuts the persistable buffers into shards, by size alone, so that the files do not depend on
   /// the number of ranks. All ranks must pass the same content. With `shard_bytes` at SIZE_MAX the
   /// one shard is model.safetensors.
-  Draft(FileSystem& files, const Group& group, std::string path, Manifest manifest,
-        const std::vector<Buffer>& buffers, Attachments attachments, size_t shard_bytes);
+  Draft(FileSystem& files, const Group& group, std::string path, std::string_view scratch_suffix,
+        Manifest manifest, const std::vector<Buffer>& buffers, Attachments attachments,
+        size_t shard_bytes);
+
+  /// Where the files are until the commit.
+  const std::string& scratch() const { return scratch_; }
 
   /// Copies what this rank will write, after which the buffers may change.
   void snapshot(const Fetch& fetch, SnapshotMemory& memory);
@@ -38,8 +42,8 @@ class Draft {
   /// Writes and syncs this rank's shards, and returns a receipt for `commit`. Throws a
   /// DivergedError rather than store a value that is not finite.
   std::string write_shards() const;
-  /// Takes every rank's receipt. Replaces a directory that is already at the path; if someone has
-  /// added files to that, it is kept as <path>.previous.
+  /// Takes every rank's receipt. A directory that is already at the path is replaced, as
+  /// `replace_directory` does it.
   void commit(const std::vector<std::string>& receipts);
 
   /// After a failure: gives the space back as far as it can, since the disk may be full.

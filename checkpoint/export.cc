@@ -4,6 +4,9 @@
 
 #include "base/lazy_average.h"
 #include "base/text.h"
+#include "checkpoint/directories.h"
+#include "checkpoint/links.h"
+#include "checkpoint/store.h"
 #include "checkpoint/writer.h"
 
 namespace lockstep::checkpoint {
@@ -38,20 +41,86 @@ void replace_by_average(const Reader& stored, const Buffer& weight) {
   }
 }
 
+void check_target(FileSystem& files, const std::string& target) {
+  refuse_if_dangling(target);
+  if (files.exists(current_version(files, target)) &&
+      (files.kind(target) != FileSystem::Kind::kDirectory || !files.list(target).empty())) {
+    throw InputError("{} already exists; export to a new directory", target);
+  }
+  const std::string place = resolved(target);
+  const RunDirectory run(parent_path(place));
+  const bool is_run = files.exists(run.status()) || !Store(files, run).list().empty();
+  const bool is_among_checkpoints = !Store(files, run.path()).list().empty();
+  if ((is_run && (place == run.model() || place == run.checkpoints())) ||
+      (is_among_checkpoints && step_of_name(base_name(place)))) {
+    throw InputError("a run writes to {}, and would replace the export; choose another name",
+                     target);
+  }
+}
+
 }  // namespace
 
-void export_model(FileSystem& files, const Reader& stored, const std::string& path) {
-  Manifest manifest = stored.manifest();
+Manifest manifest_of_model(Manifest checkpoint) {
+  Manifest model = std::move(checkpoint);
+  if (model.has_best()) {
+    *model.mutable_metrics() = model.best().metrics();
+    model.set_metrics_step(model.best().step());
+  } else if (model.metrics_step() != model.progress().step()) {
+    model.clear_metrics();
+    model.set_metrics_step(model.progress().step());
+  }
+  if (model.best().has_config()) {
+    *model.mutable_run_config() = model.config();
+    *model.mutable_config() = model.best().config();
+    model.mutable_best()->clear_config();
+  }
+  model.clear_trained_rows();
+  model.clear_stability();
+  return model;
+}
+
+Manifest export_model(FileSystem& files, const Reader& stored, const std::string& path) {
+  const Manifest& source = stored.manifest();
+  const Stability& stability = source.stability();
+  const bool falls_back =
+      !source.has_best() && stability.fallback_step() > 0 && stability.excess() > 0;
+  Manifest manifest = stored.is_model() ? source : manifest_of_model(source);
+  if (falls_back) {
+    manifest.clear_metrics();
+    manifest.set_metrics_step(stability.fallback_step());
+  }
+
   LoadedTensors weights;
-  if (manifest.has_best() && !stored.is_model()) {
+  if (!stored.is_model() && (source.has_best() || falls_back)) {
     weights = stored.load([](const std::string& key) { return key.starts_with(kBestPrefix); });
     for (Buffer& weight : weights.buffers) weight.key.erase(0, kBestPrefix.size());
-    *manifest.mutable_metrics() = manifest.best().metrics();
   } else {
     weights = stored.load(is_model_key);
     for (const Buffer& weight : weights.buffers) replace_by_average(stored, weight);
   }
   write_model(files, path, manifest, weights.buffers, stored.attachments());
+  return manifest;
+}
+
+Manifest export_to_new_directory(FileSystem& files, const Reader& stored,
+                                 const std::string& target) {
+  check_target(files, target);
+  if (!files.exists(target)) {
+    const std::string path = resolved(target);
+    files.make_directories(parent_path(path));
+    return export_model(files, stored, path);
+  }
+  // It may be a mount point or someone's working directory, so it is filled and not replaced.
+  const std::string inside = join_path(target, "model");
+  Manifest manifest = export_model(files, stored, inside);
+  std::vector<std::string> names = files.list(inside);
+  std::ranges::stable_partition(names, [](const auto& name) { return name != kManifestFile; });
+  for (const std::string& name : names) {
+    files.rename(join_path(inside, name), join_path(target, name));
+  }
+  files.remove(inside);
+  files.sync_directory(target);
+  return manifest;
 }
 
 }  // namespace lockstep::checkpoint

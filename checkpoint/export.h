@@ -6,8 +6,18 @@
 
 namespace lockstep::checkpoint {
 
-/// Writes a checkpoint as a model: without the optimizer's state, and with the best weights so far,
-/// or else the averaged ones, if there are any.
-void export_model(FileSystem& files, const Reader& stored, const std::string& path);
+/// The manifest of the model that has a checkpoint's best weights, or if it has none, those of its
+/// own step. Metrics and config are of those weights.
+Manifest manifest_of_model(Manifest checkpoint);
+
+/// Writes a checkpoint as a model, and returns the manifest of that. It has no optimizer state, and
+/// the first of these that there is: the best weights so far; those to fall back to, if the loss is
+/// exploding; the averaged ones; the last ones.
+Manifest export_model(FileSystem& files, const Reader& stored, const std::string& path);
+
+/// Likewise, for `ckpt export`. Throws an InputError unless `target` is missing or an empty
+/// directory, and no name that a run would later take for its own.
+Manifest export_to_new_directory(FileSystem& files, const Reader& stored,
+                                 const std::string& target);
 
 }  // namespace lockstep::checkpoint

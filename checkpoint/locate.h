@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,8 +8,12 @@
 
 namespace lockstep::checkpoint {
 
-/// What a user means by `path`: a checkpoint or a model itself, or the checkpoints, oldest first,
-/// of a run directory or its checkpoints/ folder. Throws an InputError if that is nothing.
-std::vector<std::string> locate(FileSystem& files, const std::string& path);
+/// What a user means by a path: a checkpoint or a model itself; the checkpoints, oldest first, of a
+/// run directory or its checkpoints/ folder; or the model of a run that has none. Throws an
+/// InputError if that is nothing.
+std::vector<std::string> locate(FileSystem& files, const std::string& given);
+
+/// Finds it even if the run was killed while it replaced its model.
+std::optional<std::string> locate_model_of_run(FileSystem& files, const std::string& run);
 
 }  // namespace lockstep::checkpoint

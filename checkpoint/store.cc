@@ -1,50 +1,92 @@
 #include "checkpoint/store.h"
 
 #include <algorithm>
-#include <map>
+#include <ranges>
 
-#include "base/log.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "checkpoint/directories.h"
+#include "checkpoint/origin.h"
 
 namespace lockstep::checkpoint {
 namespace {
 
 constexpr std::string_view kStepPrefix = "step-";
 
-std::string name_of_step(int64_t step) { return fmt::format("{}{:09}", kStepPrefix, step); }
+std::string without_suffix(const std::string& name, std::string_view suffix) {
+  return name.ends_with(suffix) ? name.substr(0, name.size() - suffix.size()) : name;
+}
+
+/// Such as step-000000200.tmp and step-000000200.old2.tmp.
+bool is_scratch_name(const std::string& name) {
+  const size_t dot = name.find('.');
+  if (!name.ends_with(kScratchSuffix) || !step_of_name(name.substr(0, dot))) return false;
+  const std::string_view rest = std::string_view(name).substr(dot);
+  return rest == kScratchSuffix || rest.starts_with(".old") || rest.starts_with(kReplacedSuffix);
+}
+
+bool is_kept_for_good(FileSystem& files, const std::string& path) {
+  return files.exists(join_path(path, kKeepFile));
+}
+
+/// Whether the directory is something else than a checkpoint of `step`, sound or damaged.
+bool is_misnamed(FileSystem& files, const std::string& path, int64_t step) {
+  try {
+    return Reader(files, path).manifest().progress().step() != step;
+  } catch (const DamagedError&) {
+    return false;
+  } catch (const InputError&) {
+    return true;
+  }
+}
 
 }  // namespace
 
-std::vector<std::string> Store::list() const {
-  if (!files_->exists(directory_)) return {};
-  std::map<int64_t, std::string> by_step;
+std::string name_of_step(int64_t step) { return fmt::format("{}{:09}", kStepPrefix, step); }
+
+std::optional<int64_t> step_of_name(std::string_view name) {
+  if (!name.starts_with(kStepPrefix)) return std::nullopt;
+  const std::optional<int64_t> step = parse_integer(name.substr(kStepPrefix.size()));
+  return step && name == name_of_step(*step) ? step : std::nullopt;
+}
+
+void keep_for_good(FileSystem& files, const std::string& path) {
+  if (is_kept_for_good(files, path)) return;
+  files.write_synced(join_path(path, kKeepFile), "");
+  files.sync_directory(path);
+}
+
+std::map<int64_t, std::string> Store::by_step() const {
+  std::map<int64_t, std::string> paths;
+  if (files_->kind(directory_) != FileSystem::Kind::kDirectory) return paths;
   for (const std::string& name : files_->list(directory_)) {
-    if (!name.starts_with(kStepPrefix)) continue;
-    const std::optional<int64_t> step = parse_integer(name.substr(kStepPrefix.size()));
-    if (step && name == name_of_step(*step)) by_step[*step] = join_path(directory_, name);
+    // The names are sorted, so a checkpoint comes before the one that it has replaced.
+    if (const auto step = step_of_name(without_suffix(name, kReplacedSuffix))) {
+      paths.emplace(*step, join_path(directory_, name));
+    }
   }
-  std::vector<std::string> paths;
-  paths.reserve(by_step.size());
-  for (const auto& [step, path] : by_step) paths.push_back(path);
   return paths;
 }
 
-void Store::begin_save(Group& group, Content content, int keep,
+std::vector<std::string> Store::list() const {
+  std::vector<std::string> paths;
+  for (const auto& [step, path] : by_step()) paths.push_back(path);
+  return paths;
+}
+
+void Store::begin_save(Group& group, Content content, Retention retention,
                        std::function<void()> before_commit) {
   finish_save(group);
   const int64_t step = content.manifest.progress().step();
-  Draft draft(*files_, group, join_path(directory_, name_of_step(step)),
-              std::move(content.manifest), content.buffers, std::move(content.attachments),
-              shard_bytes_);
+  Draft draft(*files_, group, path_of(step), kScratchSuffix, std::move(content.manifest),
+              content.buffers, std::move(content.attachments), shard_bytes_);
   group.together([&] {
     if (content.fetch) draft.snapshot(content.fetch, snapshot_memory_);
     if (!group.is_leader()) return;
     files_->make_directories(directory_);
     draft.start();
   });
-  save_ = std::make_unique<Save>(Save{std::move(draft), step, keep, std::move(before_commit)});
+  save_ = std::make_unique<Save>(Save{std::move(draft), step, retention, std::move(before_commit)});
   save_->stage = std::async(std::launch::async, &Draft::write_shards, &save_->draft);
 }
 
@@ -64,8 +106,8 @@ void Store::finish_save(Group& group) {
 }
 
 void Store::save(Group& group, const Manifest& manifest, const std::vector<Buffer>& buffers,
-                 int keep, const Attachments& attachments) {
-  begin_save(group, {manifest, buffers, attachments}, keep);
+                 Retention retention, const Attachments& attachments) {
+  begin_save(group, {manifest, buffers, attachments}, retention);
   finish_save(group);
 }
 
@@ -94,52 +136,38 @@ void Store::end_stage(Group& group) {
 
 void Store::commit(Save& save, const std::vector<std::string>& receipts) {
   save.before_commit();
+  if (save.retention.marks(save.step) || is_kept_for_good(*files_, path_of(save.step))) {
+    keep_for_good(*files_, save.draft.scratch());
+  }
   save.draft.commit(receipts);
   progress::note_checkpoint(save.step);
-  const std::vector<std::string> paths = list();
-  for (int64_t i = 0; i + save.keep < std::ssize(paths); ++i) discard_directory(*files_, paths[i]);
+  if (run_) write_saved_step(*files_, *run_, save.step);
+  prune(save.step, save.retention);
 }
 
-bool Store::load_newest(Group& group, const std::function<void(const Reader&)>& load) {
-  std::vector<std::string> candidates = split_list(group.from_leader([&] {
-    std::string names;
-    for (const std::string& path : list()) names += base_name(path) + ',';
-    return names;
-  }));
-  std::vector<std::string> damaged;
-  std::vector<std::string> causes;
-  for (; !candidates.empty(); candidates.pop_back()) {
-    const std::string path = join_path(directory_, candidates.back());
-    const std::string cause = std::ranges::max(group.gather([&]() -> std::string {
-      try {
-        load(Reader(*files_, path));
-        return "";
-      } catch (const DamagedError& error) {
-        return error.what();
-      }
-    }));
-    if (cause.empty()) break;
-    damaged.push_back(path);
-    causes.push_back(cause);
+void Store::prune(int64_t newest, Retention retention) {
+  const std::map<int64_t, std::string> paths = by_step();
+  int kept = 0;
+  for (const auto& [step, path] : std::views::reverse(paths)) {
+    if (step > newest || is_kept_for_good(*files_, path) || !is_untouched(*files_, path)) continue;
+    if (retention.marks(step)) {
+      keep_for_good(*files_, path);
+    } else if (kept < retention.keep) {
+      ++kept;
+    } else if (!is_misnamed(*files_, path, step)) {
+      discard_stored(*files_, path);
+    }
   }
-  if (candidates.empty() && !damaged.empty()) {
-    throw SharedError(InputError(
-        "every checkpoint is damaged: {}. Restore one from a copy, or move {} away to start again",
-        join(causes, "; "), directory_));
-  }
-  for (const std::string& cause : causes) log::warn("skipped a damaged checkpoint: {}", cause);
-  group.on_leader([&] {
-    for (const std::string& path : damaged) set_aside(*files_, path, ".damaged");
-    remove_scratch();
-  });
-  return !candidates.empty();
 }
 
-void Store::remove_scratch() {
-  if (!files_->exists(directory_)) return;
+void Store::tidy() {
+  if (files_->kind(directory_) != FileSystem::Kind::kDirectory) return;
   for (const std::string& name : files_->list(directory_)) {
-    if (name.starts_with(kStepPrefix) && name.ends_with(kScratchSuffix)) {
-      files_->remove_all(join_path(directory_, name));
+    if (is_scratch_name(name)) {
+      remove_scratch(*files_, join_path(directory_, name));
+    } else if (name.ends_with(kReplacedSuffix)) {
+      const std::optional<int64_t> step = step_of_name(without_suffix(name, kReplacedSuffix));
+      if (step) settle_replacement(*files_, path_of(*step));
     }
   }
 }

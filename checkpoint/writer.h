@@ -23,7 +23,7 @@ void write_checkpoint(FileSystem& files, Group& group, const std::string& path, 
                       size_t shard_bytes = kDefaultShardBytes);
 
 /// Likewise, by this process alone, with all buffers in one model.safetensors. Replaces a model
-/// that is already at `path`; if someone has added files to that, it is kept as <path>.previous.
+/// that is already at `path`, as `replace_directory` does it.
 void write_model(FileSystem& files, const std::string& path, Manifest manifest,
                  const std::vector<Buffer>& buffers, const Attachments& attachments = {});
 

@@ -2,6 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "checkpoint/figures.h"
+#include "checkpoint/locate.h"
+#include "checkpoint/start.h"
 #include "launcher/time_budget.h"
 
 namespace lockstep::launcher {
@@ -67,14 +70,65 @@ std::string describe_budget(const TimeBudget& budget) {
       percent(budget.total - budget.kept_steps - budget.lost_steps - budget.starting));
 }
 
-int64_t newest_saved_step(const RunDirectory& run) {
-  FileSystem& files = local_file_system();
-  int64_t newest = 0;
-  if (!files.exists(run.checkpoints())) return newest;
-  for (const std::string& name : files.list(run.checkpoints())) {
-    newest = std::max(newest, parse_integer(name.substr(name.find('-') + 1)).value_or(0));
+/// How the command that the run last had would start it, or why it would not.
+struct Outlook {
+  checkpoint::Start start;
+  std::string refusal;
+
+  bool is_blank() const { return start.path.empty() && refusal.empty(); }
+};
+
+Outlook outlook_of(const RunDirectory& run) {
+  try {
+    return {checkpoint::plan_start(local_file_system(), {run})};
+  } catch (const Error& error) {
+    return {.refusal = error.what()};
   }
-  return newest;
+}
+
+std::string describe_outlook(const Outlook& outlook) {
+  const checkpoint::Start& start = outlook.start;
+  std::string text;
+  for (const auto& [path, cause] : start.skipped) text += report_line("damaged", cause);
+  if (!outlook.refusal.empty()) return text + report_line("cannot resume", outlook.refusal);
+  if (start.source != checkpoint::Start::Source::kOwnCheckpoint) return text;
+  return text + report_line("resumes from",
+                            start.path + (start.rolls_back() ? ", to finish a rollback" : ""));
+}
+
+std::string describe_model(const RunDirectory& run) {
+  FileSystem& files = local_file_system();
+  const std::optional<std::string> path = checkpoint::locate_model_of_run(files, run.path());
+  if (!path) return "";
+  try {
+    const checkpoint::Reader model(files, *path);
+    return report_line("model", checkpoint::describe_weights(model.manifest()));
+  } catch (const InputError& error) {
+    return report_line("model", error.what());
+  }
+}
+
+/// A status of format version 1 does not say what its metrics are of, but a manifest may.
+void label_metrics(RunStatus& status, const checkpoint::Manifest& stored) {
+  if (!status.metrics_split.empty() || !stored.has_data()) return;
+  const auto are_shown = [&](const auto& metrics) {
+    return status.metrics == Metrics(metrics.begin(), metrics.end());
+  };
+  status.metrics_split = checkpoint::split_of(stored);
+  if (are_shown(stored.metrics())) status.metrics_step = stored.metrics_step();
+  if (are_shown(stored.best().metrics())) status.metrics_step = stored.best().step();
+}
+
+std::string report_without_status(const RunDirectory& run, const Outlook& outlook) {
+  const bool has_file = local_file_system().exists(run.status());
+  if (!has_file && outlook.is_blank()) throw InputError("{} holds no run", run.path());
+  const checkpoint::Manifest& stored = outlook.start.manifest;
+  std::string text = report_line("state", fmt::format("not running, and {} is {}", run.status(),
+                                                      has_file ? "damaged" : "missing"));
+  if (stored.has_progress()) text += report_line("step", std::to_string(stored.progress().step()));
+  if (!stored.metrics().empty())
+    text += report_line("metrics", checkpoint::describe_metrics(stored));
+  return text + describe_outlook(outlook) + describe_model(run);
 }
 
 }  // namespace
@@ -94,29 +148,34 @@ std::string status_report(const RunStatus& status, const History& history, bool 
   if (const auto budget = time_budget(history, is_alive)) {
     text += report_line("goodput", describe_budget(*budget));
   }
-  std::vector<std::string> metrics;
-  for (const auto& [name, value] : status.metrics) {
-    metrics.push_back(fmt::format("{} {:.4f}", name, value));
+  if (!status.metrics.empty()) {
+    text += report_line("metrics", checkpoint::describe_metrics(
+                                       status.metrics, status.metrics_split, status.metrics_step));
   }
-  if (!metrics.empty()) text += report_line("metrics", join(metrics));
   return text + describe_restarts(status, history, is_alive);
 }
 
 std::string status_report(const RunDirectory& run) {
   const std::optional<RunStatus> status = read_status(local_file_system(), run.status());
   const bool is_alive = run.is_claimed();
-  if (!status && !is_alive) throw InputError("{} holds no run", run.path());
+  const Outlook outlook = outlook_of(run);
+  if (!status && !is_alive) return report_without_status(run, outlook);
   History history = read_history(run);
   // A trainer that was started without a launcher has made the last entry out of date.
   const std::optional<int> current = run.current_attempt(local_file_system());
   if (current && !history.attempt().empty() && history.attempt().rbegin()->number() < *current) {
     history.add_attempt()->set_ending(Attempt::STOPPED);
   }
-  // A killed job's status may be some seconds older than its newest checkpoint.
   RunStatus known = status.value_or(RunStatus());
-  if (known.state == RunStatus::State::kRunning)
-    known.step = std::max(known.step, newest_saved_step(run));
-  return status_report(known, history, is_alive);
+  label_metrics(known, outlook.start.manifest);
+  // A killed job's status may be some seconds older than its newest checkpoint.
+  if (known.state == RunStatus::State::kRunning) {
+    known.step = std::max(known.step, outlook.start.manifest.progress().step());
+  }
+  std::string text = status_report(known, history, is_alive);
+  // Another program keeps its own files, and a live job is changing them.
+  if (is_alive || !local_file_system().exists(run.config())) return text;
+  return text + describe_outlook(outlook) + describe_model(run);
 }
 
 }  // namespace lockstep::launcher

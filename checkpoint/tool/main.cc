@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "base/log.h"
+#include "base/output.h"
 #include "base/process.h"
-#include "base/run_directory.h"
 #include "base/text.h"
 #include "checkpoint/compare.h"
 #include "checkpoint/export.h"
+#include "checkpoint/figures.h"
 #include "checkpoint/locate.h"
 #include "checkpoint/store.h"
 #include "config/load.h"
+#include "config/task.h"
 
 namespace lockstep::checkpoint {
 namespace {
@@ -28,7 +30,8 @@ Usage:
   ckpt export PATH DIR    writes the weights as a new model directory
 
 PATH is a checkpoint, a model directory or a run directory. Of a run, list and verify take
-every checkpoint, verify the model too, and the others take the newest checkpoint.
+every checkpoint, verify the model too, and the others take the newest checkpoint. Of a run
+without checkpoints, all take the model.
 
 Examples:
   ckpt verify runs/a
@@ -38,27 +41,33 @@ Examples:
 
 using Paths = std::vector<std::string>;
 
+template <class... Args>
+void show(fmt::format_string<Args...> format, Args&&... args) {
+  write_output(fmt::format(format, std::forward<Args>(args)...));
+}
+
 Reader open_newest(const std::string& path) {
   return {local_file_system(), locate(local_file_system(), path).back()};
 }
 
-std::string format_metrics(const Manifest& manifest) {
-  std::vector<std::string> items;
-  for (const auto& [name, value] : manifest.metrics()) {
-    items.push_back(fmt::format("{} {:.4f}", name, value));
+/// Reads the manifest, and counts it as damage if the directory is named for another step.
+Reader open_as_named(const std::string& path) {
+  Reader reader(local_file_system(), path);
+  const int64_t step = reader.manifest().progress().step();
+  if (step_of_name(base_name(path)).value_or(step) != step) {
+    throw DamagedError("it holds step {}; rename it to {}", step, name_of_step(step));
   }
-  std::ranges::sort(items);
-  return join(items);
+  return reader;
 }
 
-/// Prints a line for each checkpoint at `path`. Returns whether none was damaged.
-bool report_each(const std::string& path, const std::function<std::string(const Reader&)>& report) {
+/// Prints a line for each of `paths`. Returns whether none was damaged.
+bool report_each(const Paths& paths, const std::function<std::string(const Reader&)>& report) {
   bool sound = true;
-  for (const std::string& checkpoint : locate(local_file_system(), path)) {
+  for (const std::string& path : paths) {
     try {
-      fmt::print("{}  {}\n", checkpoint, report(Reader(local_file_system(), checkpoint)));
+      show("{}  {}\n", path, report(open_as_named(path)));
     } catch (const DamagedError& error) {
-      fmt::print("{}  DAMAGED: {}\n", checkpoint, error.what());
+      show("{}  DAMAGED: {}\n", path, error.what());
       sound = false;
     }
   }
@@ -72,50 +81,57 @@ double epochs_done(const Manifest& manifest) {
               std::max({manifest.data().examples(), manifest.data().tokens(), int64_t{1}})));
 }
 
+std::string summarize(const Reader& reader) {
+  const Manifest& manifest = reader.manifest();
+  const std::string what = reader.is_model()
+                               ? describe_weights(manifest)
+                               : fmt::format("step {}  {:.2f} epochs", manifest.progress().step(),
+                                             epochs_done(manifest));
+  return std::string(trim(
+      fmt::format("{}  {}  {}", what, format_bytes(reader.size()), describe_metrics(manifest))));
+}
+
 bool list(const Paths& paths) {
-  report_each(paths[0], [](const Reader& reader) {
-    const Manifest& manifest = reader.manifest();
-    return std::string(trim(fmt::format("step {}  {:.2f} epochs  {}  {}",
-                                        manifest.progress().step(), epochs_done(manifest),
-                                        format_bytes(reader.size()), format_metrics(manifest))));
-  });
+  report_each(locate(local_file_system(), paths[0]), summarize);
   return true;
 }
 
 bool verify(const Paths& paths) {
-  const auto check = [](const Reader& reader) {
+  Paths stored = locate(local_file_system(), paths[0]);
+  const std::optional<std::string> model = locate_model_of_run(local_file_system(), paths[0]);
+  if (model && *model != stored.back()) stored.push_back(*model);
+  return report_each(stored, [](const Reader& reader) {
     reader.verify();
     return "ok";
-  };
-  const RunDirectory run(paths[0]);
-  if (!local_file_system().exists(run.model())) return report_each(paths[0], check);
-  const bool has_checkpoints = !Store(local_file_system(), run.checkpoints()).list().empty();
-  const bool checkpoints_are_sound = !has_checkpoints || report_each(paths[0], check);
-  return report_each(run.model(), check) && checkpoints_are_sound;
+  });
 }
 
 bool inspect(const Paths& paths) {
   const Reader reader = open_newest(paths[0]);
   const Manifest& manifest = reader.manifest();
-  fmt::print("path      {}\nformat    {}\n", reader.path(), manifest.format_version());
-  fmt::print("written   by {} on {}\n", manifest.build(), manifest.device_kind());
+  show("path      {}\nformat    {}\n", reader.path(), manifest.format_version());
+  show("written   by {} on {}\n", manifest.build(), manifest.device_kind());
   for (const auto& [name, value] :
        std::map<std::string, std::string>(manifest.numerics().begin(), manifest.numerics().end())) {
-    fmt::print("          {}: {}\n", name, value);
+    show("          {}: {}\n", name, value);
   }
-  fmt::print("step      {} ({:.2f} epochs)\n", manifest.progress().step(), epochs_done(manifest));
-  fmt::print("data      {} examples, {} labels, fingerprint {:016x}\n", manifest.data().examples(),
-             manifest.data().label_size(), manifest.data().fingerprint());
-  if (!manifest.metrics().empty()) fmt::print("metrics   {}\n", format_metrics(manifest));
+  show("step      {} ({:.2f} epochs){}\n", manifest.progress().step(), epochs_done(manifest),
+       reader.is_model() ? " is where its run had got to" : "");
+  show("data      {} examples, {} labels, fingerprint {:016x}\n", manifest.data().examples(),
+       manifest.data().label_size(), manifest.data().fingerprint());
+  if (reader.is_model()) show("holds     {}\n", describe_weights(manifest));
+  if (!manifest.metrics().empty()) show("metrics   {}\n", describe_metrics(manifest));
   if (manifest.has_best()) {
-    fmt::print("best      step {}, by {}\n", manifest.best().step(),
-               manifest.config().train().best_metric());
+    const Best& best = manifest.best();
+    show("best      by {}: {}\n", join(config::best_metrics(manifest.config()), " and then "),
+         describe_metrics({best.metrics().begin(), best.metrics().end()}, split_of(manifest),
+                          best.step()));
   }
-  fmt::print("shards    {} ({})\n\n", manifest.shard_size(), format_bytes(reader.size()));
+  show("shards    {} ({})\n\n", manifest.shard_size(), format_bytes(reader.size()));
   for (const StoredTensor& tensor : manifest.tensor()) {
-    fmt::print("{:<48} {}\n", tensor.key(), describe(tensor));
+    show("{:<48} {}\n", tensor.key(), describe(tensor));
   }
-  fmt::print("\n{}", config::to_text(manifest.config()));
+  show("\n{}", config::to_text(manifest.config()));
   return true;
 }
 
@@ -131,27 +147,21 @@ bool vocabulary(const Paths& paths) {
     for (int id = 1; const std::string& token : tokens)
       json["tokens"][feature.name()][token] = id++;
   }
-  fmt::print("{}\n", json.dump());
+  show("{}\n", json.dump());
   return true;
 }
 
 bool diff(const Paths& paths) {
   const std::vector<std::string> lines = differences(open_newest(paths[0]), open_newest(paths[1]));
-  fmt::print("{}\n", lines.empty() ? "equal" : join(lines, "\n"));
+  show("{}\n", lines.empty() ? "equal" : join(lines, "\n"));
   return lines.empty();
 }
 
 bool export_to(const Paths& paths) {
-  FileSystem& files = local_file_system();
-  const std::string target = join_path(parent_path(paths[1]), base_name(paths[1]));
-  if (files.exists(target) &&
-      (files.kind(target) != FileSystem::Kind::kDirectory || !files.list(target).empty())) {
-    throw InputError("{} already exists; export to a new directory", paths[1]);
-  }
   const Reader reader = open_newest(paths[0]);
-  files.make_directories(parent_path(target));
-  export_model(files, reader, target);
-  fmt::print("{}\n", join_path(paths[1], kModelFile));
+  const Manifest model = export_to_new_directory(local_file_system(), reader, paths[1]);
+  log::info("exported from {}: {}", reader.path(), describe_weights(model));
+  show("{}\n", join_path(paths[1], kModelFile));
   return true;
 }
 
@@ -171,12 +181,17 @@ constexpr std::array<Command, 6> kCommands = {{{"list", 1, list},
 bool run(const std::vector<std::string>& words) {
   if (words.empty()) throw InputError("the command is missing; see --help");
   if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0) {
-    fmt::print("{}", kUsage);
+    show("{}", kUsage);
     return true;
   }
-  if (words[0] == "--version") {
-    fmt::print("Lockstep {}\n", build_id());
+  if (words == Paths{"--version"}) {
+    show("Lockstep {}\n", build_id());
     return true;
+  }
+  for (const std::string& word : words) {
+    if (word.empty()) throw InputError("an argument is empty; see --help");
+    if (word == "--version") throw InputError("--version takes no other arguments");
+    if (word.starts_with('-')) throw InputError("unknown flag {}; see --help", quote(word));
   }
   std::vector<std::string> names;
   for (const Command& command : kCommands) {
@@ -195,6 +210,7 @@ bool run(const std::vector<std::string>& words) {
 }  // namespace lockstep::checkpoint
 
 int main(int argc, char** argv) {
+  lockstep::reserve_standard_streams();
   return lockstep::run_program([&] {
     const bool passed = lockstep::checkpoint::run({argv + 1, argv + argc});
     return passed ? lockstep::ExitCode::kFinished : lockstep::ExitCode::kFailure;

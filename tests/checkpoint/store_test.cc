@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "checkpoint/start_up.h"
 #include "tests/support/checks.h"
 #include "tests/support/memory_file_system.h"
 #include "tests/support/nfs_client.h"
@@ -34,19 +35,24 @@ struct Weights {
 void save(FileSystem& files, int64_t step, int keep = 1, Group& group = solo_group()) {
   Manifest manifest;
   manifest.mutable_progress()->set_step(step);
-  Store(files, kDirectory, kTinyShards).save(group, manifest, Weights(step).buffers(), keep);
+  Store(files, kDirectory, kTinyShards).save(group, manifest, Weights(step).buffers(), {keep});
 }
 
 /// The step that resumes, whose weights must be right. 0 if there is no checkpoint.
 int64_t resume(FileSystem& files, Group& group = solo_group()) {
-  int64_t step = 0;
-  Store(files, kDirectory).load_newest(group, [&](const Reader& reader) {
-    Weights weights(-1);
-    reader.restore(weights.buffers());
-    step = reader.manifest().progress().step();
-    EXPECT_EQ(weights.table, Weights(step).table);
+  const RunDirectory run("/run");
+  const Start start = load_start(
+      group, files, {run}, [](const Start&) {},
+      [](const Start&, const Reader& reader) {
+        Weights weights(-1);
+        reader.restore(weights.buffers());
+        EXPECT_EQ(weights.table, Weights(reader.manifest().progress().step()).table);
+      });
+  group.on_leader([&] {
+    files.make_directories(run.path());
+    start_up(files, run, start, nullptr);
   });
-  return step;
+  return start.manifest.progress().step();
 }
 
 std::string file_of(int step, const std::string& name) {
@@ -174,7 +180,7 @@ TEST(Store, ASaveInTheBackgroundHoldsItsOwnStepAndPrunesOnlyOnceItIsWhole) {
         .fetch = [](char* to, const char* from, size_t bytes) { std::copy_n(from, bytes, to); }};
     content.manifest.mutable_progress()->set_step(200);
     bool was_told = false;
-    store.begin_save(group, content, 1, [&] { was_told = !files.exists(file_of(200, "")); });
+    store.begin_save(group, content, {1}, [&] { was_told = !files.exists(file_of(200, "")); });
     // Training goes on while one rank's disk is stuck.
     for (int step = 0; step < 50; ++step) {
       std::ranges::fill(weights.table, -1);
@@ -240,7 +246,7 @@ TEST(Store, NeverHoldsValuesThatAreNotFinite) {
   Weights weights(1);
   weights.table.back() = INFINITY;
   EXPECT_THAT(
-      error_of([&] { Store(files, kDirectory).save(solo_group(), {}, weights.buffers(), 1); },
+      error_of([&] { Store(files, kDirectory).save(solo_group(), {}, weights.buffers(), {1}); },
                ExitCode::kDiverged),
       HasSubstr("table holds values that are not finite"));
   EXPECT_THAT(files.list(kDirectory), IsEmpty());

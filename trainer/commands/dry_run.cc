@@ -10,8 +10,6 @@
 #include "base/run_directory.h"
 #include "base/temporary_directory.h"
 #include "base/text.h"
-#include "checkpoint/locate.h"
-#include "checkpoint/store.h"
 #include "comm/cores.h"
 #include "comm/gpus.h"
 #include "config/validate.h"
@@ -21,7 +19,7 @@
 #include "trainer/job/numerics.h"
 #include "trainer/job/overview.h"
 #include "trainer/job/preparation.h"
-#include "trainer/job/resume.h"
+#include "trainer/job/starting_point.h"
 #include "trainer/ops/random.h"
 #include "trainer/tensor/parallel.h"
 
@@ -104,38 +102,18 @@ void check_run_directory(const RunDirectory& run) {
   }
 }
 
-/// Where the job would start, if not at step 1: see `find_starting_point`.
-std::optional<checkpoint::Reader> stored_start(const config::RunOptions& options) {
-  FileSystem& files = local_file_system();
-  const RunDirectory run(options.run_dir);
-  std::vector<std::string> candidates = checkpoint::Store(files, run.checkpoints()).list();
-  if (candidates.empty() && files.exists(run.model())) candidates = {run.model()};
-  if (candidates.empty() && !options.resume_from.empty()) {
-    candidates = {checkpoint::locate(files, options.resume_from).back()};
-  }
-  for (; !candidates.empty(); candidates.pop_back()) {
-    try {
-      checkpoint::Reader stored(files, candidates.back());
-      stored.verify();
-      return stored;
-    } catch (const checkpoint::DamagedError& error) {
-      if (candidates.size() == 1) throw;
-      log::warn("a damaged checkpoint would be skipped: {}", error.what());
-    }
-  }
-  return std::nullopt;
-}
-
 std::string describe_start(const config::Invocation& invocation, const data::Pace& pace,
-                           const std::optional<checkpoint::Reader>& stored) {
-  if (!stored) return "start " + invocation.options.run_dir;
+                           const checkpoint::Start& start) {
+  if (start.source == checkpoint::Start::Source::kNothing) {
+    return "start " + invocation.options.run_dir;
+  }
+  if (start.rolls_back()) return "roll back to " + start.path;
   const config::Train& settings = invocation.config.job.train();
-  const checkpoint::Progress& done = stored->manifest().progress();
+  const checkpoint::Progress& done = start.manifest.progress();
   const bool is_finished =
       pace.steps_left({done.epochs_done(), done.examples_done()}, settings.epochs()) <= 0 ||
-      (settings.has_patience() &&
-       stored->manifest().best().evaluations_since() >= settings.patience());
-  return (is_finished ? "find no step left after " : "resume from ") + stored->path();
+      (settings.has_patience() && start.manifest.best().evaluations_since() >= settings.patience());
+  return (is_finished ? "find no step left after " : "resume from ") + start.path;
 }
 
 /// Engines are for one kind of device. The host of a dry run need not have that of the job.
@@ -145,20 +123,31 @@ Device intended_device(config::DeviceChoice choice) {
   return is_gpu ? Device::kCuda : Device::kCpu;
 }
 
-std::string report_on(const config::Invocation& invocation, int ranks) {
+std::string report_on(config::Invocation& invocation, int ranks) {
   const config::LoadedJob& config = invocation.config;
   const config::Job& job = config.job;
   config::check_lanes(config, ranks);
   check_run_directory(RunDirectory(invocation.options.run_dir));
   const TemporaryDirectory scratch;
-  const data::Corpus corpus(config, job::cache_of(config, scratch.path()), cpu::thread_count());
-  data::Summary summary = corpus.summary();
-  const std::optional<checkpoint::Reader> stored = stored_start(invocation.options);
-  if (stored) {
-    summary = job::check_resumable(*stored, invocation, summary).summary;
-    job::warn_of_other_numerics(stored->manifest(), job::numerics_of_build());
+  const checkpoint::StartRequest request = job::start_request(invocation);
+  std::optional<data::Corpus> corpus;
+  data::Summary summary;
+  const auto prepare = [&](const checkpoint::Start& plan) {
+    job::inherit_from(plan, request, invocation.config);
+    summary = corpus.emplace(config, job::cache_of(config, scratch.path()), cpu::thread_count())
+                  .summary();
+  };
+  const auto load = [&](const checkpoint::Start& plan, const checkpoint::Reader& stored) {
+    summary = job::check_start(plan, stored, invocation, summary).summary;
+    stored.verify();
+    job::warn_of_other_numerics(stored.manifest(), job::numerics_of_build());
+  };
+  const checkpoint::Start start =
+      checkpoint::load_start(solo_group(), local_file_system(), request, prepare, load);
+  for (const auto& [path, cause] : start.skipped) {
+    log::warn("a damaged checkpoint would be skipped: {}", cause);
   }
-  const data::Splits rows = corpus.encode(summary);
+  const data::Splits rows = corpus->encode(summary);
   const std::unique_ptr<data::Feed> feed = data::Feed::of(job, rows.train);
   const data::Batch empty_batch = feed->batch({}, {}, Device::kCpu);
   const UndrawnWeights undrawn;
@@ -171,7 +160,7 @@ std::string report_on(const config::Invocation& invocation, int ranks) {
       job::describe_job(job, summary, model), rows.valid ? rows.valid->size() : 0, steps,
       job.train().epochs(), format_table(list_layers(job, model, empty_batch)),
       format_table(list_memory(job::estimate_memory(job, model, *feed, ranks), ranks)),
-      describe_start(invocation, feed->pace(), stored));
+      describe_start(invocation, feed->pace(), start));
 }
 
 }  // namespace

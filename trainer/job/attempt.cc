@@ -13,7 +13,7 @@
 
 namespace lockstep::job {
 
-Attempt::Attempt(comm::World& world, const config::Invocation& invocation, FileSystem& files)
+Attempt::Attempt(comm::World& world, config::Invocation& invocation, FileSystem& files)
     : world_(world),
       invocation_(invocation),
       job_(invocation.config.job),
@@ -21,7 +21,7 @@ Attempt::Attempt(comm::World& world, const config::Invocation& invocation, FileS
       hardware_(set_up_hardware(world, invocation.options)),
       execution_(Execution::of(world, invocation, hardware_.device)),
       record_(files, world, RunDirectory(invocation.options.run_dir)),
-      store_(files, record_.directory().checkpoints()),
+      store_(files, record_.directory()),
       timeline_(invocation.options.profile ? std::make_unique<Timeline>(hardware_.device)
                                            : nullptr) {}
 
@@ -62,8 +62,7 @@ ExitCode Attempt::run() {
 
 bool Attempt::load_or_start() {
   using Source = StartingPoint::Source;
-  StartingPoint start =
-      find_starting_point(world_, invocation_, hardware_, execution_, files_, store_);
+  StartingPoint start = find_starting_point(world_, invocation_, hardware_, execution_, files_);
   state_ = std::move(start.state);
   const int64_t step = state_->learner().steps_done();
   if (start.source == Source::kOwnCheckpoint) saved_step_ = step;
@@ -153,6 +152,7 @@ Attempt::Decision Attempt::decide() {
   const int64_t step = state_->learner().steps_done();
   const config::Checkpoint& every = job_.checkpoint();
   const bool is_due = (every.every_steps() > 0 && step % every.every_steps() == 0) ||
+                      (every.keep_every() > 0 && step % every.keep_every() == 0) ||
                       (every.every_seconds() > 0 &&
                        since_save_.seconds() >= every.every_seconds() && !store_.is_busy());
   const Vote mine{stop_signal().value_or(0), is_due ? 1 : 0};
@@ -219,7 +219,8 @@ void Attempt::save(Saving how) {
   if (step != saved_step_) {
     const Stopwatch stalled;
     store_.begin_save(world_, state_->content(world_, /*needs_copy=*/how == Saving::kInBackground),
-                      job_.checkpoint().keep(), [curves = record_.curves()] { curves->sync(); });
+                      {job_.checkpoint().keep(), job_.checkpoint().keep_every()},
+                      [curves = record_.curves()] { curves->sync(); });
     saved_step_ = step;
     since_save_ = {};
     log::detail("began to save step {}, which took the loop {:.1f} ms", step,

@@ -16,8 +16,8 @@ namespace lockstep::job {
 /// go through it side by side.
 class Attempt {
  public:
-  /// The arguments must outlive it.
-  Attempt(comm::World& world, const config::Invocation& invocation, FileSystem& files);
+  /// The arguments must outlive it. A resume adds the settings that it inherits to the config.
+  Attempt(comm::World& world, config::Invocation& invocation, FileSystem& files);
 
   /// Returns kFinished or kStopped. Anything else is thrown, after status.json has recorded it.
   ExitCode run();
@@ -50,7 +50,7 @@ class Attempt {
   void print_result() const;
 
   comm::World& world_;
-  const config::Invocation& invocation_;
+  config::Invocation& invocation_;
   const config::Job& job_;
   FileSystem& files_;
   Hardware hardware_;

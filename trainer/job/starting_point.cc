@@ -2,76 +2,122 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "base/wording.h"
-#include "checkpoint/locate.h"
+#include "checkpoint/start_up.h"
+#include "config/reflection.h"
 #include "config/validate.h"
 #include "trainer/job/overview.h"
 #include "trainer/job/preparation.h"
-#include "trainer/job/resume.h"
 #include "trainer/tensor/parallel.h"
 
 namespace lockstep::job {
+namespace {
 
-StartingPoint find_starting_point(comm::World& world, const config::Invocation& invocation,
+/// Lists the values that `after` has and `before` leaves to a different default.
+void list_inherited(const config::Message& before, const config::Message& after,
+                    const std::string& parent, std::vector<std::string>& settings) {
+  for (const config::FieldDescriptor* field : config::fields_of(*after.GetDescriptor())) {
+    for (const int index : config::set_indices(after, *field)) {
+      const std::string path = config::field_path(parent, *field, index);
+      if (config::is_message(*field)) {
+        list_inherited(config::child(before, *field, index), config::child(after, *field, index),
+                       path, settings);
+      } else if (const std::string value = config::value_text(after, *field, index);
+                 value != config::value_text(before, *field, index)) {
+        settings.push_back(path + '=' + value);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+checkpoint::StartRequest start_request(const config::Invocation& invocation) {
+  return {RunDirectory(invocation.options.run_dir), invocation.options.resume_from,
+          invocation.config.job};
+}
+
+void inherit_from(const checkpoint::Start& start, const checkpoint::StartRequest& request,
+                  config::LoadedJob& config) {
+  config.job = request.job;
+  if (start.source == checkpoint::Start::Source::kNothing) return;
+  config::inherit_settings(start.stored_config(), config.job);
+  std::vector<std::string> settings;
+  list_inherited(request.job, config.job, "", settings);
+  if (settings.empty()) return;
+  log::info("as in {}: {}", start.path, join(settings));
+  config::validate(config.job, config.origins);
+}
+
+Resumption check_start(const checkpoint::Start& start, const checkpoint::Reader& stored,
+                       const config::Invocation& invocation, const data::Summary& current) {
+  Resumption resumption = check_resumable(stored, invocation, current);
+  if (start.is_past_rollback && resumption.has_changes) {
+    throw InputError(
+        "the run has been rolled back to {} before, and the data has changed since. To go on from "
+        "{}, leave --resume_from out; to start from the earlier step, use another --run_dir",
+        invocation.options.resume_from, stored.path());
+  }
+  return resumption;
+}
+
+StartingPoint find_starting_point(comm::World& world, config::Invocation& invocation,
                                   const Hardware& hardware, const Execution& execution,
-                                  FileSystem& files, checkpoint::Store& store) {
+                                  FileSystem& files) {
+  using Source = StartingPoint::Source;
   const config::LoadedJob& config = invocation.config;
-  const RunDirectory run(invocation.options.run_dir);
+  const checkpoint::StartRequest request = start_request(invocation);
+  const RunDirectory& run = request.run;
   world.together([&] { config::check_lanes(config, world.size()); });
 
-  progress::enter(progress::Phase::kPreparingData);
+  StartingPoint start;
   std::optional<data::Corpus> corpus;
   data::Summary summary;
-  world.together([&] {
-    // One rank fills the cache while the others wait, so it may use their cores.
-    const auto threads = static_cast<int>(cpu::thread_count() * world.local_ranks().size());
-    summary = corpus.emplace(config, cache_of(config, run.cache()), threads).summary();
-  });
-  check_ranks_agree(world, config.job, summary);
-  const Numerics numerics = agree_on_numerics(world, invocation, hardware, execution);
-
-  progress::enter(progress::Phase::kLoading);
-  using Source = StartingPoint::Source;
-  StartingPoint start;
-  std::string loaded;
-  const auto build = [&](data::Summary chosen) {
+  Numerics numerics;
+  const auto prepare = [&](const checkpoint::Start& plan) {
     // A damaged checkpoint may have been tried, and two states need not fit in memory.
     start.state.reset();
+    progress::enter(progress::Phase::kPreparingData);
+    world.together([&] {
+      inherit_from(plan, request, invocation.config);
+      // One rank fills the cache while the others wait, so it may use their cores.
+      const auto threads = static_cast<int>(cpu::thread_count() * world.local_ranks().size());
+      summary = corpus.emplace(config, cache_of(config, run.cache()), threads).summary();
+    });
+    check_ranks_agree(world, config.job, summary);
+    numerics = agree_on_numerics(world, invocation, hardware, execution);
+    progress::enter(progress::Phase::kLoading);
+  };
+  const auto build = [&](data::Summary chosen) {
     start.state = std::make_unique<TrainingState>(config, *corpus, std::move(chosen), hardware,
                                                   execution, numerics);
   };
-  const auto load = [&](Source source, const checkpoint::Reader& stored) {
-    Resumption resumption = check_resumable(stored, invocation, summary);
+  const auto load = [&](const checkpoint::Start& plan, const checkpoint::Reader& stored) {
+    Resumption resumption = check_start(plan, stored, invocation, summary);
     build(std::move(resumption.summary));
-    start.source = source;
+    start.source = plan.source;
     start.has_changes = resumption.has_changes;
-    start.state->restore(stored, {source == Source::kOwnModel, start.has_changes});
+    start.state->restore(stored, {plan.source == Source::kOwnModel, start.has_changes});
     if (!start.state->is_finished()) warn_of_other_numerics(stored.manifest(), numerics);
-    loaded = stored.path();
   };
 
-  const std::string model = run.model();
-  const std::string& other_run = invocation.options.resume_from;
-  if (!store.load_newest(world, std::bind_front(load, Source::kOwnCheckpoint))) {
-    // Checkpoints may have been deleted to save space. Starting again would overwrite the model.
-    const bool has_model = world.leader_says([&] { return files.exists(model); });
-    world.together([&] {
-      if (has_model) {
-        load(Source::kOwnModel, {files, model});
-      } else if (!other_run.empty()) {
-        load(Source::kOtherRun, {files, checkpoint::locate(files, other_run).back()});
-      } else {
-        build(summary);
-      }
-    });
-  }
+  const checkpoint::Start plan = checkpoint::load_start(world, files, request, prepare, load);
+  if (plan.source == Source::kNothing) world.together([&] { build(summary); });
   Learner& learner = start.state->learner();
   log::info("{}; {} x {}, {} each",
             describe_job(config.job, start.state->summary(), learner.model()), world.size(),
             hardware.kind, counted(cpu::thread_count(), "thread"));
   if (!start.state->is_finished())
     warn_of_slips(config.job, learner.total_steps(), hardware.device);
-  if (!loaded.empty()) log::info("resumed from {}", loaded);
+  world.on_leader([&] {
+    checkpoint::start_up(files, run, plan, [&](const std::string& folder) {
+      files.make_directories(folder);
+      if (files.exists(run.metrics()))
+        files.replace(join_path(folder, base_name(run.metrics())), files.read(run.metrics()));
+    });
+  });
+  if (plan.source != Source::kNothing) log::info("resumed from {}", plan.path);
   return start;
 }
 

@@ -2,13 +2,14 @@
 
 #include <memory>
 
-#include "base/run_directory.h"
+#include "checkpoint/start.h"
+#include "trainer/job/resume.h"
 #include "trainer/job/training_state.h"
 
 namespace lockstep::job {
 
 struct StartingPoint {
-  enum class Source { kNothing, kOwnCheckpoint, kOwnModel, kOtherRun };
+  using Source = checkpoint::Start::Source;
 
   std::unique_ptr<TrainingState> state;
   Source source = Source::kNothing;
@@ -16,10 +17,24 @@ struct StartingPoint {
   bool has_changes = false;
 };
 
-/// Prepares the data, and loads the first of these that exists: the run's newest sound checkpoint,
-/// its model, and --resume_from. Collective. `invocation` and `hardware` must outlive the result.
-StartingPoint find_starting_point(comm::World& world, const config::Invocation& invocation,
+/// Decides how the run starts, gives the config the settings that it inherits from there, prepares
+/// the data, and loads. Only then does it change the run directory, as a rollback does. Collective.
+/// `invocation` and `hardware` must outlive the result.
+StartingPoint find_starting_point(comm::World& world, config::Invocation& invocation,
                                   const Hardware& hardware, const Execution& execution,
-                                  FileSystem& files, checkpoint::Store& store);
+                                  FileSystem& files);
+
+// The dry run shares these with the job.
+
+checkpoint::StartRequest start_request(const config::Invocation& invocation);
+
+/// Sets the config to the request's, with the settings that it inherits from the start, and logs
+/// those that are not the defaults.
+void inherit_from(const checkpoint::Start& start, const checkpoint::StartRequest& request,
+                  config::LoadedJob& config);
+
+/// `check_resumable`, which also refuses other data where a rollback could be meant or not.
+Resumption check_start(const checkpoint::Start& start, const checkpoint::Reader& stored,
+                       const config::Invocation& invocation, const data::Summary& current);
 
 }  // namespace lockstep::job

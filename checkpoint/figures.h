@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "base/run_status.h"
+#include "checkpoint/manifest.h"
+
+// How `ckpt` and `launcher status` word what was measured, so that no figure stands without its
+// rows and its step.
+
+namespace lockstep::checkpoint {
+
+/// "valid" or "train": the rows that the manifest's metrics are of.
+std::string split_of(const Manifest& manifest);
+
+/// Such as "accuracy 0.9100, loss 0.2500 on validation rows at step 200". An empty `split` and a
+/// `step` of 0 stand for what was not recorded.
+std::string describe_metrics(const Metrics& metrics, std::string_view split, int64_t step);
+
+/// Empty if the manifest has none.
+std::string describe_metrics(const Manifest& manifest);
+
+/// Such as "the weights of step 200, which did best in 500 steps".
+std::string describe_weights(const Manifest& model);
+
+}  // namespace lockstep::checkpoint

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/run_directory.h"
+#include "checkpoint/origin.pb.h"
+
+// What a run directory remembers of its past, even while its checkpoints are away. A run of format
+// version 1 kept no such records, so there the answers come from its logs and its status.
+
+namespace lockstep::checkpoint {
+
+std::string origin_file(const RunDirectory& run);
+
+/// Empty if there is no record. Throws an InputError if it is damaged.
+Origin read_origin(FileSystem& files, const RunDirectory& run);
+/// Changes nothing if the record says so already.
+void write_origin(FileSystem& files, const RunDirectory& run, const Origin& origin);
+
+/// For a run whose record does not say how it started: whether an attempt was given `argument` as
+/// --resume_from, and obeyed it. Empty if the logs cannot tell.
+std::optional<bool> logs_show_fork(FileSystem& files, const RunDirectory& run,
+                                   const std::string& argument);
+
+/// A step that the run is known to have saved, or 0.
+int64_t read_saved_step(FileSystem& files, const RunDirectory& run);
+/// Changes nothing if the record says so already.
+void write_saved_step(FileSystem& files, const RunDirectory& run, int64_t step);
+
+}  // namespace lockstep::checkpoint

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "base/group.h"
+#include "base/run_directory.h"
+#include "checkpoint/origin.pb.h"
+#include "checkpoint/reader.h"
+
+// How a run would start. The job, the dry run and `launcher status` all ask here, and nothing here
+// changes a file: see start_up.h for that.
+
+namespace lockstep::checkpoint {
+
+/// What is wrong with each of some checkpoints, by path.
+using Damage = std::map<std::string, std::string>;
+
+struct StartRequest {
+  RunDirectory run;
+  /// --resume_from, or empty.
+  std::string resume_from;
+  /// As the command gives it. It tells a second rollback to a step from a repeat of the first.
+  config::Job job;
+  /// What has been found by reading more than manifests.
+  Damage damage;
+};
+
+struct Start {
+  enum class Source { kNothing, kOwnCheckpoint, kOwnModel, kOtherRun };
+
+  Source source = Source::kNothing;
+  /// The checkpoint or model to load, unless the source is nothing.
+  std::string path;
+  Manifest manifest;
+  /// --resume_from names an earlier checkpoint, to which the run has been rolled back before.
+  bool is_past_rollback = false;
+  /// The run's newer checkpoints that are passed over.
+  Damage skipped;
+  /// What the run's record is to say.
+  Origin origin;
+
+  /// Whether what the run has done since its own checkpoint at `path` is to be set aside.
+  bool rolls_back() const { return origin.rollback().is_under_way(); }
+  /// The config that the run had when it stored that.
+  const config::Job& stored_config() const {
+    return manifest.has_run_config() ? manifest.run_config() : manifest.config();
+  }
+};
+
+/// The first of these that applies:
+///
+///   1. the run's own checkpoint that --resume_from names, unless it has been rolled back to that;
+///   2. its newest sound checkpoint;
+///   3. its model, unless a divergence left that;
+///   4. the other run that --resume_from names;
+///   5. nothing.
+///
+/// Throws an InputError if that would ignore --resume_from, if what the run has saved is away, all
+/// damaged or misnamed, or if its checkpoints are another run's. Reads no shard.
+Start plan_start(FileSystem& files, const StartRequest& request);
+
+/// Plans on rank 0, and has all ranks call `prepare`, which may use the group, and then `load`,
+/// which may not, unless there is nothing to load. If `load` finds damage on any rank, all go on
+/// to the next plan. Only rank 0's result has `skipped` and `origin`. Collective.
+Start load_start(Group& group, FileSystem& files, StartRequest request,
+                 const std::function<void(const Start&)>& prepare,
+                 const std::function<void(const Start&, const Reader&)>& load);
+
+}  // namespace lockstep::checkpoint
