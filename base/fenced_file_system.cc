@@ -35,41 +35,70 @@ class FencedFileSystem::File final : public WritableFile {
   std::unique_ptr<WritableFile> file_;
 };
 
-std::string FencedFileSystem::read(const std::string& path) {
+template <class Call>
+auto FencedFileSystem::explained(const Call& call) const {
   progress::note_work();
-  return files_.read(path);
+  try {
+    return call();
+  } catch (const RuntimeError&) {
+    if (pin_.is_lost()) pin_.report_loss();
+    throw;
+  }
+}
+
+std::string FencedFileSystem::read(const std::string& path) {
+  return explained([&] { return files_.read(path); });
+}
+
+std::vector<std::string> FencedFileSystem::list(const std::string& directory) {
+  return explained([&] { return files_.list(directory); });
 }
 
 std::unique_ptr<WritableFile> FencedFileSystem::open(const std::string& path, Mode mode) {
   permit_change(path);
-  return std::make_unique<File>(*this, path, files_.open(path, mode));
+  return std::make_unique<File>(*this, path, explained([&] { return files_.open(path, mode); }));
 }
 
 void FencedFileSystem::make_directory(const std::string& path) {
   permit_change(path);
-  files_.make_directory(path);
+  explained([&] { files_.make_directory(path); });
 }
 
 void FencedFileSystem::rename(const std::string& from, const std::string& to) {
   permit_change(to);
-  files_.rename(from, to);
+  explained([&] { files_.rename(from, to); });
 }
 
 bool FencedFileSystem::remove(const std::string& path) {
   permit_change(path);
-  return files_.remove(path);
+  return explained([&] { return files_.remove(path); });
 }
 
 void FencedFileSystem::sync_directory(const std::string& path) {
-  progress::note_work();
-  files_.sync_directory(path);
+  explained([&] { files_.sync_directory(path); });
+}
+
+uint64_t FencedFileSystem::size(const std::string& path) {
+  return explained([&] { return files_.size(path); });
+}
+
+std::string FencedFileSystem::read_from(const std::string& path, uint64_t offset) {
+  return explained([&] { return files_.read_from(path, offset); });
+}
+
+void FencedFileSystem::truncate(const std::string& path, uint64_t size) {
+  permit_change(path);
+  explained([&] { files_.truncate(path, size); });
 }
 
 void FencedFileSystem::permit_change(const std::string& path) const {
-  if (run_.current_attempt(files_) != attempt_) {
-    throw RuntimeError("attempt {} is over, and may no longer change {}", attempt_, path);
-  }
-  progress::note_work();
+  const AttemptId latest = explained([&] { return run_.latest_attempt(files_); });
+  if (pin_.is_lost()) pin_.report_loss();
+  if (latest == attempt_) return;
+  // Within one run, numbers only rise. So this directory was emptied, and may hold another.
+  if (std::abs(latest.number) <= attempt_.number && latest.token != attempt_.token)
+    pin_.report_loss();
+  throw RuntimeError("attempt {} is over, and may no longer change {}", attempt_.number, path);
 }
 
 }  // namespace lockstep

@@ -1,5 +1,9 @@
 #include "base/file_system.h"
 
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/local_path.h"
+
 namespace lockstep {
 namespace {
 
@@ -10,7 +14,18 @@ std::string_view without_trailing_slashes(std::string_view path) {
 
 }  // namespace
 
+uint64_t FileSystem::size(const std::string& path) { return read(path).size(); }
+
+std::string FileSystem::read_from(const std::string& path, uint64_t offset) {
+  return read(path).erase(0, offset);
+}
+
+void FileSystem::truncate(const std::string& path, uint64_t size) {
+  replace(path, read(path).substr(0, size));
+}
+
 void FileSystem::make_directories(const std::string& path) {
+  if (const auto fault = fault_of_path(path)) throw InputError("{}", *fault);
   if (kind(path) == Kind::kDirectory) return;
   const std::string parent = parent_path(path);
   if (parent != path) make_directories(parent);
@@ -32,9 +47,16 @@ void FileSystem::write_synced(const std::string& path, std::string_view bytes) {
 }
 
 void FileSystem::replace(const std::string& path, std::string_view bytes) {
-  const std::string partial = path + ".partial";
-  write_synced(partial, bytes);
-  rename(partial, path);
+  // No user's file has such a name, and no reader of the folder takes it for the real file. It is
+  // the same each time, so what a kill leaves is used up.
+  const std::string draft =
+      join_path(parent_path(path), fmt::format("{}{:016x}", kDraftPrefix, hash(base_name(path))));
+  try {
+    write_synced(draft, bytes);
+  } catch (const RuntimeError& error) {
+    throw RuntimeError("cannot replace {}: {}", path, error.what());
+  }
+  rename(draft, path);
   sync_directory(parent_path(path));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -40,8 +41,17 @@ class FileSystem {
   virtual bool remove(const std::string& path) = 0;
   virtual void sync_directory(const std::string& path) = 0;
 
+  // These three go through the whole file, unless a file system can do better.
+  virtual uint64_t size(const std::string& path);
+  /// The bytes from `offset` to the end.
+  virtual std::string read_from(const std::string& path, uint64_t offset);
+  /// Keeps the first `size` bytes, durably. A file that links share with other paths becomes this
+  /// path's own first, so that neither this nor a later write changes what they hold.
+  virtual void truncate(const std::string& path, uint64_t size);
+
   bool exists(const std::string& path) { return kind(path) != Kind::kMissing; }
-  /// Makes `path` and its missing parents, durably.
+  /// Makes `path` and its missing parents, durably. Throws an InputError if it has a
+  /// `fault_of_path`.
   void make_directories(const std::string& path);
   /// Removes a tree, if it exists, without following links.
   void remove_all(const std::string& path);
@@ -49,6 +59,9 @@ class FileSystem {
   /// Readers see the old content or the new, whenever the writer dies.
   void replace(const std::string& path, std::string_view bytes);
 };
+
+/// How the name of a file begins while `replace` writes it.
+inline constexpr std::string_view kDraftPrefix = ".lockstep-draft-";
 
 /// The operating system's files.
 FileSystem& local_file_system();

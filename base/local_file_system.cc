@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
 #include "base/file_system.h"
 #include "base/nfs_tolerant_file_system.h"
+#include "base/privacy.h"
 
 namespace lockstep {
 namespace {
@@ -19,7 +21,8 @@ namespace {
 }
 
 FileDescriptor open_descriptor(const std::string& path, int flags) {
-  FileDescriptor descriptor(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+  FileDescriptor descriptor(
+      ::open(path.c_str(), flags | O_CLOEXEC, 0666 & ~withheld_permissions()));
   if (!descriptor) fail("open", path);
   return descriptor;
 }
@@ -62,12 +65,24 @@ class LocalFileSystem final : public FileSystem {
     return Kind::kMissing;
   }
 
-  std::string read(const std::string& path) override {
+  uint64_t size(const std::string& path) override {
+    // Only opening it makes an NFS client ask the server.
+    const FileDescriptor file = open_descriptor(path, O_RDONLY);
+    struct stat info = {};
+    if (::fstat(file.get(), &info) != 0) fail("look up", path);
+    return info.st_size;
+  }
+
+  std::string read(const std::string& path) override { return read_from(path, 0); }
+
+  std::string read_from(const std::string& path, uint64_t offset) override {
     const FileDescriptor file = open_descriptor(path, O_RDONLY);
     struct stat info = {};
     if (::fstat(file.get(), &info) != 0) fail("read", path);
+    const auto start = static_cast<off_t>(offset);
+    if (start > 0 && ::lseek(file.get(), start, SEEK_SET) < 0) fail("read", path);
     // The size is only a hint: pipes and files in /proc report none.
-    std::string bytes(info.st_size + 4096, '\0');
+    std::string bytes(std::max<off_t>(info.st_size - start, 0) + 4096, '\0');
     size_t filled = 0;
     while (const ssize_t got = ::read(file.get(), &bytes[filled], bytes.size() - filled)) {
       if (got < 0 && errno != EINTR) fail("read", path);
@@ -99,8 +114,20 @@ class LocalFileSystem final : public FileSystem {
         path, O_WRONLY | O_CREAT | (mode == Mode::kAppend ? O_APPEND : O_TRUNC));
   }
 
+  void truncate(const std::string& path, uint64_t size) override {
+    struct stat info = {};
+    if (::lstat(path.c_str(), &info) != 0) fail("look up", path);
+    if (S_ISLNK(info.st_mode) || info.st_nlink > 1) {
+      FileSystem::truncate(path, size);
+    } else if (std::cmp_greater(info.st_size, size)) {
+      const FileDescriptor file = open_descriptor(path, O_WRONLY);
+      if (::ftruncate(file.get(), static_cast<off_t>(size)) != 0) fail("truncate", path);
+      if (::fsync(file.get()) != 0) fail("sync", path);
+    }
+  }
+
   void make_directory(const std::string& path) override {
-    if (::mkdir(path.c_str(), 0777) == 0) return;
+    if (::mkdir(path.c_str(), 0777 & ~withheld_permissions()) == 0) return;
     if (errno != EEXIST || kind(path) != Kind::kDirectory) fail("create directory", path);
   }
 

@@ -82,4 +82,19 @@ void NfsTolerantFileSystem::sync_directory(const std::string& path) {
   files_.sync_directory(path);
 }
 
+uint64_t NfsTolerantFileSystem::size(const std::string& path) {
+  look_up(path);
+  return files_.size(path);
+}
+
+std::string NfsTolerantFileSystem::read_from(const std::string& path, uint64_t offset) {
+  look_up(path);
+  return files_.read_from(path, offset);
+}
+
+void NfsTolerantFileSystem::truncate(const std::string& path, uint64_t size) {
+  look_up(path);
+  files_.truncate(path, size);
+}
+
 }  // namespace lockstep

@@ -1,12 +1,23 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/file_descriptor.h"
 #include "base/file_system.h"
 
 namespace lockstep {
+
+/// One attempt of one run.
+struct AttemptId {
+  int number = 0;
+  /// Random, since a new run at the same path counts from 1 again.
+  int64_t token = 0;
+
+  bool operator==(const AttemptId&) const = default;
+};
 
 /// The names of everything that a run keeps.
 class RunDirectory {
@@ -30,13 +41,17 @@ class RunDirectory {
 
   /// The launcher's record of the attempts that it supervised.
   std::string history() const { return join_path(path_, "history.pbtxt"); }
+  /// The paths of all that runs have put directly into the directory, which may hold more.
+  std::vector<std::string> own_entries(FileSystem& files) const;
 
   /// Only the current attempt may change the run. These two need the lock. The first returns a
   /// number above all that were given out before, and makes that attempt current.
-  int begin_attempt(FileSystem& files) const;
+  AttemptId begin_attempt(FileSystem& files) const;
   void end_attempt(FileSystem& files) const;
   /// Empty between attempts.
   std::optional<int> current_attempt(FileSystem& files) const;
+  /// Its number is negated once it has ended, and 0 if none has begun.
+  AttemptId latest_attempt(FileSystem& files) const;
 
   /// Creates the directory and takes its lock, which lasts until the result is destroyed or the
   /// process dies. Throws an InputError if the directory cannot be written, is in use, or holds
@@ -46,13 +61,18 @@ class RunDirectory {
   void refuse_if_foreign(FileSystem& files) const;
   /// Whether a living process holds the lock.
   bool is_claimed() const;
-  /// Such as "process 12 on a": who claimed it last. A file server may let the lock of a host that
-  /// it cannot reach expire, so holding the lock once does not prove holding it still.
+  /// Who claimed it last, as "process 12 on a since 2026-01-31 12:00:00 UTC", or else empty. A file
+  /// server may let the lock of a host that it cannot reach expire, so holding the lock once does
+  /// not prove holding it still.
   std::string holder(FileSystem& files) const;
 
  private:
   std::string lock_file() const { return join_path(path_, ".lock"); }
   std::string attempt_file() const { return join_path(path_, ".attempt"); }
+  /// Whether the directory holds a run's status or weights, as a copy of a run does.
+  bool has_traces_of_run(FileSystem& files) const;
+  bool looks_like_ours(FileSystem& files, const std::string& path) const;
+
   std::string path_;
 };
 

@@ -13,6 +13,7 @@ namespace {
 constexpr const char* kAttemptVariable = "LOCKSTEP_ATTEMPT";
 constexpr const char* kRestartsVariable = "LOCKSTEP_RESTARTS";
 constexpr const char* kRunVariable = "LOCKSTEP_RUN_DIR";
+constexpr const char* kTokenVariable = "LOCKSTEP_ATTEMPT_TOKEN";
 
 }  // namespace
 
@@ -21,7 +22,8 @@ std::optional<Supervision> Supervision::from_environment() {
   const auto restarts = parse_integer(environment(kRestartsVariable).value_or(""));
   if (!attempt || !restarts) return std::nullopt;
   return Supervision{static_cast<int>(*attempt), static_cast<int>(*restarts),
-                     environment(kRunVariable).value_or("")};
+                     environment(kRunVariable).value_or(""),
+                     parse_integer(environment(kTokenVariable).value_or("")).value_or(0)};
 }
 
 std::optional<Supervision> Supervision::of_run(const std::string& path) {
@@ -37,7 +39,7 @@ std::optional<Supervision> Supervision::of_run(const std::string& path) {
 std::vector<std::string> Supervision::variables() const {
   return {fmt::format("{}={}", kAttemptVariable, attempt),
           fmt::format("{}={}", kRestartsVariable, restarts),
-          fmt::format("{}={}", kRunVariable, run_dir)};
+          fmt::format("{}={}", kRunVariable, run_dir), fmt::format("{}={}", kTokenVariable, token)};
 }
 
 }  // namespace lockstep

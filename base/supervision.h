@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@ struct Supervision {
   /// The value for status.json.
   int restarts = 0;
   std::string run_dir;
+  /// Of the attempt's AttemptId.
+  int64_t token = 0;
 
   /// Empty if no launcher started this process.
   static std::optional<Supervision> from_environment();

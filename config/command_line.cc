@@ -3,9 +3,11 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/file_system.h"
+#include "base/local_path.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "config/job.pb.h"
@@ -40,6 +42,11 @@ FlagInfo find_flag(std::string name) {
 }
 
 void set_flag(const FlagInfo& flag, const std::string& value) {
+  static const std::set<std::string> paths = {"config",     "run_dir",       "resume_from",
+                                              "dump_graph", "engine_plugin", "model",
+                                              "input",      "hostfile",      "trainer"};
+  if (const auto fault = paths.contains(flag.name) ? fault_of_path(value) : std::nullopt)
+    throw InputError("--{}: {}", flag.name, *fault);
   if (!gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty()) return;
   std::string_view expected = "a whole number";
   if (flag.type == "bool") expected = "true or false";
@@ -58,6 +65,7 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
     } else if (word == "--version") {
       line.wants_version = true;
     } else if (word.size() < 2 || !word.starts_with('-')) {
+      if (const auto fault = fault_of_path(word)) throw InputError("{}", *fault);
       line.arguments.push_back(word);
     } else {
       const size_t begin = word.starts_with("--") ? 2 : 1;

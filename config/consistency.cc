@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/local_path.h"
 #include "base/text.h"
 #include "config/task.h"
 
@@ -14,6 +15,11 @@ class ConsistencyCheck {
 
   void check_data() const {
     const Data& data = job_.data();
+    for (const auto& [field, path] : {std::pair{"data.train", data.train()},
+                                      {"data.valid", data.valid()},
+                                      {"data.cache_dir", data.cache_dir()}}) {
+      if (const auto fault = fault_of_path(path)) refuse_if(true, field, *fault);
+    }
     refuse_if(data.has_valid() && data.has_valid_fraction(), "data.valid_fraction",
               "holds rows out of data.train, and data.valid is set too; keep one of the two");
     refuse_if(data.has_split_seed() && !data.has_valid_fraction(), "data.split_seed",

@@ -1,6 +1,7 @@
 #include "launcher/journal.h"
 
 #include "base/log.h"
+#include "base/privacy.h"
 #include "base/stop_signal.h"
 #include "launcher/failure_text.h"
 #include "launcher/rank_outcome.h"
@@ -25,6 +26,7 @@ History::Attempt::Ending ending_kind(const Ending& ending) {
 
 Journal::Journal(RunDirectory run, bool is_trainer)
     : run_(std::move(run)),
+      pin_(run_.path()),
       holder_(run_.holder(local_file_system())),
       is_trainer_(is_trainer),
       history_(read_history(run_)),
@@ -35,10 +37,11 @@ Supervision Journal::begin_attempt() {
   history_.add_attempt()->set_number(before);
   has_listed_ranks_ = false;
   since_first_step_.reset();
-  const int number = run_.begin_attempt(local_file_system());
+  check_ownership();
+  const auto [number, token] = run_.begin_attempt(local_file_system());
   attempt().set_number(number);
   save_history();
-  return {number, restarts_, run_.path()};
+  return {number, restarts_, run_.path(), token};
 }
 
 void Journal::note_ranks(const RankStates& ranks) {
@@ -46,7 +49,10 @@ void Journal::note_ranks(const RankStates& ranks) {
   attempt().set_world_size(static_cast<int>(ranks.size()));
   record_progress(ranks, attempt());
   if (attempt().has_first_step() && !since_first_step_) since_first_step_.emplace();
-  if (since_saved_.elapsed() > kSaveInterval) save_history();
+  if (since_saved_.elapsed() > kSaveInterval) {
+    end_if_directory_is_lost();
+    save_history();
+  }
 
   const auto has_pid = [](const RankState& rank) { return rank.last.pid() != 0; };
   if (is_trainer_ || has_listed_ranks_ || !std::ranges::all_of(ranks, has_pid)) return;
@@ -73,6 +79,7 @@ void Journal::end_attempt(const Ending& ending) {
 }
 
 void Journal::expect_another(const Ending& ending) {
+  end_if_directory_is_lost();
   if (ending.failure) ++restarts_;
   edit_status([&](RunStatus& status) {
     if (is_trainer_ && status.state == State::kFinished) return;
@@ -87,6 +94,7 @@ void Journal::expect_another(const Ending& ending) {
 
 void Journal::conclude(ExitCode code, const std::string& reason,
                        const std::optional<Failure>& failure) {
+  if (!is_failure(code)) end_if_directory_is_lost();
   edit_status([&](RunStatus& status) {
     // A trainer that has finished or stopped has said so, and a refused command changes nothing.
     const bool stays_stopped = status.state == State::kStopped &&
@@ -118,17 +126,35 @@ void Journal::record_launcher_death() const {
 }
 
 void Journal::check_ownership() const {
-  if (const std::string holder = run_.holder(local_file_system()); holder != holder_) {
+  const std::string holder = run_.holder(local_file_system());
+  if (pin_.is_lost() || holder.empty()) pin_.report_loss();
+  if (holder != holder_) {
     throw RuntimeError("another launcher has taken over {} ({})", run_.path(), holder);
   }
+}
+
+bool Journal::has_lost_directory() const {
+  try {
+    return pin_.is_lost() || run_.holder(local_file_system()) != holder_;
+  } catch (const RuntimeError&) {
+    return false;
+  }
+}
+
+void Journal::end_if_directory_is_lost() const {
+  if (has_lost_directory()) check_ownership();
 }
 
 void Journal::try_to_write(const std::function<void()>& write) const {
   try {
     check_ownership();
+    // Failures quote rows. Only the ranks are sure to see the data, and before they read it they
+    // close the logs to all who may not.
+    const int latest = std::abs(run_.latest_attempt(local_file_system()).number);
+    if (is_trainer_) keep_as_private_as({run_.log(latest, 0), run_.status()}, {run_.path()});
     write();
   } catch (const RuntimeError& error) {
-    log::warn("{}", error.what());
+    if (!has_lost_directory()) log::warn("{}", error.what());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "base/directory_pin.h"
 #include "base/error.h"
 #include "base/run_status.h"
 #include "base/supervision.h"
@@ -21,7 +22,7 @@ struct Ending {
 
 /// What the launcher writes to the run directory: attempt numbers, history.pbtxt, and status.json
 /// whenever no trainer speaks for the run. Only an attempt's number is vital, so other failed
-/// writes are warnings.
+/// writes are warnings. Once the directory is no longer this launcher's, nothing is written.
 class Journal {
  public:
   /// This process must hold the directory's lock.
@@ -31,15 +32,15 @@ class Journal {
   void check_ownership() const;
   /// Call `end_attempt` even if this throws.
   Supervision begin_attempt();
-  /// Reaches the files within a few seconds.
+  /// Reaches the files within a few seconds. Throws, to end the job, if the directory is lost.
   void note_ranks(const RankStates& ranks);
   /// Whatever is left of the attempt can change nothing after this.
   void end_attempt(const Ending& ending);
   int64_t checkpoint_step() const { return attempt().checkpoint_step(); }
 
-  /// Records that another attempt will follow this one.
+  /// Records that another attempt will follow this one. Throws if the directory is lost.
   void expect_another(const Ending& ending);
-  /// Records how the whole job ends.
+  /// Records how the whole job ends. Throws if it would end well, and the directory is lost.
   void conclude(ExitCode code, const std::string& reason, const std::optional<Failure>& failure);
   /// Puts the run in order for a launcher that has died. Depends on nothing since construction.
   void record_launcher_death() const;
@@ -47,11 +48,15 @@ class Journal {
  private:
   const History::Attempt& attempt() const { return *history_.attempt().rbegin(); }
   History::Attempt& attempt() { return *history_.mutable_attempt()->rbegin(); }
+  /// False also if the storage does not answer, which the job may outlast.
+  bool has_lost_directory() const;
+  void end_if_directory_is_lost() const;
   void try_to_write(const std::function<void()>& write) const;
   void save_history();
   void edit_status(const std::function<void(RunStatus&)>& edit) const;
 
   RunDirectory run_;
+  DirectoryPin pin_;
   std::string holder_;
   bool is_trainer_;
   History history_;

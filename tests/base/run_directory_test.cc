@@ -49,9 +49,10 @@ TEST(RunDirectory, OnlyTheCurrentAttemptChangesAnything) {
   };
   run.end_attempt(files);
   expect_fenced();
-  EXPECT_EQ(run.begin_attempt(files), 2);
+  const AttemptId second = run.begin_attempt(files);
+  EXPECT_EQ(second.number, 2);
   expect_fenced();
-  FencedFileSystem(files, run, 2).rename(scratch / "staged", scratch / "committed");
+  FencedFileSystem(files, run, second).rename(scratch / "staged", scratch / "committed");
   EXPECT_EQ(read_file(scratch / "committed"), "old");
 }
 

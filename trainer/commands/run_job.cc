@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/bytes.h"
 #include "base/fenced_file_system.h"
 #include "base/log.h"
 #include "base/progress_board.h"
@@ -11,29 +12,43 @@
 #include "trainer/commands/command.h"
 #include "trainer/commands/dry_run.h"
 #include "trainer/job/attempt.h"
+#include "trainer/job/preparation.h"
 
 namespace lockstep::commands {
 namespace {
 
-/// Returns this attempt's number, and opens each rank's log. Without a launcher to do it, rank 0
-/// takes the directory's lock into `lock` and begins the attempt. Collective.
-int enter_run_directory(Group& group, const RunDirectory& run, FileDescriptor& lock) {
-  FileSystem& files = local_file_system();
-  const int attempt = std::stoi(group.from_leader([&] {
+/// Without a launcher to do it, rank 0 takes the directory's lock into `lock` and begins the
+/// attempt. Collective.
+AttemptId agree_on_attempt(Group& group, const RunDirectory& run, FileDescriptor& lock) {
+  const std::vector<int64_t> id = load_all<int64_t>(group.from_leader([&] {
+    AttemptId attempt;
     if (const auto supervision = Supervision::of_run(run.path())) {
-      return std::to_string(supervision->attempt);
+      attempt = {supervision->attempt, supervision->token};
+    } else {
+      lock = run.claim(local_file_system());
+      attempt = run.begin_attempt(local_file_system());
     }
-    lock = run.claim(files);
-    return std::to_string(run.begin_attempt(files));
+    return std::string(bytes_of(std::vector<int64_t>{attempt.number, attempt.token}));
   }));
+  return {static_cast<int>(id[0]), id[1]};
+}
+
+/// Sets up `files` as the attempt sees them, and opens each rank's log. Collective.
+void enter_run_directory(Group& group, const config::Invocation& invocation, FileDescriptor& lock,
+                         std::optional<FencedFileSystem>& files) {
+  const RunDirectory run(invocation.options.run_dir);
+  const AttemptId attempt = agree_on_attempt(group, run, lock);
   group.together([&] {
-    if (!files.exists(run.logs())) {
+    if (!local_file_system().exists(run.logs())) {
       throw InputError("cannot see {}; the run directory must be on storage that all hosts share",
                        run.logs());
     }
-    log::attach_file(run.log(attempt, group.rank()));
+    const std::string log = run.log(attempt.number, group.rank());
+    files.emplace(local_file_system(), run, attempt).permit_change(log);
+    job::keep_outputs_private(invocation);
+    if (group.is_leader()) job::withhold_earlier_outputs(run);
+    log::attach_file(log);
   });
-  return attempt;
 }
 
 /// A launcher prints the root cause once all ranks have ended, so under one no rank does.
@@ -64,10 +79,10 @@ ExitCode run_job(const std::vector<std::string>& words) {
     world.together([&] { invocation = config::read_invocation(parse_command(words)); });
     world.set_timeout(invocation.options.collective_timeout);
     if (invocation.options.dry_run) {
+      world.together([&] { job::keep_outputs_private(invocation); });
       dry_run(world, invocation);
     } else {
-      const RunDirectory run(invocation.options.run_dir);
-      files.emplace(local_file_system(), run, enter_run_directory(world, run, lock));
+      enter_run_directory(world, invocation, lock, files);
       code = attempt.emplace(world, invocation, *files).run();
     }
     progress::enter(progress::Phase::kEnding);

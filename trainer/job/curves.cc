@@ -3,10 +3,23 @@
 namespace lockstep::job {
 
 Curves::Curves(FileSystem& files, const RunDirectory& run, int64_t steps_done,
-               std::string_view unit)
-    : lines_(files, run.metrics(), steps_done),
-      events_(files, run.tensorboard(), steps_done),
+               std::string_view unit, bool is_evaluation_due)
+    : lines_(files, run.metrics(), {steps_done, is_evaluation_due}),
+      events_(files, run.tensorboard(), {steps_done, is_evaluation_due}),
       throughput_name_(std::string(unit) + "_per_second") {}
+
+void Curves::set_aside(FileSystem& files, const RunDirectory& run, const std::string& folder) {
+  // The lines come last, and so show that the copy is whole.
+  const RunDirectory copy(folder);
+  files.make_directories(folder);
+  if (!files.exists(copy.metrics())) {
+    TensorBoardLog::copy_out_of_sight(files, run.tensorboard(), copy.tensorboard());
+    files.replace(copy.metrics(), files.exists(run.metrics()) ? files.read(run.metrics()) : "");
+  }
+  // A call that was killed may have left these names in memory only.
+  files.sync_directory(folder);
+  files.sync_directory(parent_path(folder));
+}
 
 void Curves::add_step(int64_t step, int64_t epoch, const StepOutcome& outcome, bool is_logged) {
   stretch_.examples += outcome.examples;

@@ -11,9 +11,14 @@ namespace lockstep::job {
 /// A run's losses and metrics over its steps, in metrics.jsonl and for TensorBoard.
 class Curves {
  public:
-  /// Drops what earlier attempts wrote after `steps_done`. `unit` is what a step's `examples`
-  /// counts: "examples" or "tokens".
-  Curves(FileSystem& files, const RunDirectory& run, int64_t steps_done, std::string_view unit);
+  /// Drops what earlier attempts wrote after `steps_done`, and that step's evaluation too if it is
+  /// due again. `unit` is what a step's `examples` counts: "examples" or "tokens".
+  Curves(FileSystem& files, const RunDirectory& run, int64_t steps_done, std::string_view unit,
+         bool is_evaluation_due);
+
+  /// Copies the curves whole into `folder`, durably, and under names that TensorBoard passes over.
+  /// Once a call has succeeded, another with the same folder does nothing.
+  static void set_aside(FileSystem& files, const RunDirectory& run, const std::string& folder);
 
   /// Call for every step. One that is not logged counts towards the throughput of the next that is.
   void add_step(int64_t step, int64_t epoch, const StepOutcome& outcome, bool is_logged);

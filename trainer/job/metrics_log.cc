@@ -2,20 +2,36 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
-
 namespace lockstep::job {
+namespace {
 
 using Json = nlohmann::ordered_json;
 
-MetricsLog::MetricsLog(FileSystem& files, const std::string& path, int64_t steps_done) {
-  std::string kept;
-  for (const std::string& line : split_list(files.exists(path) ? files.read(path) : "", '\n')) {
-    const Json entry = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (entry.contains("step") && entry["step"] <= steps_done) kept += line + '\n';
+/// Goes by the braces, of which a line has one pair, so that a damaged newline costs no point.
+CurveRecords find_lines(std::string_view bytes, CurveEnd end) {
+  CurveRecords lines{.torn_offset = bytes.rfind('\n') + 1};
+  for (size_t open = bytes.find('{'); open != std::string_view::npos;
+       open = bytes.find('{', open + 1)) {
+    const size_t close = bytes.find_first_of("{}", open + 1);
+    if (close == std::string_view::npos) break;
+    const std::string text(bytes.substr(open, close + 1 - open));
+    const Json point = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!point.contains("step") || !point["step"].is_number_integer()) continue;
+    const bool is_kept = end.keeps(point["step"], point.value("split", Json()) == "valid");
+    if (!is_kept && close + 1 == bytes.size() && open == lines.torn_offset) break;
+    lines.sound.push_back(
+        {open, text + '\n', is_kept ? CurveRecords::Fate::kSettled : CurveRecords::Fate::kLost});
   }
-  files.replace(path, kept);
+  return lines;
+}
+
+}  // namespace
+
+MetricsLog::MetricsLog(FileSystem& files, const std::string& path, CurveEnd end) {
+  if (files.exists(path))
+    drop_lost_records(files, path, [&](std::string_view bytes) { return find_lines(bytes, end); });
   file_ = files.open(path, FileSystem::Mode::kAppend);
+  files.sync_directory(parent_path(path));
 }
 
 void MetricsLog::add_train(int64_t step, int64_t epoch, float loss, double learning_rate) {

@@ -1,9 +1,51 @@
 #include "trainer/job/preparation.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/hash.h"
+#include "base/privacy.h"
 #include "base/process.h"
+#include "checkpoint/locate.h"
+#include "checkpoint/store.h"
+#include "trainer/data/formats/file_names.h"
 
 namespace lockstep::job {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+void make_cache_dir(const config::LoadedJob& config) {
+  try {
+    local_file_system().make_directories(config.job.data().cache_dir());
+  } catch (const RuntimeError& error) {
+    throw config.origins.error("data.cache_dir", error.what());
+  }
+}
+
+// What these two cannot find is not read either. If the job needs it, it says so later.
+
+Paths data_files(const config::Data& settings) {
+  Paths files;
+  for (const std::string& path : {settings.train(), settings.valid()}) {
+    try {
+      if (!path.empty()) std::ranges::copy(data::part_files(path), std::back_inserter(files));
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return files;
+}
+
+std::string newest_checkpoint(const std::string& path) {
+  try {
+    return path.empty() ? "" : checkpoint::locate(local_file_system(), path).back();
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+}  // namespace
 
 void check_ranks_agree(comm::World& world, const config::Job& job, const data::Summary& summary) {
   config::Job without_paths = job;
@@ -22,15 +64,42 @@ void check_ranks_agree(comm::World& world, const config::Job& job, const data::S
   }
 }
 
+void keep_outputs_private(const config::Invocation& invocation) {
+  const config::Data& settings = invocation.config.job.data();
+  // First, since other users may share the folder itself.
+  if (settings.has_cache_dir()) make_cache_dir(invocation.config);
+  const RunDirectory run(invocation.options.run_dir);
+  // Any folder of a run may be a link to other storage.
+  Paths places = {run.path(), run.checkpoints(), run.logs(), run.tensorboard()};
+  keep_as_private_as({run.status(), run.model(), newest_checkpoint(run.checkpoints())},
+                     {run.path()});
+  keep_as_private_as({newest_checkpoint(invocation.options.resume_from)}, places);
+  places.push_back(settings.has_cache_dir() ? settings.cache_dir() : run.cache());
+  places.push_back(invocation.options.graph.dump_directory);
+  keep_as_private_as(data_files(settings), places);
+}
+
+void withhold_earlier_outputs(const RunDirectory& run) {
+  if (withheld_permissions() == 0) return;
+  FileSystem& files = local_file_system();
+  for (const std::string& path : run.own_entries(files)) withhold(path);
+  for (const std::string& name : files.list(run.path())) {
+    const bool is_set_aside = name.starts_with("model.") && name.ends_with(".previous");
+    if (is_set_aside) withhold(join_path(run.path(), name));
+  }
+  // They may be behind a link, in a folder that holds more.
+  for (const std::string& path : checkpoint::Store(files, run.checkpoints()).list()) withhold(path);
+}
+
 data::Cache cache_of(const config::LoadedJob& config, const std::string& fallback) {
   const config::Data& settings = config.job.data();
   if (!settings.has_cache_dir()) return data::Cache(fallback);
-  try {
-    local_file_system().make_directories(settings.cache_dir());
-  } catch (const RuntimeError& error) {
-    throw config.origins.error("data.cache_dir", error.what());
-  }
-  return data::Cache(settings.cache_dir());
+  make_cache_dir(config);
+  if ((withheld_permissions() & S_IRGRP) == 0 ||
+      !is_more_private(data_files(settings), {settings.cache_dir()}))
+    return data::Cache(settings.cache_dir());
+  // Another user with the same data would find the entries, and be unable to read or replace them.
+  return data::Cache(join_path(settings.cache_dir(), fmt::format("private-{}", ::geteuid())));
 }
 
 }  // namespace lockstep::job

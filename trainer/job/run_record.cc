@@ -45,7 +45,7 @@ void RunRecord::begin(const config::Job& job, int64_t steps_done, int64_t total_
   world_.on_leader([&] {
     write_status();
     files_.replace(directory_.config(), config::to_text(job));
-    curves_.emplace(files_, directory_, steps_done, unit_of(job));
+    curves_.emplace(files_, directory_, steps_done, unit_of(job), /*is_evaluation_due=*/false);
   });
 }
 

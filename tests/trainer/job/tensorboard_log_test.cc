@@ -12,7 +12,7 @@ TEST(RecordFile, HasTheBytesThatTensorBoardWrites) {
             "\x09\0\0\0\0\0\0\0\x37\xf9\x71\x39"s + "123456789" + "\xe5\xb0\x8a\xc7");
 }
 
-TEST(RecordFile, EndsAtTheFirstTornOrDamagedRecord) {
+TEST(RecordFile, PassesOverTornAndDamagedRecords) {
   const std::string first = frame_record("first");
   const std::string both = first + frame_record("second");
   EXPECT_THAT(read_records(both), ElementsAre("first", "second"));
@@ -21,6 +21,7 @@ TEST(RecordFile, EndsAtTheFirstTornOrDamagedRecord) {
     std::string damaged = both;
     damaged[i] ^= '\x80';
     EXPECT_THAT(read_records(damaged), ElementsAre("first"));
+    EXPECT_THAT(read_records(damaged + frame_record("third")), ElementsAre("first", "third"));
   }
 }
 
@@ -28,7 +29,7 @@ TEST(TensorBoardLog, DropsLostStepsFromEveryEarlierFile) {
   FileSystem& files = local_file_system();
   const TemporaryDirectory directory;
   const auto attempt = [&](int64_t steps_done, int64_t last, double loss) {
-    TensorBoardLog log(files, directory.path(), steps_done);
+    TensorBoardLog log(files, directory.path(), {steps_done});
     for (int64_t step = steps_done + 1; step <= last; ++step)
       log.add("train", step, {{"loss", loss}});
   };
@@ -49,7 +50,7 @@ TEST(TensorBoardLog, SortsLastWhateverTheClockAndLeavesOtherFilesAlone) {
   const std::string foreign =
       write_file(directory / "events.out.tfevents.1000000000.host", "theirs");
   write_file(directory / "events.out.tfevents.9000000000.lockstep", "");
-  const TensorBoardLog log(local_file_system(), directory.path(), 0);
+  const TensorBoardLog log(local_file_system(), directory.path(), {});
   EXPECT_EQ(local_file_system().list(directory.path()).back(),
             "events.out.tfevents.9000000001.lockstep");
   EXPECT_EQ(read_file(foreign), "theirs");
