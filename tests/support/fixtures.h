@@ -21,7 +21,7 @@ inline std::vector<std::string> stored_jobs() {
        ++version) {
     const std::string folder = fixture("stored_formats/" + std::to_string(version));
     for (const std::string& name : files.list(folder)) {
-      if (name != "rows.csv") jobs.push_back(join_path(folder, name));
+      if (name != "rows.csv" && name != "runs") jobs.push_back(join_path(folder, name));
     }
   }
   return jobs;
