@@ -67,6 +67,14 @@ int64_t saved_step_of_version_1(FileSystem& files, const RunDirectory& run) {
 
 std::string origin_file(const RunDirectory& run) { return join_path(run.path(), "origin.pbtxt"); }
 
+std::string suffix_of(const Origin::Rollback& rollback) {
+  return fmt::format(".rolled-back-{}", rollback.number());
+}
+
+std::string curves_folder(const RunDirectory& run, const Origin::Rollback& rollback) {
+  return join_path(run.path(), "curves" + suffix_of(rollback));
+}
+
 Origin read_origin(FileSystem& files, const RunDirectory& run) {
   Origin origin;
   const std::string path = origin_file(run);

@@ -13,6 +13,10 @@ namespace lockstep::checkpoint {
 
 std::string origin_file(const RunDirectory& run);
 
+/// What a rollback adds to the names of what it sets aside, and the folder for the curves.
+std::string suffix_of(const Origin::Rollback& rollback);
+std::string curves_folder(const RunDirectory& run, const Origin::Rollback& rollback);
+
 /// Empty if there is no record. Throws an InputError if it is damaged.
 Origin read_origin(FileSystem& files, const RunDirectory& run);
 /// Changes nothing if the record says so already.

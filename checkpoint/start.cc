@@ -73,6 +73,12 @@ class Planner {
     choose(Source::kOwnCheckpoint, path, std::move(manifest));
   }
 
+  /// For a run without checkpoints: a step that it had saved after the chosen one, or else 0.
+  int64_t later_saved_step(const RunDirectory& run) const {
+    const int64_t saved = read_saved_step(files_, run);
+    return saved > start_.manifest.progress().step() ? saved : 0;
+  }
+
   void choose_own() {
     std::vector<std::string> causes;
     for (const auto& [step, path] : std::views::reverse(own_)) {
@@ -93,8 +99,7 @@ class Planner {
       Manifest manifest = manifest_at(model);
       if (manifest.diverged_at_step() == 0) choose(Source::kOwnModel, model, std::move(manifest));
     }
-    if (const int64_t saved = read_saved_step(files_, run_);
-        saved > start_.manifest.progress().step()) {
+    if (const int64_t saved = later_saved_step(run_); saved > 0) {
       throw InputError(
           "{} holds no checkpoint, though the run had saved step {} there. If its storage is away, "
           "bring that back, or restore a checkpoint from a copy; or {}",
@@ -139,7 +144,10 @@ class Planner {
     choose_checkpoint(step);
     Origin::Rollback& rollback = *start_.origin.mutable_rollback();
     rollback.set_step(step);
-    if (!rollback.is_under_way()) rollback.set_number(rollback.number() + 1);
+    if (rollback.is_under_way()) return;
+    do {
+      rollback.set_number(rollback.number() + 1);
+    } while (files_.exists(curves_folder(run_, rollback)));
     rollback.set_is_under_way(true);
   }
 
@@ -185,6 +193,12 @@ class Planner {
           "cannot resume from {}: it has only the weights that were left when its run diverged at "
           "step {}. Name a checkpoint, or start again without --resume_from",
           path, start_.manifest.diverged_at_step());
+    }
+    if (const RunDirectory other(from_); path == other.model() && later_saved_step(other) > 0) {
+      throw InputError(
+          "cannot resume from {}: it had saved step {}, but has no checkpoint now. If its storage "
+          "is away, bring that back; to start from its older model, name {}",
+          from_, later_saved_step(other), path);
     }
     Origin::Fork& fork = record_fork();
     fork.set_checkpoint(resolved(path));

@@ -22,8 +22,8 @@ bool is_from_after(FileSystem& files, const std::string& model, int64_t step) {
 void roll_back(FileSystem& files, const RunDirectory& run, const Origin::Rollback& rollback,
                const std::function<void(const std::string&)>& copy_curves) {
   // Each stays in its directory, since checkpoints/ may be on another file system.
-  const std::string suffix = fmt::format(".rolled-back-{}", rollback.number());
-  copy_curves(join_path(run.path(), "curves" + suffix));
+  const std::string suffix = suffix_of(rollback);
+  copy_curves(curves_folder(run, rollback));
   for (const auto& [step, path] : Store(files, run).by_step()) {
     if (step > rollback.step()) set_aside(files, path, suffix);
   }

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/output.h"
+#include "base/privacy.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "checkpoint/compare.h"
@@ -159,6 +160,7 @@ bool diff(const Paths& paths) {
 
 bool export_to(const Paths& paths) {
   const Reader reader = open_newest(paths[0]);
+  keep_as_private_as({reader.path()}, {paths[1]});
   const Manifest model = export_to_new_directory(local_file_system(), reader, paths[1]);
   log::info("exported from {}: {}", reader.path(), describe_weights(model));
   show("{}\n", join_path(paths[1], kModelFile));

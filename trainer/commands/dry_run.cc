@@ -21,6 +21,7 @@
 #include "trainer/job/preparation.h"
 #include "trainer/job/starting_point.h"
 #include "trainer/ops/random.h"
+#include "trainer/optim/optimizer.h"
 #include "trainer/tensor/parallel.h"
 
 namespace lockstep::commands {
@@ -102,17 +103,33 @@ void check_run_directory(const RunDirectory& run) {
   }
 }
 
+/// The job finds this out as it restores its state, which a dry run does not build.
+void refuse_model_that_lacks_state(const checkpoint::Start& start, const config::Job& job) {
+  const checkpoint::Reader stored(local_file_system(), start.path);
+  const bool has_last_weights = start.manifest.metrics_step() == start.manifest.progress().step() &&
+                                !start.manifest.config().optimizer().has_ema_decay();
+  const bool has_all = has_last_weights && optim::Optimizer::moment_count(job.optimizer()) == 0;
+  if (!stored.is_model() || has_all) return;
+  throw InputError(
+      "{} is a model, and lacks {}. To go on, a run needs a checkpoint; to start again, use "
+      "another "
+      "--run_dir",
+      start.path, has_last_weights ? "the optimizer's state" : "the last weights");
+}
+
 std::string describe_start(const config::Invocation& invocation, const data::Pace& pace,
                            const checkpoint::Start& start) {
-  if (start.source == checkpoint::Start::Source::kNothing) {
-    return "start " + invocation.options.run_dir;
-  }
+  using Source = checkpoint::Start::Source;
+  if (start.source == Source::kNothing) return "start " + invocation.options.run_dir;
   if (start.rolls_back()) return "roll back to " + start.path;
-  const config::Train& settings = invocation.config.job.train();
+  const config::Job& job = invocation.config.job;
   const checkpoint::Progress& done = start.manifest.progress();
   const bool is_finished =
-      pace.steps_left({done.epochs_done(), done.examples_done()}, settings.epochs()) <= 0 ||
-      (settings.has_patience() && start.manifest.best().evaluations_since() >= settings.patience());
+      pace.steps_left({done.epochs_done(), done.examples_done()}, job.train().epochs()) <= 0 ||
+      (job.train().has_patience() &&
+       start.manifest.best().evaluations_since() >= job.train().patience());
+  const bool needs_weights_alone = is_finished && start.source == Source::kOwnModel;
+  if (!needs_weights_alone) refuse_model_that_lacks_state(start, job);
   return (is_finished ? "find no step left after " : "resume from ") + start.path;
 }
 

@@ -7,6 +7,7 @@
 #include "checkpoint/start_up.h"
 #include "config/reflection.h"
 #include "config/validate.h"
+#include "trainer/job/curves.h"
 #include "trainer/job/overview.h"
 #include "trainer/job/preparation.h"
 #include "trainer/tensor/parallel.h"
@@ -111,11 +112,12 @@ StartingPoint find_starting_point(comm::World& world, config::Invocation& invoca
   if (!start.state->is_finished())
     warn_of_slips(config.job, learner.total_steps(), hardware.device);
   world.on_leader([&] {
-    checkpoint::start_up(files, run, plan, [&](const std::string& folder) {
-      files.make_directories(folder);
-      if (files.exists(run.metrics()))
-        files.replace(join_path(folder, base_name(run.metrics())), files.read(run.metrics()));
-    });
+    if (plan.source == Source::kOtherRun && files.exists(run.metrics())) {
+      // They are of steps that were never saved, and may be from before this start's step.
+      const Curves emptied(files, run, 0, unit_of(config.job), /*is_evaluation_due=*/false);
+    }
+    checkpoint::start_up(files, run, plan,
+                         [&](const std::string& folder) { Curves::set_aside(files, run, folder); });
   });
   if (plan.source != Source::kNothing) log::info("resumed from {}", plan.path);
   return start;
