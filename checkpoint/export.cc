@@ -30,10 +30,11 @@ void replace_by_average(const Reader& stored, const Buffer& weight) {
                                      {"", step_key, DType::kI64, {rows}, step_bytes}};
   stored.restore(parts);
 
-  const Manifest& manifest = stored.manifest();
+  const config::Optimizer& settings = stored.manifest().config().optimizer();
   for (int64_t row = 0; row < rows; ++row) {
-    const float share = share_left(manifest.config().optimizer().ema_decay(),
-                                   manifest.progress().step() - values_of<int64_t>(parts[1])[row]);
+    const float share =
+        share_left(settings.ema_decay(), settings.ema_debias(), values_of<int64_t>(parts[1])[row],
+                   stored.manifest().progress().step());
     const int64_t width = std::ssize(weights) / rows;
     for (int64_t i = row * width; i < (row + 1) * width; ++i) {
       weights[i] = caught_up(values_of<float>(parts[0])[i], weights[i], share);

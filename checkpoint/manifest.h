@@ -19,4 +19,9 @@ std::string encode_manifest(Manifest manifest);
 /// needs to know of it.
 Manifest decode_manifest(std::string_view bytes, const std::string& path);
 
+/// The config that the run had when this was written, which a resume is compared with.
+inline const config::Job& run_config(const Manifest& manifest) {
+  return manifest.has_run_config() ? manifest.run_config() : manifest.config();
+}
+
 }  // namespace lockstep::checkpoint

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <csignal>
 
+#include "checkpoint/reader.h"
 #include "tests/e2e/model_kind_test.h"
 
 namespace lockstep {
@@ -33,7 +35,7 @@ TEST_P(BestModelTest, TheRunEndsWhenPatienceRunsOutAndKeepsItsBestWeights) {
   expect_eval_agrees("a", path("valid.csv"));
 
   // They are the averaged weights of that step, and any later checkpoint exports them too.
-  const Words plain = with(with(job_, "train.patience="), "train.best_metric=");
+  const Words plain = with(with(job_, "train.patience="), "train.best_metric=last");
   ASSERT_THAT(train("plain", with(plain, fmt::format("--stop_at_step={}", best))),
               ExitsWith(75, ""));
   for (const std::string run : {"plain", "a"}) {
@@ -65,7 +67,7 @@ TEST_P(BestModelTest, TheBestAndThePatienceSurviveAStopAtEveryStep) {
 
 TEST_P(BestModelTest, TrainingNeverGoesOnFromWeightsThatItDidNotEndWith) {
   const Words sgd = with(job_, "optimizer.sgd={}");
-  ASSERT_THAT(train("a", with(sgd, "train.epochs=1")), Succeeds());
+  ASSERT_THAT(train("a", sgd), ExitsWith(0, "finished early"));
   EXPECT_THAT(train("b", with(sgd, "--resume_from=" + path("a/model"))),
               ExitsWith(2, "has the best weights"));
 }
@@ -77,8 +79,80 @@ TEST_P(BestModelTest, AChangedRunGetsItsPatienceAgain) {
   const Words slower = with(with(job_, "optimizer.learning_rate=1e-9"), "--allow_change=optimizer");
   ASSERT_THAT(train("a", slower), Succeeds());
   EXPECT_GE(status("a").step, end + 4);
-  EXPECT_THAT(train("a", with(with(slower, "train.best_metric=accuracy"), "--allow_change=train")),
-              ExitsWith(0, "are given up"));
+
+  // The model is older than the change, and records the rate that made it.
+  const checkpoint::Reader model(local_file_system(), path("a/model"));
+  EXPECT_LT(model.manifest().metrics_step(), end);
+  EXPECT_EQ(model.manifest().config().optimizer().learning_rate(), 0.05);
+  local_file_system().remove_all(path("a/checkpoints"));
+  EXPECT_THAT(train("a", slower), ExitsWith(0, "already finished"));
+}
+
+TEST_P(BestModelTest, ByDefaultTheModelIsTheMostAccurateAndOfThoseTheOneWithTheLowestLoss) {
+  const Words job = {"train.eval_every=1", "train.epochs=6"};
+  const Outcome outcome = train("a", job);
+  const Floats accuracies = logged("a", "valid", "accuracy");
+  const Floats losses = logged("a", "valid", "loss");
+  std::vector<std::pair<float, float>> ranks;
+  for (size_t i = 0; i < losses.size(); ++i) ranks.emplace_back(-accuracies[i], losses[i]);
+  const int64_t best = std::ranges::min_element(ranks) - ranks.begin() + 1;
+  ASSERT_LT(best, 24);
+  EXPECT_EQ(lines_of(outcome).at(0).at("best_step"), best);
+  EXPECT_EQ(status("a").metrics_step, best);
+  EXPECT_EQ(status("a").metrics_split, "valid");
+  expect_eval_agrees("a", path("valid.csv"));
+}
+
+TEST_P(BestModelTest, TheBestWeightsCompeteOnNewRowsAndByANewMetric) {
+  const Words job = with(with(job_, "train.patience="), "--allow_change=data.valid,train");
+  ASSERT_THAT(train("a", job), Succeeds());
+  const Floats best = weights("a");
+  write_file(path("valid.csv"), read_file(path("valid.csv")) + "hint0 hint0,class1
+");
+  const Outcome rescored = train("a", job);
+  EXPECT_EQ(weights("a"), best);
+  expect_eval_agrees("a", path("valid.csv"));
+  EXPECT_EQ(train("a", job).out, rescored.out);
+  ASSERT_THAT(train("a", with(job, "train.best_metric=auto")), Succeeds());
+  EXPECT_EQ(weights("a"), best);
+
+  // On rows that agree with the training rows, the last weights win.
+  write_file(path("valid.csv"), "text,label
+hint0,class0
+hint1,class1
+hint2,class2
+");
+  ASSERT_THAT(train("a", job), Succeeds());
+  EXPECT_EQ(status("a").metrics_step, status("a").step);
+  expect_eval_agrees("a", path("valid.csv"));
+}
+
+TEST_P(BestModelTest, AModelThatScoredBetterThanItsSuccessorIsKept) {
+  const Words job = {"train.best_metric=last", "optimizer.schedule="};
+  ASSERT_THAT(train("a", job), Succeeds());
+  const std::string first = read_file(path("a/model/model.safetensors"));
+  ASSERT_THAT(train("a", with(job, "train.epochs=20")), ExitsWith(0, "scored better"));
+  EXPECT_EQ(read_file(path("a/model.previous/model.safetensors")), first);
+}
+
+TEST_P(BestModelTest, AStopCutsAnEvaluationShortAndTheResumeMakesItUp) {
+  // Seconds of evaluation, after four steps.
+  const Words job = {
+      "data.valid=" + write_rows("long.csv", device() == Device::kCpu ? 60'000 : 6000),
+      "model.layer[1].lstm={units:96}", "train.epochs=1", "train.lanes=2", "checkpoint.keep=1"};
+  Running running(trainer("a", job, 2));
+  wait_until("the last step", [&] {
+    return local_file_system().exists(path("a/metrics.jsonl")) &&
+           read_file(path("a/metrics.jsonl")).find("\"step\":4,") != std::string::npos;
+  });
+  kill(status("a").ranks.at(1).pid, SIGTERM);
+  ASSERT_THAT(running.finish(), ExitsWith(75, "after step 4 of 4"));
+  EXPECT_THAT(logged("a", "valid", "step"), IsEmpty());
+  EXPECT_THAT(checkpoints("a"), ElementsAre("step-000000004"));
+
+  ASSERT_THAT(train("a", job), Succeeds());
+  ASSERT_THAT(train("calm", job), Succeeds());
+  expect_identical("a", "calm");
 }
 
 TEST_P(BestModelTest, WhereARunOnceEndedDoesNotChangeWhereItRunsOutOfPatience) {

@@ -68,18 +68,19 @@ TEST_P(ResumeTest, FallsBackPastDamageAndRefusesWhenAllIsDamaged) {
 }
 
 TEST_P(ResumeTest, AChangeIsRefusedByNameUnlessAllowed) {
-  ASSERT_EQ(train("a", {"--stop_at_step=6"}).code, 75);
+  ASSERT_EQ(train("a", {"--stop_at_step=6", "train.best_metric=last"}).code, 75);
   const std::string wider = "model.layer[0].embedding.dim=9";
   const std::string other_rows = "data.train=" + write_rows("other.csv", 10);
   EXPECT_THAT(train("a", {wider}), ExitsWith(2, "embedding.dim: was 8 and is now 9"));
   EXPECT_THAT(train("a", {wider, "--allow_change=model"}), ExitsWith(2, "but the model needs"));
   EXPECT_THAT(train("a", {other_rows}), ExitsWith(2, "--allow_change=data.train"));
-  EXPECT_THAT(train("a", {"optimizer.learning_rate=0"}), ExitsWith(2, "was 0.05 and is now 0"));
+  EXPECT_THAT(train("a", {"optimizer.learning_rate=1"}), ExitsWith(2, "was 0.05 and is now 1"));
   EXPECT_EQ(status("a").state, RunStatus::State::kStopped);
 
-  // At a rate of zero the weights must stay put, which shows that the rate reaches the update.
+  // At a rate of next to nothing the weights stay put, which shows that the rate reaches the
+  // update.
   ASSERT_THAT(ckpt({"export", path("a"), path("before/model")}), Succeeds());
-  ASSERT_THAT(train("a", {"optimizer.learning_rate=0", other_rows,
+  ASSERT_THAT(train("a", {"optimizer.learning_rate=1e-30", other_rows,
                           "--allow_change=optimizer.learning_rate,data.train"}),
               Succeeds());
   EXPECT_EQ(weights("a"), weights("before"));
@@ -105,7 +106,8 @@ TEST_P(ResumeTest, MoreEpochsStretchTheScheduleFromThereOn) {
   const Floats rates = logged("a", "train", "learning_rate");
   ASSERT_EQ(rates.size(), 16);
   EXPECT_FLOAT_EQ(rates[11], 0.05F / 9);
-  EXPECT_FLOAT_EQ(rates[12], 0.05F * 4 / 13);
+  EXPECT_FLOAT_EQ(rates[12], 0.05F / 10);
+  EXPECT_FLOAT_EQ(rates[13], 0.05F * 3 / 13);
   EXPECT_THAT(ckpt({"inspect", path("a/model")}).out, HasSubstr("step      16"));
 }
 

@@ -14,7 +14,10 @@
 #include "comm/gpus.h"
 #include "config/validate.h"
 #include "trainer/data/corpus.h"
+#include "trainer/job/carried_state.h"
 #include "trainer/job/execution.h"
+#include "trainer/job/inference_graph.h"
+#include "trainer/job/learnability.h"
 #include "trainer/job/memory_estimate.h"
 #include "trainer/job/numerics.h"
 #include "trainer/job/overview.h"
@@ -169,9 +172,15 @@ std::string report_on(config::Invocation& invocation, int ranks) {
   const data::Batch empty_batch = feed->batch({}, {}, Device::kCpu);
   const UndrawnWeights undrawn;
   job::Model model(config, summary, empty_batch);
+  if (start.source == checkpoint::Start::Source::kNothing) {
+    job::check_can_learn(config, summary);
+    const job::CarriedState carried(job.train().batch_size(), model.carried_widths(), Device::kCpu);
+    job::check_can_be_saved(model, carried.inputs_for(empty_batch, 0));
+    model.set_training(true);
+  }
 
   const int64_t steps = feed->pace().steps_left({}, job.train().epochs());
-  job::warn_of_slips(job, steps, Device::kCpu);
+  job::warn_of_slow_settings(job, Device::kCpu);
   return fmt::format(
       "{}\n{} validation rows; {} steps in {} epochs\n\n{}\n{}\nWithout --dry_run this would {}.\n",
       job::describe_job(job, summary, model), rows.valid ? rows.valid->size() : 0, steps,

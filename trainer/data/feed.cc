@@ -34,7 +34,7 @@ class WindowFeed final : public Feed {
         tokens_(std::ssize(rows.stream().tokens)),
         runs_(job.train().batch_size()),
         window_(job.data().next_token().window()),
-        pace_((tokens_ + runs_ - 1) / runs_ * runs_, window_ * runs_) {}
+        pace_(pace_of(job, tokens_)) {}
 
   const Pace& pace() const override { return pace_; }
   int64_t row_count(Position /*position*/) const override { return runs_; }
@@ -78,6 +78,12 @@ class WindowFeed final : public Feed {
 };
 
 }  // namespace
+
+Pace pace_of(const config::Job& job, int64_t size) {
+  const int64_t rows = job.train().batch_size();
+  if (!job.data().has_next_token()) return {size, rows};
+  return {(size + rows - 1) / rows * rows, job.data().next_token().window() * rows};
+}
 
 std::unique_ptr<Feed> Feed::of(const config::Job& job, const Dataset& rows) {
   if (job.data().has_next_token()) return std::make_unique<WindowFeed>(job, rows);

@@ -26,4 +26,7 @@ class Feed {
   virtual std::vector<int64_t> examples(Position position, Range rows) const = 0;
 };
 
+/// That of the job's feed over so many examples, or for a language model, tokens.
+Pace pace_of(const config::Job& job, int64_t size);
+
 }  // namespace lockstep::data

@@ -36,6 +36,10 @@ class Pace {
   /// Of the batch that starts at `position`.
   int64_t batch_size(Position position) const;
   Position after_batch(Position position) const;
+  /// The start of the next epoch, for a position past the end of data that has shrunk.
+  Position within(Position position) const {
+    return position.examples_done < epoch_size_ ? position : Position{position.epochs_done + 1, 0};
+  }
   /// Until `epochs` are done.
   int64_t steps_left(Position position, int64_t epochs) const;
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/text.h"
 
 namespace lockstep::engines {
@@ -17,7 +16,8 @@ compile::Engines select_engines(const std::vector<std::string>& names,
       throw InputError("{}: there is already an engine named {}", path, quote(plugin->name()));
     }
     if (std::ranges::count(names, plugin->name()) == 0) {
-      log::warn("{0} is loaded but not used; add --enable_custom_engine={1}", path, plugin->name());
+      throw InputError("--engine_plugin={0} would not be used; add --enable_custom_engine={1}",
+                       path, plugin->name());
     }
     known.push_back(plugin);
   }

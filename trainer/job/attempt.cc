@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "base/stop_signal.h"
 #include "base/text.h"
+#include "config/task.h"
 #include "trainer/job/overview.h"
 #include "trainer/job/starting_point.h"
 
@@ -32,22 +33,22 @@ ExitCode Attempt::run() {
       report_profile();
       return code;
     }
+    world_.on_leader([&] { refuse_to_observe_no_step(); });
     log::info("{} is already finished; to go on, raise train.{}", record_.directory().path(),
               state_->best().is_out_of_patience() ? "patience" : "epochs");
-    if (timeline_ || !invocation_.options.graph.dump_directory.empty()) {
-      log::warn("no step has run, so there is nothing to profile or dump; use another --run_dir");
-    }
     print_result();
     return ExitCode::kFinished;
   } catch (const SharedError& error) {
     if (error.code() == ExitCode::kStopped) {
-      log::info("stopped by {} while preparing the data", error.what());
+      log::info("stopped by {} before the first step", error.what());
       record_.end(RunStatus::State::kStopped, error.what());
       return error.code();
     }
     rescue_pending_save();
-    if (world_.is_leader()) record_.fail(error.what());
-    throw;
+    const std::string message =
+        error.what() + (error.code() == ExitCode::kDiverged ? keep_good_weights() : "");
+    if (world_.is_leader()) record_.fail(message);
+    throw SharedError(Error(error.code(), message));
   } catch (const std::exception& exception) {
     const Error cause = to_error(exception);
     const std::string message =
@@ -64,50 +65,43 @@ bool Attempt::load_or_start() {
   using Source = StartingPoint::Source;
   StartingPoint start = find_starting_point(world_, invocation_, hardware_, execution_, files_);
   state_ = std::move(start.state);
-  const int64_t step = state_->learner().steps_done();
-  if (start.source == Source::kOwnCheckpoint) saved_step_ = step;
-  if (!state_->is_finished() || start.has_changes) return false;
-  return start.source == Source::kOwnModel ||
-         world_.leader_says([&] { return record_.was_finished_at(step) && has_sound_model(); });
+  is_saved_ = start.source == Source::kOwnCheckpoint || start.source == Source::kNothing;
+  state_->rescore_best(world_);
+  if (!state_->is_finished()) return false;
+  return start.source == Source::kOwnModel || world_.leader_says([&] {
+    return record_.was_finished_at(state_->learner().steps_done()) &&
+           is_published(files_, record_.directory().model(), state_->final_manifest());
+  });
 }
 
-bool Attempt::has_sound_model() const {
-  try {
-    checkpoint::Reader(files_, record_.directory().model()).verify();
-    return true;
-  } catch (const checkpoint::DamagedError& error) {
-    log::warn("{}; writing the model again", error.what());
-    return false;
-  }
+void Attempt::refuse_to_observe_no_step() const {
+  // The command that finished the run may be repeated, and has left what it asked for.
+  const std::string& dump = invocation_.options.graph.dump_directory;
+  const bool lacks_profile = timeline_ && !files_.exists(record_.directory().profile(0));
+  if (!lacks_profile && (dump.empty() || (files_.exists(dump) && !files_.list(dump).empty())))
+    return;
+  throw InputError("--{} needs steps to run, and {} has none left; use another --run_dir",
+                   lacks_profile ? "profile" : "dump_graph", record_.directory().path());
 }
 
 ExitCode Attempt::train() {
   const Learner& learner = state_->learner();
-  record_.begin(job_, learner.steps_done(), learner.total_steps(), state_->metrics());
+  record_.begin(job_, learner.steps_done(), learner.total_steps(), state_->score(),
+                state_->is_evaluation_due());
   if (world_.is_leader()) {
     progress_ = std::make_unique<ProgressBar>(learner.steps_done(), learner.total_steps());
   }
   since_save_ = {};
   progress::note_step(learner.steps_done());
   progress::enter(progress::Phase::kTraining);
-  if (state_->is_finished()) {
-    log::info(
-        "no step is left to take; to go on, raise train.epochs, and to start again, use "
-        "another --run_dir");
-    // The stored metrics may be of an earlier step, or of other rows.
-    const progress::PhaseScope phase(progress::Phase::kEvaluating);
-    state_->evaluate(world_);
-  }
-  while (!state_->is_finished()) {
-    const Decision decision = decide();
-    if (!decision.stop_reason.empty()) {
-      save(Saving::kAtOnce);
-      progress_.reset();
-      record_.end(RunStatus::State::kStopped, decision.stop_reason);
-      log::info("stopped by {} after step {} of {}", decision.stop_reason, learner.steps_done(),
-                learner.total_steps());
-      return ExitCode::kStopped;
+  for (;;) {
+    if (state_->is_evaluation_due()) {
+      if (const std::string signal = evaluate(); !signal.empty()) return stop(signal);
     }
+    record_.note_progress(learner.steps_done(), state_->score());
+    if (state_->is_finished()) break;
+    const Decision decision = decide();
+    if (!decision.stop_reason.empty()) return stop(decision.stop_reason);
     store_.advance_save(world_);
     if (decision.save_is_due) {
       save(Saving::kInBackground);
@@ -120,27 +114,55 @@ ExitCode Attempt::train() {
   return ExitCode::kFinished;
 }
 
+ExitCode Attempt::stop(const std::string& reason) {
+  const Learner& learner = state_->learner();
+  save(Saving::kAtOnce);
+  progress_.reset();
+  record_.note_progress(learner.steps_done(), state_->score());
+  record_.end(RunStatus::State::kStopped, reason);
+  log::info("stopped by {} after step {} of {}", reason, learner.steps_done(),
+            learner.total_steps());
+  return ExitCode::kStopped;
+}
+
 void Attempt::finish() {
   progress_.reset();
+  state_->check_model_is_no_wreck();
   progress::enter(progress::Phase::kSaving);
   save(Saving::kAtOnce);
-  world_.on_leader([&] { state_->export_model(files_, record_.directory().model()); });
+  world_.on_leader([&] { publish(files_, record_.directory().model(), state_->final_model()); });
 
   const Learner& learner = state_->learner();
-  const std::string& metric = job_.train().best_metric();
+  const checkpoint::Best& best = state_->best().record();
   const bool is_early = learner.steps_done() < learner.total_steps();
-  if (is_early) {
-    log::info("finished early, after step {} of {}: {} has not improved in {} evaluations",
-              learner.steps_done(), learner.total_steps(), metric,
-              state_->best().record().evaluations_since());
-  }
   if (state_->best().exists()) {
-    log::info("the model has the weights of step {}, which did best by {}",
-              state_->best().record().step(), metric);
+    const std::string metric = config::best_metrics(job_).front();
+    if (is_early) {
+      log::info("finished early, after step {} of {}: {} has not improved in {} evaluations",
+                learner.steps_done(), learner.total_steps(), metric, best.evaluations_since());
+    }
+    log::info("the model has the weights of step {}, which did best by {}", best.step(), metric);
   }
-  record_.note_progress(learner.steps_done(), state_->model_metrics());
+  record_.note_progress(learner.steps_done(), state_->model_score());
   record_.end(RunStatus::State::kFinished, is_early ? "train.patience" : "");
   print_result();
+}
+
+std::string Attempt::keep_good_weights() {
+  if (!state_) return "";
+  progress_.reset();
+  const progress::PhaseScope phase(progress::Phase::kSaving);
+  return world_.from_leader([&]() -> std::string {
+    const std::optional<FinalModel> model = state_->salvage();
+    if (!model) return "";
+    const std::string path = record_.directory().model();
+    try {
+      return fmt::format(". {} has good weights, of step {}", path,
+                         publish_salvage(files_, path, *model));
+    } catch (const Error& error) {
+      return fmt::format(". Its good weights could not be kept: {}", error.what());
+    }
+  });
 }
 
 Attempt::Decision Attempt::decide() {
@@ -189,39 +211,52 @@ void Attempt::take_step() {
   }
   const int64_t step = learner.steps_done();
   progress::note_step(step);
+  is_saved_ = false;
   const bool is_last = step == learner.total_steps();
   if (Curves* curves = record_.curves()) {
     progress_->advance(outcome.examples, outcome.loss);
     curves->add_step(step, epoch, outcome, step % job_.train().log_every() == 0 || is_last);
   }
-  if (is_last || state_->is_evaluation_due()) evaluate(epoch);
-  record_.note_progress(step, state_->metrics());
+  state_->note_step(world_, outcome.loss);
 }
 
-void Attempt::evaluate(int64_t epoch) {
+std::string Attempt::evaluate() {
   const progress::PhaseScope phase(progress::Phase::kEvaluating);
-  const auto [examples, unknown_labels, metrics] = state_->evaluate(world_);
-  const int64_t step = state_->learner().steps_done();
+  Evaluation result;
+  try {
+    result = state_->evaluate(world_);
+  } catch (const SharedError& error) {
+    if (error.code() != ExitCode::kStopped) throw;
+    return error.what();
+  }
+  is_saved_ = false;
 
+  const int64_t step = state_->learner().steps_done();
+  const data::Position next = state_->learner().position();
+  const int64_t epoch = next.epochs_done + (next.examples_done > 0 ? 1 : 0);
   std::vector<std::string> figures;
-  for (const auto& [name, value] : metrics)
+  for (const auto& [name, value] : result.metrics)
     figures.push_back(fmt::format("{} {:.4f}", name, value));
-  log::info("epoch {}, step {}: {} on {} {} {}", epoch, step, join(figures), examples,
+  log::info("epoch {}, step {}: {} on {} {} {}", epoch, step, join(figures), result.examples,
             state_->has_validation_rows() ? "validation" : "training", unit_of(job_));
   if (Curves* curves = record_.curves(); curves != nullptr && state_->has_validation_rows()) {
-    curves->add_evaluation(step, epoch, examples, metrics);
+    curves->add_evaluation(step, epoch, result.examples, result.metrics);
   }
+  return "";
 }
 
 void Attempt::save(Saving how) {
   const progress::PhaseScope phase(progress::Phase::kSaving);
   const int64_t step = state_->learner().steps_done();
-  if (step != saved_step_) {
+  if (!is_saved_) {
+    // While the loss is high, the earlier checkpoints may be the last sound ones.
+    const checkpoint::Retention retention{
+        state_->losses().is_high() ? checkpoint::Retention::kAll : job_.checkpoint().keep(),
+        job_.checkpoint().keep_every()};
     const Stopwatch stalled;
     store_.begin_save(world_, state_->content(world_, /*needs_copy=*/how == Saving::kInBackground),
-                      {job_.checkpoint().keep(), job_.checkpoint().keep_every()},
-                      [curves = record_.curves()] { curves->sync(); });
-    saved_step_ = step;
+                      retention, [curves = record_.curves()] { curves->sync(); });
+    is_saved_ = true;
     since_save_ = {};
     log::detail("began to save step {}, which took the loop {:.1f} ms", step,
                 1000 * stalled.seconds());
@@ -233,7 +268,7 @@ void Attempt::rescue_pending_save() {
   try {
     store_.finish_save(world_);
   } catch (const SharedError& error) {
-    log::warn("the checkpoint of step {} was lost too: {}", saved_step_, error.what());
+    log::warn("the save that was under way has failed too: {}", error.what());
   }
 }
 
@@ -248,7 +283,7 @@ void Attempt::print_result() const {
   if (!world_.is_leader()) return;
   nlohmann::ordered_json result = {{"step", state_->learner().steps_done()},
                                    {"split", state_->has_validation_rows() ? "valid" : "train"},
-                                   {"metrics", state_->model_metrics()},
+                                   {"metrics", state_->model_score().metrics},
                                    {"model", record_.directory().model()}};
   if (state_->best().exists()) result["best_step"] = state_->best().record().step();
   try {

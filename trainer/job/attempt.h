@@ -35,15 +35,19 @@ class Attempt {
 
   /// Returns whether there is nothing left to do.
   bool load_or_start();
-  bool has_sound_model() const;
+  void refuse_to_observe_no_step() const;
   ExitCode train();
   void take_step();
   Decision decide();
   /// Halfway to the first save in the background, so that a run which ends before it pays nothing.
   void prepare_first_save();
-  void evaluate(int64_t epoch);
+  /// Returns the name of the signal that cut it short, if one did.
+  std::string evaluate();
   void save(Saving how);
+  ExitCode stop(const std::string& reason);
   void finish();
+  /// After a divergence. Returns a sentence for the error, if there are any. Collective.
+  std::string keep_good_weights();
   /// After an error that all ranks share: a save that is under way is of a sound, earlier step.
   void rescue_pending_save();
   void report_profile() const;
@@ -60,8 +64,8 @@ class Attempt {
   /// Its threads use the record and the state, so it must go first.
   checkpoint::Store store_;
   std::unique_ptr<ProgressBar> progress_;
-  /// The step of the newest checkpoint in this run's directory, or on its way there.
-  int64_t saved_step_ = 0;
+  /// Whether the state is in this run's newest checkpoint, on its way there, or not worth saving.
+  bool is_saved_ = false;
   Stopwatch since_save_;
   bool has_prepared_save_ = false;
   std::unique_ptr<Timeline> timeline_;

@@ -1,40 +1,86 @@
 #include "trainer/job/best_model.h"
 
+#include <bit>
+
 #include "base/group.h"
 #include "config/task.h"
 
 namespace lockstep::job {
+namespace {
 
-void BestModel::consider(int64_t step, const Metrics& metrics, const nn::State& weights,
-                         bool is_scheduled) {
-  if (!settings_.has_best_metric() || settings_.best_metric() == "last" ||
-      (exists() && step <= record_.last_evaluated_step()))
-    return;
-  const std::string& name = settings_.best_metric();
-  if (!metrics.contains(name)) {
-    throw SharedError(
-        InputError("train.best_metric: {} needs validation rows of both labels", name));
+nn::State host_tensors_like(const nn::State& like) {
+  nn::State state;
+  for (const auto& [key, tensor, trainable] : like) {
+    state.push_back(
+        {key, Tensor::uninitialized(Spec::dense(tensor.shape(), Device::kCpu, tensor.dtype()))});
+    state.back().tensor.set_name(tensor.name());
   }
-  const double sign = config::higher_is_better(name) ? 1 : -1;
-  record_.set_last_evaluated_step(step);
-  if (exists() && sign * metrics.at(name) <= sign * record_.metrics().at(name)) {
-    if (is_scheduled) record_.set_evaluations_since(record_.evaluations_since() + 1);
-    return;
-  }
-  record_.set_step(step);
-  record_.set_evaluations_since(0);
-  *record_.mutable_metrics() = {metrics.begin(), metrics.end()};
-  allocate(weights);
+  return state;
+}
+
+void copy_to_host(const nn::State& weights, nn::State& copy) {
+  if (copy.empty()) copy = host_tensors_like(weights);
   for (size_t i = 0; i < weights.size(); ++i) {
     const Tensor& source = weights[i].tensor;
-    copy_bytes_to_host(source.device(), weights_[i].tensor.bytes().data(), source.bytes().data(),
+    copy_bytes_to_host(source.device(), copy[i].tensor.bytes().data(), source.bytes().data(),
                        source.bytes().size());
   }
 }
 
-bool BestModel::is_out_of_patience() const {
-  return settings_.has_patience() && record_.evaluations_since() >= settings_.patience();
+}  // namespace
+
+bool is_better(const Metrics& a, const Metrics& b, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (a.at(name) != b.at(name))
+      return (a.at(name) > b.at(name)) == config::higher_is_better(name);
+  }
+  return false;
 }
+
+BestModel::BestModel(const config::Job& job)
+    : criteria_(config::best_metrics(job)),
+      patience_(job.train().has_patience() ? job.train().patience() : INT64_MAX) {}
+
+void BestModel::check_has_criteria(const Metrics& metrics) const {
+  if (metrics.contains(criteria_.front())) return;
+  throw SharedError(
+      InputError("train.best_metric: {} needs validation rows of both labels", criteria_.front()));
+}
+
+void BestModel::consider(int64_t step, const Metrics& metrics, const nn::State& weights,
+                         bool is_scheduled) {
+  if (!is_chosen()) return;
+  check_has_criteria(metrics);
+  if (!exists() || is_better(metrics, this->metrics(), criteria_)) {
+    record_.Clear();
+    record_.set_step(step);
+    *record_.mutable_metrics() = {metrics.begin(), metrics.end()};
+    copy_to_host(weights, weights_);
+  } else if (is_scheduled && step > record_.last_evaluated_step()) {
+    record_.set_evaluations_since(record_.evaluations_since() + 1);
+  }
+  record_.set_last_evaluated_step(step);
+}
+
+void BestModel::rescore(const Metrics& metrics) {
+  check_has_criteria(metrics);
+  *record_.mutable_metrics() = {metrics.begin(), metrics.end()};
+}
+
+void BestModel::note_change(const config::Job& before, const config::Job& now) {
+  record_.clear_evaluations_since();
+  if (!exists()) return;
+  // They are scored and applied as `now` says.
+  config::Job own = record_.has_config() ? record_.config() : before;
+  const std::string trained_on = own.data().train();
+  *own.mutable_data() = now.data();
+  own.mutable_data()->set_train(trained_on);
+  *own.mutable_model() = now.model();
+  own.mutable_train()->set_best_metric(now.train().best_metric());
+  *record_.mutable_config() = own;
+}
+
+bool BestModel::is_out_of_patience() const { return record_.evaluations_since() >= patience_; }
 
 nn::State BestModel::weights(std::string_view prefix) const {
   nn::State state = weights_;
@@ -43,20 +89,27 @@ nn::State BestModel::weights(std::string_view prefix) const {
 }
 
 void BestModel::restore(const checkpoint::Reader& stored, const nn::State& like) {
+  if (!is_chosen() || !stored.manifest().has_best()) return;
   record_ = stored.manifest().best();
-  if (!exists()) return;
-  allocate(like);
+  weights_ = host_tensors_like(like);
   stored.restore(
       nn::HostState(weights(stored.is_model() ? "" : checkpoint::kBestPrefix)).buffers());
 }
 
-void BestModel::allocate(const nn::State& like) {
-  if (!weights_.empty()) return;
-  for (const auto& [key, tensor, trainable] : like) {
-    weights_.push_back(
-        {key, Tensor::uninitialized(Spec::dense(tensor.shape(), Device::kCpu, tensor.dtype()))});
-    weights_.back().tensor.set_name(tensor.name());
-  }
+bool FallbackModel::ends_lowest_stretch(int64_t step, double loss) {
+  constexpr int64_t kFirstStretch = 8;
+  sum_ += loss;
+  ++count_;
+  if (step < kFirstStretch || !std::has_single_bit(static_cast<uint64_t>(step))) return false;
+  const double mean = std::exchange(sum_, 0) / std::exchange(count_, 0);
+  if (mean >= lowest_mean_) return false;
+  lowest_mean_ = mean;
+  return true;
+}
+
+void FallbackModel::keep(int64_t step, const nn::State& weights) {
+  step_ = step;
+  copy_to_host(weights, weights_);
 }
 
 }  // namespace lockstep::job

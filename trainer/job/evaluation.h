@@ -12,10 +12,13 @@ inline constexpr int64_t kEvaluationRun = 4096;
 inline constexpr int64_t kEvaluationStretch = 8 * kEvaluationRun;
 
 /// Scores a stretch of a stream, which must start at a multiple of kEvaluationStretch.
-void score_stretch(const Predictor& model, data::TokenRun stretch, Scoreboard& board);
+void score_stretch(
+    const Predictor& model, data::TokenRun stretch, Scoreboard& board,
+    const std::function<void()>& after_batch = [] {});
 
 /// Scores every row once. Collective. Batches are cut, and their results added, without regard to
-/// the number of ranks, so that never changes a bit.
+/// the number of ranks, so that never changes a bit. If it takes more than a moment, a stop signal
+/// to any rank ends it on all, with a SharedError of kStopped that names the signal.
 Evaluation evaluate(Group& group, const Predictor& model, const data::Dataset& rows,
                     config::Task task, int64_t classes);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "trainer/compile/passes.h"
 #include "trainer/compile/saved_graph.h"
 #include "trainer/compile/trace.h"
@@ -13,26 +12,30 @@ namespace {
 
 constexpr const char* kGraphFile = "graph.pb";
 
-void warn_of_unregistered_ops(const compile::Program& program) {
-  std::vector<std::string> known = op_names();
-  for (const Node& node : program.graph.nodes) {
-    if (std::ranges::count(known, node.op.name()) != 0) continue;
-    log::warn("the op {} was not passed to register_op, so this program cannot load the model",
-              known.emplace_back(node.op.name()));
-  }
+compile::Trace trace_for_inference(nn::Layer& model, const Tensors& inputs) {
+  model.set_training(false);
+  return compile::trace([&](const Tensors& given) { return model(given); }, inputs);
 }
 
 }  // namespace
 
-checkpoint::Attachments save_inference_graph(nn::Layer& model, const Tensors& inputs) {
-  model.set_training(false);
-  const compile::Trace traced =
-      compile::trace([&](const Tensors& given) { return model(given); }, inputs);
+void check_can_be_saved(nn::Layer& model, const Tensors& inputs) {
+  const compile::Trace traced = trace_for_inference(model, inputs);
   if (!traced.program) {
-    log::warn("the model will be saved without {}: {}", kGraphFile, traced.why_not);
-    return {};
+    throw InputError("the model cannot be saved as a graph, so nothing could predict with it: {}",
+                     traced.why_not);
   }
-  warn_of_unregistered_ops(*traced.program);
+  const std::vector<std::string> known = op_names();
+  for (const Node& node : compile::remove_dead_code(*traced.program).graph.nodes) {
+    if (std::ranges::count(known, node.op.name()) != 0) continue;
+    throw InputError("the op {} was not passed to register_op, so nothing could load the model",
+                     node.op.name());
+  }
+}
+
+checkpoint::Attachments save_inference_graph(nn::Layer& model, const Tensors& inputs) {
+  const compile::Trace traced = trace_for_inference(model, inputs);
+  if (!traced.program) return {};
   const nn::State state = model.state();
   const auto key_of = [&](const Tensor& tensor) {
     const auto entry =

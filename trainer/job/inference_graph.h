@@ -8,6 +8,9 @@
 
 namespace lockstep::job {
 
+/// Throws an InputError unless this program could load what `save_inference_graph` gives.
+void check_can_be_saved(nn::Layer& model, const Tensors& inputs);
+
 /// The model in evaluation mode, from inputs like these to its outputs, as the files to store
 /// beside its weights. There are none if it cannot be traced. The graph is as it was traced, with
 /// nothing fused, so it is the same from either mode and for any device.

@@ -11,7 +11,6 @@
 #include "trainer/ops/precision.h"
 #include "trainer/ops/rows.h"
 #include "trainer/ops/sparse_rows.h"
-#include "trainer/optim/schedule.h"
 
 namespace lockstep::job {
 namespace {
@@ -39,7 +38,8 @@ Learner::Learner(const config::LoadedJob& config, const data::Summary& summary,
       apply_gradients_(
           execution.for_training("update", std::bind_front(&Learner::apply_gradients, this))) {
   if (job_.train().lanes() > 1 || hardware.communicator) hand_over_.emplace(hardware.device);
-  if (job_.optimizer().has_ema_decay()) average_.emplace(model_, job_.optimizer().ema_decay());
+  if (job_.optimizer().has_ema_decay())
+    average_.emplace(model_, job_.optimizer().ema_decay(), job_.optimizer().ema_debias());
 }
 
 std::shared_ptr<nn::Layer> Learner::averaged_model() const {
@@ -52,9 +52,7 @@ int64_t Learner::total_steps() const {
 
 void Learner::move_to(int64_t steps_done, data::Position position) {
   steps_done_ = steps_done;
-  // The data may have been allowed to shrink.
-  const bool is_past_end = position.examples_done >= feed_->pace().epoch_size();
-  position_ = is_past_end ? data::Position{position.epochs_done + 1, 0} : position;
+  position_ = feed_->pace().within(position);
 }
 
 nn::State Learner::state() const {
@@ -161,8 +159,8 @@ StepOutcome Learner::step(Group& group) {
   const LossAndGradients total = sum.total();
 
   const int64_t step = steps_done_ + 1;
-  const double rate =
-      optim::learning_rate(job_.optimizer(), {step, position_.epochs_done + 1, total_steps()});
+  const double rate = optim::learning_rate(
+      job_.optimizer(), {step, position_.epochs_done + 1, total_steps()}, bridge_);
   optimizer_.begin_step(step, rate);
   if (average_) average_->begin_step(step);
   const std::vector<float> factor_and_loss =

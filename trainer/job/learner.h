@@ -12,6 +12,7 @@
 #include "trainer/job/model.h"
 #include "trainer/job/step_outcome.h"
 #include "trainer/optim/optimizer.h"
+#include "trainer/optim/schedule.h"
 #include "trainer/optim/weight_average.h"
 
 namespace lockstep::job {
@@ -34,6 +35,8 @@ class Learner {
   int64_t total_steps() const;
   data::Position position() const { return position_; }
   void move_to(int64_t steps_done, data::Position position);
+  const optim::Bridge& bridge() const { return bridge_; }
+  void set_bridge(const optim::Bridge& bridge) { bridge_ = bridge; }
 
   nn::Layer& model() { return model_; }
   /// A new model that holds the averaged weights. Null if the job does not average.
@@ -83,6 +86,7 @@ class Learner {
   compile::Function apply_gradients_;
   int64_t steps_done_ = 0;
   data::Position position_;
+  optim::Bridge bridge_;
 
   struct BuiltBatch {
     data::Position position;

@@ -47,13 +47,13 @@ std::vector<MemoryNeed> estimate_memory(const config::Job& job, Model& model,
   for (const nn::KeyedTensor& entry : model.parameters()) weights += entry.tensor.bytes().size();
   const size_t moments = optim::Optimizer::moment_count(job.optimizer()) * weights;
   const size_t average = job.optimizer().has_ema_decay() ? weights : 0;
-  const size_t best = job.train().has_best_metric() ? weights : 0;
+  const size_t best = config::best_metrics(job).empty() ? 0 : weights;
   std::vector<MemoryNeed> needs = {
       {"weights", weights},
       {"optimizer state", moments},
       {"averaged weights, and their copy for an evaluation", 2 * average},
       {"activations and gradients of a step", working_bytes(job, model, feed, ranks)},
-      {"best weights, on the host", best},
+      {best > 0 ? "best weights, on the host" : "weights to fall back on, on the host", weights},
       {"a checkpoint that is saved while training goes on, on the host",
        (weights + moments + average + best) / ranks}};
   std::erase_if(needs, [](const MemoryNeed& need) { return need.bytes == 0; });

@@ -17,7 +17,6 @@ std::string_view unit_of(const config::Job& job);
 std::string describe_job(const config::Job& job, const data::Summary& summary,
                          const nn::Layer& model);
 
-/// Of settings that are valid, and seldom meant.
-void warn_of_slips(const config::Job& job, int64_t steps, Device device);
+void warn_of_slow_settings(const config::Job& job, Device device);
 
 }  // namespace lockstep::job

@@ -1,7 +1,15 @@
 #include "trainer/job/resume.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/text.h"
+#include "config/reflection.h"
+#include "trainer/data/feed.h"
+#include "trainer/data/row_sample.h"
+#include "trainer/job/learnability.h"
 
 namespace lockstep::job {
 namespace {
@@ -9,13 +17,18 @@ namespace {
 constexpr std::string_view kToStartAgain =
     "To start again, use another --run_dir or delete this one";
 
+InputError refusal(const checkpoint::Reader& stored, std::string_view cause) {
+  return InputError("cannot resume from {}: {}", stored.path(), cause);
+}
+
 std::string describe_rows(uint64_t fingerprint) {
   return fingerprint == 0 ? "unset" : fmt::format("rows with the fingerprint {:016x}", fingerprint);
 }
 
 std::vector<config::Change> all_changes(const checkpoint::Manifest& stored, const config::Job& job,
                                         const data::Summary& current) {
-  std::vector<config::Change> changes = config::changes_that_matter(stored.config(), job);
+  std::vector<config::Change> changes =
+      config::changes_that_matter(checkpoint::run_config(stored), job);
   const auto compare_rows = [&](const char* path, uint64_t before, uint64_t after) {
     if (before != after) changes.push_back({path, describe_rows(before), describe_rows(after)});
   };
@@ -27,8 +40,7 @@ std::vector<config::Change> all_changes(const checkpoint::Manifest& stored, cons
 /// The stored labels, vocabularies and statistics must still mean what they did.
 void check_encoding_stays(const checkpoint::Reader& stored, const config::Job& now) {
   const auto refuse = [&](std::string_view what) {
-    throw InputError("cannot resume from {}: {} cannot change. {}", stored.path(), what,
-                     kToStartAgain);
+    throw refusal(stored, fmt::format("{} cannot change. {}", what, kToStartAgain));
   };
   const config::Job& before = stored.manifest().config();
   if (config::task_of(before) != config::task_of(now)) refuse("the kind of label");
@@ -47,15 +59,32 @@ void check_encoding_stays(const checkpoint::Reader& stored, const config::Job& n
   }
 }
 
-}  // namespace
+/// Changes that the stored state could not follow, whatever --allow_change says.
+void check_state_can_follow(const checkpoint::Reader& stored, const config::Job& now,
+                            const std::vector<config::Change>& changes) {
+  const config::Optimizer& before = checkpoint::run_config(stored.manifest()).optimizer();
+  const config::Optimizer& optimizer = now.optimizer();
+  if (before.kind_case() != optimizer.kind_case()) {
+    throw refusal(stored, fmt::format("the kind of optimizer cannot change. {}", kToStartAgain));
+  }
+  // Rows that have not caught up would get the new decay for steps that ran under the old one.
+  if (optimizer.has_ema_decay() && (optimizer.ema_decay() != before.ema_decay() ||
+                                    optimizer.ema_debias() != before.ema_debias())) {
+    throw refusal(stored, "optimizer.ema_decay can be removed, but no average added or changed");
+  }
+  for (const auto& [path, was, is] : changes) {
+    if (path.ends_with(".min_count") || path.ends_with(".init_range") ||
+        path.ends_with(".init_bias")) {
+      throw refusal(stored, fmt::format("{} was {} and is now {}, but acts only before step 1. {}",
+                                        path, was, is, kToStartAgain));
+    }
+  }
+}
 
-Resumption check_resumable(const checkpoint::Reader& stored, const config::Invocation& invocation,
-                           const data::Summary& current) {
-  const checkpoint::Manifest& manifest = stored.manifest();
-  check_encoding_stays(stored, invocation.config.job);
+void check_allowed(const checkpoint::Reader& stored, const config::Invocation& invocation,
+                   const std::vector<config::Change>& changes) {
   std::vector<std::string> refused_paths;
   std::vector<std::string> refusals;
-  const std::vector<config::Change> changes = all_changes(manifest, invocation.config.job, current);
   for (const auto& [path, before, after] : changes) {
     const std::string change = fmt::format("was {} and is now {}", before, after);
     if (invocation.options.allowed_changes.covers(path)) {
@@ -65,25 +94,123 @@ Resumption check_resumable(const checkpoint::Reader& stored, const config::Invoc
       refusals.emplace_back(invocation.config.origins.error(path, change).what());
     }
   }
-  if (!refusals.empty()) {
-    throw InputError(
-        "cannot resume from {}: {}. {}. To go on from there, undo the change, or if no weight "
-        "changes its shape, pass --allow_change={}",
-        stored.path(), join(refusals, "; "), kToStartAgain, join(refused_paths, ","));
+  if (refusals.empty()) return;
+  throw refusal(stored,
+                fmt::format("{}. {}. To go on from there, undo the change, or if no weight changes "
+                            "its shape, pass --allow_change={}",
+                            join(refusals, "; "), kToStartAgain, join(refused_paths, ",")));
+}
+
+Changes classify(const std::vector<config::Change>& changes) {
+  Changes kinds;
+  for (const auto& [path, before, after] : changes) {
+    const bool is_of_validation = path == "data.valid" || path == "train.best_metric";
+    kinds.of_training |= !is_of_validation;
+    kinds.of_training_rows |= path == "data.train";
+    kinds.of_scores |=
+        is_of_validation || config::is_within(path, "model") || config::is_within(path, "data");
   }
-  // Rows that have not caught up would get the new decay for steps that ran under the old one.
-  if (const config::Optimizer& now = invocation.config.job.optimizer();
-      now.has_ema_decay() && now.ema_decay() != manifest.config().optimizer().ema_decay()) {
-    throw InputError(
-        "cannot resume from {}: optimizer.ema_decay can be removed, but not added or changed",
-        stored.path());
+  return kinds;
+}
+
+void check_validation_rows_are_unseen(const checkpoint::Reader& stored, const config::Job& job,
+                                      const data::Summary& current) {
+  const checkpoint::Manifest& manifest = stored.manifest();
+  if (current.valid_fingerprint() == 0 ||
+      current.valid_fingerprint() == manifest.data().valid_fingerprint())
+    return;
+  const bool is_holdout = job.data().has_valid_fraction();
+  const bool trains_as_before = manifest.data().fingerprint() == current.fingerprint();
+  const auto& trained = manifest.trained_rows().empty() && trains_as_before
+                            ? current.train_sample()
+                            : manifest.trained_rows();
+  if (trained.empty() && is_holdout) {
+    throw refusal(
+        stored,
+        "it does not record the rows that it was trained on, so data.valid_fraction might "
+        "hold some of them out. Name a file of unseen rows as data.valid");
+  }
+  std::vector<uint64_t> seen;
+  std::ranges::set_intersection(trained, current.valid_sample(), std::back_inserter(seen));
+  if (is_holdout) {
+    // A row that the file holds twice can be on both sides in any run, resumed or not.
+    const auto& sample = current.train_sample();
+    std::erase_if(seen, [&](uint64_t row) {
+      return std::ranges::binary_search(sample, row) ||
+             (std::cmp_equal(sample.size(), data::kRowSampleSize) && row > *sample.rbegin());
+    });
+  }
+  if (seen.empty()) return;
+  throw refusal(stored,
+                fmt::format("its weights were trained on at least {} of the validation "
+                            "rows, whose score would flatter. {}",
+                            seen.size(),
+                            is_holdout ? "Keep data.valid_fraction, data.split_seed and the "
+                                         "order of the rows, and add new rows at the end; "
+                                         "or name a file of unseen rows as data.valid"
+                                       : "Take those out of data.valid"));
+}
+
+data::Pace pace_of(const config::Job& job, const data::Summary& summary) {
+  return data::pace_of(job, job.data().has_next_token() ? summary.tokens() : summary.examples());
+}
+
+/// Of the step after `done`, which is past the total if none is left.
+optim::SchedulePosition next_position(const checkpoint::Progress& done, const config::Job& job,
+                                      const data::Summary& summary) {
+  const data::Pace pace = pace_of(job, summary);
+  const data::Position position = pace.within({done.epochs_done(), done.examples_done()});
+  return {done.step() + 1, position.epochs_done + 1,
+          done.step() + pace.steps_left(position, job.train().epochs())};
+}
+
+optim::Bridge bridge_from(const checkpoint::Manifest& stored, const config::Job& job,
+                          const data::Summary& summary) {
+  const checkpoint::ScheduleBridge& kept = stored.progress().bridge();
+  const optim::Bridge bridge{kept.first_step(), kept.steps(), kept.from_factor(),
+                             kept.extra_steps()};
+  const config::Schedule& old_schedule = checkpoint::run_config(stored).optimizer().schedule();
+  const config::Schedule& schedule = job.optimizer().schedule();
+  optim::SchedulePosition before =
+      next_position(stored.progress(), checkpoint::run_config(stored), stored.data());
+  const optim::SchedulePosition now = next_position(stored.progress(), job, summary);
+  if (now.step > now.total_steps ||
+      (now == before &&
+       google::protobuf::util::MessageDifferencer::Equivalent(old_schedule, schedule)))
+    return bridge;
+  before.total_steps = std::max(before.total_steps, before.step);
+  return optim::bridge_to(schedule, now, pace_of(job, summary).steps_left({}, job.train().epochs()),
+                          optim::schedule_factor(old_schedule, before, bridge));
+}
+
+}  // namespace
+
+Resumption check_resumable(const checkpoint::Reader& stored, const config::Invocation& invocation,
+                           const data::Summary& current) {
+  const checkpoint::Manifest& manifest = stored.manifest();
+  const config::Job& job = invocation.config.job;
+  const std::vector<config::Change> changes = all_changes(manifest, job, current);
+  check_encoding_stays(stored, job);
+  check_state_can_follow(stored, job, changes);
+  check_allowed(stored, invocation, changes);
+  check_can_learn(invocation.config, current, &checkpoint::run_config(manifest));
+  check_validation_rows_are_unseen(stored, job, current);
+
+  const Changes kinds = classify(changes);
+  const optim::SchedulePosition next = next_position(manifest.progress(), job, current);
+  if (kinds.of_training && next.step > next.total_steps) {
+    throw refusal(stored,
+                  fmt::format("no step is left to take with what has changed. To train on, raise "
+                              "train.epochs above {}. For a model of these weights, use `ckpt "
+                              "export`. {}",
+                              next.epoch - 1, kToStartAgain));
   }
 
   data::Summary summary = current;
   *summary.mutable_label() = manifest.data().label();
   *summary.mutable_vocabulary() = manifest.data().vocabulary();
   *summary.mutable_statistics() = manifest.data().statistics();
-  return {summary, !changes.empty()};
+  return {summary, kinds, bridge_from(manifest, job, current)};
 }
 
 }  // namespace lockstep::job

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/supervision.h"
 #include "config/load.h"
+#include "config/task.h"
 #include "trainer/job/overview.h"
 
 namespace lockstep::job {
@@ -37,22 +38,27 @@ bool RunRecord::was_finished_at(int64_t step) const {
 }
 
 void RunRecord::begin(const config::Job& job, int64_t steps_done, int64_t total_steps,
-                      Metrics metrics) {
+                      const Score& score, bool is_evaluation_due) {
   begun_ = true;
-  status_.step = steps_done;
   status_.total_steps = total_steps;
-  status_.metrics = std::move(metrics);
+  status_.metrics_split = config::has_validation_rows(job) ? "valid" : "train";
+  set_progress(steps_done, score);
   world_.on_leader([&] {
     write_status();
     files_.replace(directory_.config(), config::to_text(job));
-    curves_.emplace(files_, directory_, steps_done, unit_of(job), /*is_evaluation_due=*/false);
+    curves_.emplace(files_, directory_, steps_done, unit_of(job), is_evaluation_due);
   });
 }
 
-void RunRecord::note_progress(int64_t step, const Metrics& metrics) {
-  constexpr Seconds kStatusInterval{2};
+void RunRecord::set_progress(int64_t step, const Score& score) {
   status_.step = step;
-  status_.metrics = metrics;
+  status_.metrics = score.metrics;
+  status_.metrics_step = score.step;
+}
+
+void RunRecord::note_progress(int64_t step, const Score& score) {
+  constexpr Seconds kStatusInterval{2};
+  set_progress(step, score);
   if (world_.is_leader() && since_status_written_.elapsed() > kStatusInterval) write_status();
 }
 

@@ -9,6 +9,7 @@
 #include "comm/world.h"
 #include "config/job.pb.h"
 #include "trainer/job/curves.h"
+#include "trainer/job/step_outcome.h"
 
 namespace lockstep::job {
 
@@ -25,13 +26,14 @@ class RunRecord {
 
   /// Declares the run to be running from `steps_done` on. Until then, what earlier attempts wrote
   /// is left as it is. Collective.
-  void begin(const config::Job& job, int64_t steps_done, int64_t total_steps, Metrics metrics);
+  void begin(const config::Job& job, int64_t steps_done, int64_t total_steps, const Score& score,
+             bool is_evaluation_due);
 
   /// Null on ranks other than 0, and before `begin`.
   Curves* curves() { return curves_ ? &*curves_ : nullptr; }
 
   /// Reaches status.json within a few seconds.
-  void note_progress(int64_t step, const Metrics& metrics);
+  void note_progress(int64_t step, const Score& score);
 
   /// Collective.
   void end(RunStatus::State state, const std::string& stop_reason = "");
@@ -40,6 +42,7 @@ class RunRecord {
   void fail(const std::string& error) noexcept;
 
  private:
+  void set_progress(int64_t step, const Score& score);
   void write_status();
 
   FileSystem& files_;

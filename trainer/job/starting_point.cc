@@ -8,6 +8,8 @@
 #include "config/reflection.h"
 #include "config/validate.h"
 #include "trainer/job/curves.h"
+#include "trainer/job/inference_graph.h"
+#include "trainer/job/learnability.h"
 #include "trainer/job/overview.h"
 #include "trainer/job/preparation.h"
 #include "trainer/tensor/parallel.h"
@@ -54,7 +56,7 @@ void inherit_from(const checkpoint::Start& start, const checkpoint::StartRequest
 Resumption check_start(const checkpoint::Start& start, const checkpoint::Reader& stored,
                        const config::Invocation& invocation, const data::Summary& current) {
   Resumption resumption = check_resumable(stored, invocation, current);
-  if (start.is_past_rollback && resumption.has_changes) {
+  if (start.is_past_rollback && resumption.changes.any()) {
     throw InputError(
         "the run has been rolled back to {} before, and the data has changed since. To go on from "
         "{}, leave --resume_from out; to start from the earlier step, use another --run_dir",
@@ -98,19 +100,23 @@ StartingPoint find_starting_point(comm::World& world, config::Invocation& invoca
     Resumption resumption = check_start(plan, stored, invocation, summary);
     build(std::move(resumption.summary));
     start.source = plan.source;
-    start.has_changes = resumption.has_changes;
-    start.state->restore(stored, {plan.source == Source::kOwnModel, start.has_changes});
+    start.state->restore(stored, resumption, plan.source);
     if (!start.state->is_finished()) warn_of_other_numerics(stored.manifest(), numerics);
   };
 
   const checkpoint::Start plan = checkpoint::load_start(world, files, request, prepare, load);
-  if (plan.source == Source::kNothing) world.together([&] { build(summary); });
+  if (plan.source == Source::kNothing) {
+    world.together([&] {
+      check_can_learn(config, summary);
+      build(summary);
+      check_can_be_saved(start.state->learner().model(), start.state->learner().empty_inputs());
+    });
+  }
   Learner& learner = start.state->learner();
   log::info("{}; {} x {}, {} each",
             describe_job(config.job, start.state->summary(), learner.model()), world.size(),
             hardware.kind, counted(cpu::thread_count(), "thread"));
-  if (!start.state->is_finished())
-    warn_of_slips(config.job, learner.total_steps(), hardware.device);
+  if (!start.state->is_finished()) warn_of_slow_settings(config.job, hardware.device);
   world.on_leader([&] {
     if (plan.source == Source::kOtherRun && files.exists(run.metrics())) {
       // They are of steps that were never saved, and may be from before this start's step.

@@ -13,8 +13,6 @@ struct StartingPoint {
 
   std::unique_ptr<TrainingState> state;
   Source source = Source::kNothing;
-  /// Whether --allow_change was needed.
-  bool has_changes = false;
 };
 
 /// Decides how the run starts, gives the config the settings that it inherits from there, prepares

@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "checkpoint/export.h"
+#include "trainer/data/row_sample.h"
 #include "trainer/job/inference_graph.h"
 #include "trainer/job/objective.h"
 #include "trainer/tensor/parallel.h"
@@ -24,6 +26,12 @@ checkpoint::Fetch fetch_from(Device device) {
   };
 }
 
+data::Summary without_samples(data::Summary summary) {
+  summary.clear_train_sample();
+  summary.clear_valid_sample();
+  return summary;
+}
+
 }  // namespace
 
 TrainingState::TrainingState(const config::LoadedJob& config, const data::Corpus& corpus,
@@ -33,21 +41,32 @@ TrainingState::TrainingState(const config::LoadedJob& config, const data::Corpus
       hardware_(hardware),
       numerics_(std::move(numerics)),
       format_(corpus.format()),
-      summary_(std::move(summary)),
+      trained_rows_(summary.train_sample().begin(), summary.train_sample().end()),
+      summary_(without_samples(std::move(summary))),
       rows_(corpus.encode(summary_)),
       learner_(config, summary_, rows_.train, hardware, execution),
-      best_(job_.train()),
+      losses_(job_, summary_),
+      best_(job_),
       execution_(execution),
       predictor_(predictor_of(learner_.model())),
       attachments_(save_inference_graph(learner_.model(), learner_.empty_inputs())) {}
 
-bool TrainingState::is_finished() const {
-  return learner_.steps_done() == learner_.total_steps() || best_.is_out_of_patience();
+bool TrainingState::has_steps_left() const {
+  return learner_.steps_done() < learner_.total_steps() && !best_.is_out_of_patience();
 }
 
-Metrics TrainingState::model_metrics() const {
-  const auto& best = best_.record().metrics();
-  return best_.exists() ? Metrics(best.begin(), best.end()) : metrics_;
+void TrainingState::note_step(const Group& group, double loss) {
+  const int64_t step = learner_.steps_done();
+  losses_.add(step, loss);
+  is_evaluation_due_ = !has_steps_left() || is_evaluation_scheduled();
+  if (!group.is_leader() || best_.exists()) return;
+  if (!fallback_.ends_lowest_stretch(step, loss) || losses_.is_high()) return;
+  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
+  fallback_.keep(step, (averaged ? *averaged : learner_.model()).state());
+}
+
+Score TrainingState::model_score() const {
+  return best_.exists() ? Score{best_.record().step(), best_.metrics()} : score_;
 }
 
 Predictor TrainingState::predictor_of(nn::Layer& model) const {
@@ -60,18 +79,16 @@ Predictor TrainingState::predictor_of(nn::Layer& model) const {
   return {function, learner_.carried_widths(), hardware_.device};
 }
 
-bool TrainingState::is_evaluation_due() const {
+bool TrainingState::is_evaluation_scheduled() const {
   const int64_t interval = job_.train().eval_every();
   return has_validation_rows() && (interval > 0 ? learner_.steps_done() % interval == 0
                                                 : learner_.position().examples_done == 0);
 }
 
-Evaluation TrainingState::evaluate(Group& group) {
-  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
+Evaluation TrainingState::evaluate_with(Group& group, const Predictor& model) const {
   const config::Task task = config::task_of(job_);
-  Evaluation evaluation =
-      job::evaluate(group, averaged ? predictor_of(*averaged) : predictor_,
-                    rows_.valid ? *rows_.valid : rows_.train, task, class_count(task, summary_));
+  Evaluation evaluation = job::evaluate(group, model, rows_.valid ? *rows_.valid : rows_.train,
+                                        task, class_count(task, summary_));
   for (const auto& [name, value] : evaluation.metrics) {
     if (std::isfinite(value)) continue;
     throw SharedError(
@@ -79,45 +96,87 @@ Evaluation TrainingState::evaluate(Group& group) {
                       "optimizer.learning_rate",
                       learner_.steps_done(), name));
   }
-  metrics_ = evaluation.metrics;
-  best_.consider(learner_.steps_done(), metrics_, (averaged ? *averaged : learner_.model()).state(),
-                 is_evaluation_due());
   return evaluation;
+}
+
+Evaluation TrainingState::evaluate(Group& group) {
+  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
+  Evaluation evaluation = evaluate_with(group, averaged ? predictor_of(*averaged) : predictor_);
+  score_ = {learner_.steps_done(), evaluation.metrics};
+  is_evaluation_due_ = false;
+  if (best_.is_chosen() && !losses_.is_high()) fallback_ = {};
+  best_.consider(score_.step, score_.metrics, (averaged ? *averaged : learner_.model()).state(),
+                 is_evaluation_scheduled());
+  return evaluation;
+}
+
+void TrainingState::rescore_best(Group& group) {
+  if (!std::exchange(is_best_score_stale_, false)) return;
+  const std::shared_ptr<nn::Layer> model = learner_.model().deep_copy();
+  const nn::State weights = best_.weights("");
+  for (size_t i = 0; const nn::KeyedTensor& entry : model->state()) {
+    const auto bytes = weights[i++].tensor.bytes();
+    copy_bytes(hardware_.device, entry.tensor.bytes().data(), bytes.data(), bytes.size());
+  }
+  best_.rescore(evaluate_with(group, predictor_of(*model)).metrics);
 }
 
 checkpoint::Manifest TrainingState::manifest() const {
   checkpoint::Manifest manifest;
-  manifest.mutable_progress()->set_step(learner_.steps_done());
-  manifest.mutable_progress()->set_epochs_done(learner_.position().epochs_done);
-  manifest.mutable_progress()->set_examples_done(learner_.position().examples_done);
+  checkpoint::Progress& progress = *manifest.mutable_progress();
+  progress.set_step(learner_.steps_done());
+  progress.set_epochs_done(learner_.position().epochs_done);
+  progress.set_examples_done(learner_.position().examples_done);
+  progress.set_evaluation_is_due(is_evaluation_due_);
+  if (const optim::Bridge& bridge = learner_.bridge();
+      bridge.steps > 0 || bridge.extra_steps != 0) {
+    progress.mutable_bridge()->set_first_step(bridge.first_step);
+    progress.mutable_bridge()->set_steps(bridge.steps);
+    progress.mutable_bridge()->set_from_factor(bridge.from_factor);
+    progress.mutable_bridge()->set_extra_steps(bridge.extra_steps);
+  }
   *manifest.mutable_config() = job_;
   manifest.mutable_config()->mutable_data()->set_format(format_);
   *manifest.mutable_data() = summary_;
-  manifest.mutable_metrics()->insert(metrics_.begin(), metrics_.end());
+  manifest.mutable_trained_rows()->Add(trained_rows_.begin(), trained_rows_.end());
+  manifest.mutable_metrics()->insert(score_.metrics.begin(), score_.metrics.end());
+  manifest.set_metrics_step(score_.step);
+  *manifest.mutable_stability() = losses_.record();
   if (best_.exists()) *manifest.mutable_best() = best_.record();
   record_numerics(numerics_, manifest);
   return manifest;
 }
 
-void TrainingState::restore(const checkpoint::Reader& stored, Restoring how) {
-  const checkpoint::Manifest& manifest = stored.manifest();
-  const checkpoint::Progress& progress = manifest.progress();
+void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& resumption,
+                            Source source) {
+  const checkpoint::Manifest& before = stored.manifest();
+  const checkpoint::Progress& progress = before.progress();
+  const Changes& changes = resumption.changes;
   learner_.move_to(progress.step(), {progress.epochs_done(), progress.examples_done()});
-  metrics_ = {manifest.metrics().begin(), manifest.metrics().end()};
-  // Results by another metric, or on other rows, cannot be compared with those to come.
-  if (manifest.config().train().best_metric() == job_.train().best_metric() &&
-      manifest.data().valid_fingerprint() == summary_.valid_fingerprint()) {
-    best_.restore(stored, learner_.model().state());
-    if (how.has_changes) best_.renew_patience();
-  } else if (manifest.has_best()) {
-    log::warn(
-        "train.best_metric or the validation rows have changed, so the best weights so far, "
-        "of step {}, are given up; `ckpt export {} DIR` keeps them",
-        manifest.best().step(), stored.path());
-  }
+  learner_.set_bridge(resumption.bridge);
+  trained_rows_ = data::merge_samples(trained_rows_, data::span_of(before.trained_rows()));
+  if (!changes.of_training_rows) losses_ = {job_, summary_, before.stability()};
 
+  // A fork that trains otherwise is after a model of its own, and its parent still has the best.
+  const bool branches_off = source == Source::kOtherRun && changes.of_training;
+  if (!branches_off) {
+    best_.restore(stored, learner_.model().state());
+    if (changes.any()) best_.note_change(before.config(), manifest().config());
+    is_best_score_stale_ = changes.of_scores && best_.exists();
+  }
+  if (!changes.of_scores && !before.metrics().empty()) {
+    score_ = {before.metrics_step(), {before.metrics().begin(), before.metrics().end()}};
+  }
+  // With new validation rows, the weights that the run ended with must compete on those too.
+  const bool must_compete = changes.of_scores && has_validation_rows() && !branches_off;
+  is_evaluation_due_ = progress.evaluation_is_due() || must_compete ||
+                       (!has_steps_left() && model_score().metrics.empty());
+  restore_tensors(stored, source == Source::kOwnModel && is_finished());
+}
+
+void TrainingState::restore_tensors(const checkpoint::Reader& stored, bool needs_weights_alone) {
   nn::State state = learner_.model().state();
-  if (!how.is_own_model || how.has_changes || !is_finished()) {
+  if (!needs_weights_alone) {
     check_can_go_on_from(stored);
     state = learner_.state();
     append(state, carried_state_in(stored));
@@ -138,11 +197,12 @@ void TrainingState::check_can_go_on_from(const checkpoint::Reader& stored) const
         stored.path(), quote(entry.key));
   }
   const checkpoint::Manifest& manifest = stored.manifest();
-  if (stored.is_model() && (manifest.has_best() || manifest.config().optimizer().has_ema_decay())) {
+  const bool is_earlier = manifest.metrics_step() != manifest.progress().step();
+  if (stored.is_model() && (is_earlier || manifest.config().optimizer().has_ema_decay())) {
     throw InputError(
         "{} has the {} weights, and not those that training left off with. To go on, a run needs a "
         "checkpoint; to start again, use another --run_dir",
-        stored.path(), manifest.has_best() ? "best" : "averaged");
+        stored.path(), is_earlier ? "best" : "averaged");
   }
 }
 
@@ -150,7 +210,7 @@ nn::State TrainingState::carried_state_in(const checkpoint::Reader& stored) cons
   nn::State carried = learner_.carried_state();
   if (carried.empty() || learner_.position().examples_done == 0) return {};
   if (stored.manifest().config().train().batch_size() == job_.train().batch_size()) return carried;
-  log::warn("the stream is now cut into other runs, so the recurrent layers start from zeros");
+  log::info("the stream is now cut into other runs, so the recurrent layers start from zeros");
   return {};
 }
 
@@ -165,7 +225,7 @@ checkpoint::Content TrainingState::content(Group& group, bool needs_copy) const 
 }
 
 size_t TrainingState::content_bytes() {
-  const nn::State best = job_.train().has_best_metric() ? learner_.model().state() : nn::State();
+  const nn::State best = best_.is_chosen() ? learner_.model().state() : nn::State();
   size_t bytes = 0;
   for (const nn::State& part : {learner_.state(), learner_.carried_state(), best}) {
     for (const nn::KeyedTensor& entry : part) bytes += entry.tensor.bytes().size();
@@ -173,15 +233,36 @@ size_t TrainingState::content_bytes() {
   return bytes;
 }
 
-void TrainingState::export_model(FileSystem& files, const std::string& path) {
-  nn::State weights = best_.weights("");
-  if (!best_.exists()) {
-    const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
-    weights = (averaged ? *averaged : learner_.model()).state();
-  }
-  checkpoint::Manifest described = manifest();
-  if (best_.exists()) *described.mutable_metrics() = best_.record().metrics();
-  checkpoint::write_model(files, path, described, nn::HostState(weights).buffers(), attachments_);
+void TrainingState::check_model_is_no_wreck() const {
+  const double loss = model_score().metrics.at("loss");
+  // On validation rows a high loss may be mere overfitting, or an outlier.
+  if (!losses_.is_wreck(loss) || (has_validation_rows() && !losses_.stays_high())) return;
+  throw SharedError(DivergedError(
+      "diverged by step {}: the model's loss is {:.3g}, and that of an untrained one {:.3g}. Try a "
+      "lower optimizer.learning_rate, or set optimizer.clip_norm",
+      learner_.steps_done(), loss, losses_.untrained_loss()));
+}
+
+checkpoint::Manifest TrainingState::final_manifest() const {
+  return checkpoint::manifest_of_model(manifest());
+}
+
+FinalModel TrainingState::final_model() {
+  if (best_.exists()) return {final_manifest(), best_.weights(""), attachments_};
+  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
+  return {final_manifest(), (averaged ? *averaged : learner_.model()).state(), attachments_};
+}
+
+std::optional<FinalModel> TrainingState::salvage() const {
+  FinalModel model{final_manifest(), best_.weights(""), attachments_};
+  model.manifest.set_diverged_at_step(std::max<int64_t>(learner_.steps_done(), 1));
+  if (best_.exists() && !losses_.is_wreck(best_.metrics().at("loss"))) return model;
+  if (!fallback_.exists()) return std::nullopt;
+  model.weights = fallback_.weights();
+  model.manifest.clear_best();
+  model.manifest.clear_metrics();
+  model.manifest.set_metrics_step(fallback_.step());
+  return model;
 }
 
 }  // namespace lockstep::job

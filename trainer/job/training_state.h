@@ -1,15 +1,20 @@
 #pragma once
 
+#include "checkpoint/start.h"
 #include "checkpoint/store.h"
 #include "trainer/data/corpus.h"
 #include "trainer/job/best_model.h"
 #include "trainer/job/evaluation.h"
 #include "trainer/job/learner.h"
+#include "trainer/job/loss_watch.h"
 #include "trainer/job/numerics.h"
+#include "trainer/job/publishing.h"
+#include "trainer/job/resume.h"
 
 namespace lockstep::job {
 
-/// The data and the learner of a job, and their way into and out of checkpoints.
+/// The data and the learner of a job, how its weights have scored, and their way into and out of
+/// checkpoints.
 class TrainingState {
  public:
   /// Encodes the data and builds the model as it is before step 1. `config` and `hardware` must
@@ -19,38 +24,55 @@ class TrainingState {
 
   Learner& learner() { return learner_; }
   const BestModel& best() const { return best_; }
+  const LossWatch& losses() const { return losses_; }
   const data::Summary& summary() const { return summary_; }
-  /// Whether the steps are all done, or the patience has run out.
-  bool is_finished() const;
+  /// Whether the steps are all done or the patience has run out, and no evaluation is due.
+  bool is_finished() const { return !has_steps_left() && !is_evaluation_due_; }
+
+  /// Call after each of the learner's steps. Throws on all ranks once the loss has exploded.
+  void note_step(const Group& group, double loss);
 
   /// Of the latest evaluation.
-  const Metrics& metrics() const { return metrics_; }
-  /// Of the weights that `export_model` writes.
-  Metrics model_metrics() const;
+  const Score& score() const { return score_; }
+  /// Of the weights in `final_model`.
+  Score model_score() const;
 
   bool has_validation_rows() const { return rows_.valid.has_value(); }
-  /// Whether the schedule has an evaluation after the latest step.
-  bool is_evaluation_due() const;
-  /// On the validation rows, or on the training rows if there are none. Collective.
+  /// Until `evaluate` has run to its end, also across a stop.
+  bool is_evaluation_due() const { return is_evaluation_due_; }
+  /// On the validation rows, or on the training rows if there are none. Collective. After a stop
+  /// signal it throws as `job::evaluate` does, and nothing has changed.
   Evaluation evaluate(Group& group);
 
-  struct Restoring {
-    /// If the run is finished, its own model will do in the place of a checkpoint.
-    bool is_own_model = false;
-    /// A run whose data or settings have changed gets its full patience again.
-    bool has_changes = false;
-  };
-  void restore(const checkpoint::Reader& stored, Restoring how);
+  using Source = checkpoint::Start::Source;
+  /// If the run is finished, its own model will do in the place of a checkpoint.
+  void restore(const checkpoint::Reader& stored, const Resumption& resumption, Source source);
+  /// Call after `restore`. If the validation rows or the like have changed, scores the best weights
+  /// again, so that they compete fairly with those to come. Collective, and may throw as
+  /// `evaluate`.
+  void rescore_best(Group& group);
+
   /// What a checkpoint holds. With `needs_copy`, training may go on while it is written.
   /// Collective.
   checkpoint::Content content(Group& group, bool needs_copy) const;
   /// The most that its tensors will take.
   size_t content_bytes();
-  void export_model(FileSystem& files, const std::string& path);
+
+  /// Throws on all ranks if the run would end with a model far worse than an untrained one.
+  void check_model_is_no_wreck() const;
+  /// The best weights, or else the averaged ones, or else the last.
+  FinalModel final_model();
+  checkpoint::Manifest final_manifest() const;
+  /// After a divergence, on rank 0: good weights, if there have been any.
+  std::optional<FinalModel> salvage() const;
 
  private:
-  checkpoint::Manifest manifest() const;
+  bool has_steps_left() const;
+  bool is_evaluation_scheduled() const;
+  Evaluation evaluate_with(Group& group, const Predictor& model) const;
   Predictor predictor_of(nn::Layer& model) const;
+  checkpoint::Manifest manifest() const;
+  void restore_tensors(const checkpoint::Reader& stored, bool needs_weights_alone);
   void check_can_go_on_from(const checkpoint::Reader& stored) const;
   nn::State carried_state_in(const checkpoint::Reader& stored) const;
 
@@ -58,16 +80,22 @@ class TrainingState {
   const Hardware& hardware_;
   Numerics numerics_;
   config::Data::Format format_;
+  /// See `Manifest::trained_rows`.
+  std::vector<uint64_t> trained_rows_;
   data::Summary summary_;
   data::Splits rows_;
   Learner learner_;
+  LossWatch losses_;
   BestModel best_;
+  FallbackModel fallback_;
   Execution execution_;
   /// For the model that is being trained.
   Predictor predictor_;
   /// Checkpoints hold them too, so that any one can be exported as a whole model.
   checkpoint::Attachments attachments_;
-  Metrics metrics_;
+  Score score_;
+  bool is_evaluation_due_ = false;
+  bool is_best_score_stale_ = false;
 };
 
 }  // namespace lockstep::job

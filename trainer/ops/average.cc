@@ -18,7 +18,7 @@ Specs CatchUpAverage::infer(const Specs& in) const {
 }
 
 void CatchUpAverage::cpu(const KernelArgs& k) const {
-  const AverageRows rows(decay, k.in);
+  const AverageRows rows(*this, k.in);
   const int64_t width = k.in[0].width();
   cpu::for_each(AverageRows::counted_by(k.in).rows(), 2 * width, [=](int64_t i) {
     rows.blend(i, 0, width);

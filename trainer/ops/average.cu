@@ -4,7 +4,7 @@
 namespace lockstep {
 
 void CatchUpAverage::cuda(const KernelArgs& k) const {
-  const AverageRows rows(decay, k.in);
+  const AverageRows rows(*this, k.in);
   const RowCount count = gpu::rows_of(AverageRows::counted_by(k.in));
   gpu::for_each(k.stream, count, k.in[0].width(),
                 [=] __device__(int64_t i, int64_t j) { rows.blend(i, j, j + 1); });

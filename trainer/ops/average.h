@@ -11,9 +11,11 @@ namespace lockstep {
 /// scalar. Their weights must not have changed since their own steps.
 struct CatchUpAverage {
   double decay = 0;
+  bool debias = true;
 
   static constexpr OpInfo info{.name = "catch_up_average", .overwritten_inputs = {0, 1}};
-  static constexpr auto attributes = std::tuple{AttributeField{"decay", &CatchUpAverage::decay}};
+  static constexpr auto attributes = std::tuple{AttributeField{"decay", &CatchUpAverage::decay},
+                                                AttributeField{"debias", &CatchUpAverage::debias}};
 
   Specs infer(const Specs& in) const;
   void cpu(const KernelArgs& k) const;
@@ -23,8 +25,9 @@ struct CatchUpAverage {
 /// The arithmetic of CatchUpAverage, for both devices. `i` counts the rows to bring up to date.
 class AverageRows {
  public:
-  AverageRows(double decay, const Tensors& in)
-      : decay_(decay),
+  AverageRows(const CatchUpAverage& op, const Tensors& in)
+      : decay_(op.decay),
+        debias_(op.debias),
         average_(in[0].data<float>()),
         steps_(in[1].data<int64_t>()),
         weight_(in[2].data<float>()),
@@ -39,7 +42,7 @@ class AverageRows {
   LOCKSTEP_HOST_DEVICE void blend(int64_t i, int64_t from, int64_t to) const {
     if (ids_ != nullptr && !is_row(ids_[i], rows_)) return;
     const int64_t row = ids_ != nullptr ? ids_[i] : i;
-    const float share = share_left(decay_, *step_ - steps_[row]);
+    const float share = share_left(decay_, debias_, steps_[row], *step_);
     for (int64_t j = row * width_ + from; j < row * width_ + to; ++j) {
       average_[j] = caught_up(average_[j], weight_[j], share);
     }
@@ -52,6 +55,7 @@ class AverageRows {
 
  private:
   double decay_;
+  bool debias_;
   float* average_;
   int64_t* steps_;
   const float* weight_;

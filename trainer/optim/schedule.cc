@@ -7,8 +7,8 @@
 
 namespace lockstep::optim {
 
-double learning_rate(const config::Optimizer& settings, const SchedulePosition& position) {
-  const config::Schedule& schedule = settings.schedule();
+double schedule_factor(const config::Schedule& schedule, const SchedulePosition& position,
+                       const Bridge& bridge) {
   const auto step = static_cast<double>(position.step);
   const auto total = static_cast<double>(position.total_steps);
   const auto warmup = static_cast<double>(schedule.warmup_steps());
@@ -17,13 +17,36 @@ double learning_rate(const config::Optimizer& settings, const SchedulePosition& 
   if (step <= warmup) {
     factor = step / warmup;
   } else if (schedule.has_linear()) {
-    factor = (total - step + 1) / (total - warmup);
+    factor = (total - step + 1) / (total + static_cast<double>(bridge.extra_steps) - warmup);
   }
   if (schedule.has_exponential()) {
     const int64_t decays = position.epoch - schedule.exponential().after_epochs();
     factor *= std::pow(schedule.exponential().factor(), std::max<int64_t>(decays, 0));
   }
-  return settings.learning_rate() * factor;
+
+  const int64_t crossed = position.step - bridge.first_step;
+  if (crossed >= bridge.steps) return factor;
+  return std::lerp(bridge.from_factor, factor,
+                   static_cast<double>(crossed) / static_cast<double>(bridge.steps));
+}
+
+double learning_rate(const config::Optimizer& settings, const SchedulePosition& position,
+                     const Bridge& bridge) {
+  return settings.learning_rate() * schedule_factor(settings.schedule(), position, bridge);
+}
+
+Bridge bridge_to(const config::Schedule& schedule, const SchedulePosition& next,
+                 int64_t steps_from_scratch, double factor) {
+  Bridge bridge;
+  const int64_t steps_left = next.total_steps - next.step + 1;
+  if (schedule.has_linear() && next.step > schedule.warmup_steps()) {
+    // With larger batches, a run from scratch might still be warming up here.
+    bridge.extra_steps =
+        std::max(steps_from_scratch, schedule.warmup_steps() + steps_left) - next.total_steps;
+  }
+  if (schedule_factor(schedule, next, bridge) == factor) return bridge;
+  constexpr int64_t kShareOfSteps = 10;
+  return {next.step, steps_left / kShareOfSteps + 1, factor, bridge.extra_steps};
 }
 
 }  // namespace lockstep::optim

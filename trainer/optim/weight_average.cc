@@ -6,8 +6,9 @@
 
 namespace lockstep::optim {
 
-WeightAverage::WeightAverage(const nn::Layer& model, double decay)
+WeightAverage::WeightAverage(const nn::Layer& model, double decay, bool debias)
     : decay_(decay),
+      debias_(debias),
       weights_(nn::tensors_of(model.parameters())),
       copy_(model.deep_copy()),
       averages_(copy_->parameters()),
@@ -26,7 +27,7 @@ void WeightAverage::before_update(const Gradients& gradients) const {
   for (size_t i = 0; i < weights_.size(); ++i) {
     Tensors inputs = {averages_[i].tensor, row_steps_[i], weights_[i], steps_done_};
     if (!gradients.at(i).sparse.empty()) inputs.push_back(gradients[i].sparse.front().ids);
-    apply(CatchUpAverage{decay_}, inputs);
+    apply(CatchUpAverage{decay_, debias_}, inputs);
   }
 }
 
@@ -35,7 +36,7 @@ std::shared_ptr<nn::Layer> WeightAverage::model_at(int64_t steps_done) const {
   const Tensors averages = nn::tensors_of(model->parameters());
   const Tensor step = Tensor::from(steps_done_.spec(), std::vector{steps_done});
   for (size_t i = 0; i < weights_.size(); ++i) {
-    apply(CatchUpAverage{decay_}, {averages[i], row_steps_[i].clone(), weights_[i], step});
+    apply(CatchUpAverage{decay_, debias_}, {averages[i], row_steps_[i].clone(), weights_[i], step});
   }
   return model;
 }

@@ -12,8 +12,8 @@ namespace lockstep::optim {
 /// cost for a table follows the rows that a step touches.
 class WeightAverage {
  public:
-  /// The model must be built. The average starts at its present weights, as of step 0.
-  WeightAverage(const nn::Layer& model, double decay);
+  /// The model must be built. Before the first step, the average is its present weights.
+  WeightAverage(const nn::Layer& model, double decay, bool debias = true);
 
   /// Sets the step that the next `before_update` belongs to. Steps count from 1.
   void begin_step(int64_t step) const;
@@ -29,6 +29,7 @@ class WeightAverage {
 
  private:
   double decay_;
+  bool debias_;
   Tensors weights_;
   std::shared_ptr<nn::Layer> copy_;
   nn::State averages_;

@@ -107,6 +107,18 @@ TEST_P(OptimizerTest, BitsDoNotDependOnTheThreadCount) {
   }
 }
 
+TEST(Schedule, ABridgeLeadsEvenlyToTheLineOfARunThatAlwaysHadTheNewSettings) {
+  const config::Optimizer linear = settings("learning_rate: 1 schedule { linear {} }");
+  // After 10 steps a finished run is given 30 more, which from scratch would be the last of 60.
+  const Bridge bridge = bridge_to(linear.schedule(), {11, 1, 40}, 60, 0.1);
+  const auto rate = [&](int64_t step) { return learning_rate(linear, {step, 1, 40}, bridge); };
+  EXPECT_EQ(rate(11), 0.1);
+  EXPECT_DOUBLE_EQ(rate(13), (0.1 + 28.0 / 60) / 2);
+  EXPECT_DOUBLE_EQ(rate(15), 26.0 / 60);
+  EXPECT_DOUBLE_EQ(rate(40), 1.0 / 60);
+  EXPECT_EQ(bridge_to(config::Schedule(), {11, 1, 40}, 60, 1).steps, 0);
+}
+
 TEST(Schedule, WarmsUpAndDecays) {
   const auto rates = [](const std::string& schedule) {
     Floats all;

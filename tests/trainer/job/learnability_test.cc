@@ -1,0 +1,108 @@
+#include "trainer/job/learnability.h"
+
+#include "tests/support/checks.h"
+#include "trainer/job/inference_graph.h"
+#include "trainer/job/loss_watch.h"
+#include "trainer/nn/layers.h"
+
+namespace lockstep::job {
+namespace {
+
+config::LoadedJob pooled_job(const std::vector<std::string>& overrides) {
+  return config::parse_job(R"(
+    data { train: "rows.csv" feature { name: "item" ids {} } }
+    model { layer { embedding { dim: 4 } } layer { sequence_pool {} } layer { linear {} } }
+    optimizer { sgd {} learning_rate: 0.1 })",
+                           "job", overrides);
+}
+
+data::Summary summary_of_ratings() {
+  data::Summary summary;
+  summary.mutable_label_statistics()->set_lowest(1);
+  summary.mutable_label_statistics()->set_highest(5);
+  summary.mutable_label_statistics()->set_mean_square(2);
+  return summary;
+}
+
+/// Its result depends on a value that it reads on the host.
+class Peeking : public nn::LayerOf<Peeking> {
+ public:
+  Peeking() : LayerOf("peeking") {}
+  Tensors forward(const Tensors& inputs) override {
+    return inputs[0].item() > 0 ? inputs : Tensors{};
+  }
+};
+
+struct Unregistered {
+  static constexpr OpInfo info{.name = "unregistered"};
+  Specs infer(const Specs& in) const { return {in[0]}; }
+  void cpu(const KernelArgs& k) const { k.out[0].data<float>()[0] = 1; }
+};
+
+class WithOwnOp : public nn::LayerOf<WithOwnOp> {
+ public:
+  WithOwnOp() : LayerOf("own") {}
+  Tensors forward(const Tensors& inputs) override { return apply(Unregistered{}, inputs); }
+};
+
+}  // namespace
+
+TEST(Learnability, ConfigsThatCannotLearnAreRefusedByField) {
+  const std::string activation = "model.layer[2].linear.activation";
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases = {
+      {{"optimizer.learning_rate=1e-60"}, "optimizer.learning_rate: is 0"},
+      {{activation + "=TANH"}, activation + ": would squash"},
+      {{"model={ layer { embedding { dim: 4 } } layer { linear { activation: RELU } } "
+        "layer { sequence_pool {} } }"},
+       "layer[1].linear.activation: would squash"},
+      {{activation + "=SIGMOID", "model.loss=SQUARED_ERROR"}, "the labels go from 1 to 5"},
+      {{"model.layer[2].linear.tied_to=embedding_0"}, "only a language model can tie"},
+      {{"model.init_range=0"}, "model.layer[2]: starts with weights of 0"},
+      {{"data={ train: 'a' feature { name: 'item' ids {} } feature { name: 'age' numbers {} } }"},
+       "no layer reads the feature \"age\""}};
+  for (const auto& [overrides, message] : cases) {
+    const config::LoadedJob config = pooled_job(overrides);
+    EXPECT_THAT(error_of([&] { check_can_learn(config, summary_of_ratings()); }),
+                HasSubstr(message));
+    EXPECT_NO_THROW(check_can_learn(config, summary_of_ratings(), &config.job)) << message;
+  }
+}
+
+TEST(Learnability, TheirSoundNeighboursAreNot) {
+  for (const std::vector<std::string>& overrides : std::vector<std::vector<std::string>>{
+           {"model.layer[2].linear.init_range=0"},
+           {"model.layer[0].embedding.init_range=0"},
+           {"model.layer[2].linear.activation=RELU", "model.loss=SQUARED_ERROR"}}) {
+    EXPECT_NO_THROW(check_can_learn(pooled_job(overrides), summary_of_ratings())) << overrides[0];
+  }
+}
+
+TEST(Learnability, AModelThatNothingCouldLoadIsRefused) {
+  const Tensors inputs = {Tensor::scalar(1, Device::kCpu)};
+  Peeking peeking;
+  EXPECT_THAT(error_of([&] { check_can_be_saved(peeking, inputs); }),
+              HasSubstr("cannot be saved as a graph"));
+  WithOwnOp own;
+  EXPECT_THAT(error_of([&] { check_can_be_saved(own, inputs); }),
+              HasSubstr("unregistered was not passed to register_op"));
+}
+
+TEST(LossWatch, OutliersAndALuckyFirstBatchAreNoDivergence) {
+  LossWatch watch(pooled_job({"model.loss=SQUARED_ERROR"}).job, summary_of_ratings());
+  watch.add(1, 1e-6);
+  for (int64_t step = 2; step < 1000; ++step) watch.add(step, step % 20 == 0 ? 3.9 : 1e30);
+  EXPECT_EQ(watch.record().excess(), 190);
+  EXPECT_EQ(watch.record().high_since_step(), 981);
+}
+
+TEST(LossWatch, TheHigherTheLossTheSoonerTheEnd) {
+  for (const auto& [loss, steps] : {std::pair{10.0, 200}, {5000.0, 23}, {1e20, 20}}) {
+    LossWatch watch(pooled_job({"model.loss=SQUARED_ERROR"}).job, summary_of_ratings());
+    watch.add(1, 5);
+    for (int step = 2; step <= steps; ++step) watch.add(step, loss);
+    EXPECT_THAT(error_of([&, loss = loss] { watch.add(0, loss); }, ExitCode::kDiverged),
+                HasSubstr("since step 2 has been far above the 5 of"));
+  }
+}
+
+}  // namespace lockstep::job
