@@ -43,11 +43,6 @@ std::vector<std::string> names_in(FileSystem& files, const std::string& path) {
   return files.kind(path) == Kind::kDirectory ? files.list(path) : std::vector<std::string>();
 }
 
-bool names_a_holder(const std::string& text) {
-  const std::vector<std::string> words = split_list(text, ' ');
-  return words.size() >= 4 && words[0] == "process" && parse_integer(words[1]) && words[2] == "on";
-}
-
 /// Whether protobuf printed this config, and nobody wrote it: it has a name, one field to a line,
 /// and no comment.
 bool is_printed_config(const std::string& text) {
@@ -75,17 +70,18 @@ std::string RunDirectory::log(int attempt, int rank) const {
 }
 
 std::vector<std::string> RunDirectory::own_entries(FileSystem& files) const {
-  const std::set<std::string> fixed = {
-      config(),      status(),    metrics(),      tensorboard(),
-      checkpoints(), model(),     cache(),        history(),
-      logs(),        lock_file(), attempt_file(), join_path(path_, ".launched_config")};
+  std::set<std::string> fixed = {config(), status(), metrics(), history(),
+                                 model(),  logs(),   cache()};
+  fixed.insert({tensorboard(), checkpoints(), lock_file(), attempt_file()});
+  // Of checkpoint/ and of the launcher.
+  for (const char* name : {"model.tmp", "origin.pbtxt", ".saved_step", ".launched_config"})
+    fixed.insert(join_path(path_, name));
+
   std::vector<std::string> paths;
   for (const std::string& name : names_in(files, path_)) {
     const std::string path = join_path(path_, name);
-    const bool is_model_in_passing = name == "model.tmp" || name == "model.old.tmp";
     const bool is_profile = name.starts_with("profile-rank-") && name.ends_with(".json");
-    if (fixed.contains(path) || is_model_in_passing || is_profile || name.starts_with(kDraftPrefix))
-      paths.push_back(path);
+    if (fixed.contains(path) || is_profile || name.starts_with(kDraftPrefix)) paths.push_back(path);
   }
   return paths;
 }
@@ -156,9 +152,10 @@ bool RunDirectory::looks_like_ours(FileSystem& files, const std::string& path) c
 
 void RunDirectory::refuse_if_foreign(FileSystem& files) const {
   const std::string claimant = holder(files);
-  // The lock's file is empty for a moment while it is claimed.
-  const bool is_being_claimed = claimant.empty() && files.kind(lock_file()) == Kind::kFile;
-  if (names_a_holder(claimant) || (is_being_claimed && latest_attempt(files).number != 0)) return;
+  // The lock's file is blank while it is claimed, and may be after a loss of power.
+  const bool is_blank = files.kind(lock_file()) == Kind::kFile &&
+                        claimant.find_first_not_of('\0') == std::string::npos;
+  if (claimant.starts_with("process ") || (is_blank && latest_attempt(files).number != 0)) return;
 
   const bool is_copy = has_traces_of_run(files);
   for (const std::string& path : own_entries(files)) {
@@ -167,7 +164,7 @@ void RunDirectory::refuse_if_foreign(FileSystem& files) const {
       if (files.kind(path) != Kind::kFile) continue;
       throw InputError("{} is a file, where a run needs a folder; move it, or use another", path);
     }
-    if (base_name(path).starts_with(kDraftPrefix) || (path == lock_file() && is_being_claimed) ||
+    if (base_name(path).starts_with(kDraftPrefix) || (path == lock_file() && is_blank) ||
         (is_copy && looks_like_ours(files, path)))
       continue;
     throw InputError("{}, and a run would overwrite {}; move that away, or use another directory",

@@ -7,7 +7,6 @@
 #include "base/privacy.h"
 #include "base/process.h"
 #include "checkpoint/locate.h"
-#include "checkpoint/store.h"
 #include "trainer/data/formats/file_names.h"
 
 namespace lockstep::job {
@@ -83,23 +82,30 @@ void withhold_earlier_outputs(const RunDirectory& run) {
   if (withheld_permissions() == 0) return;
   FileSystem& files = local_file_system();
   for (const std::string& path : run.own_entries(files)) withhold(path);
-  for (const std::string& name : files.list(run.path())) {
-    const bool is_set_aside = name.starts_with("model.") && name.ends_with(".previous");
-    if (is_set_aside) withhold(join_path(run.path(), name));
+  // What was set aside has a suffix, and checkpoints may be behind a link, among other things.
+  for (const std::string& stem : {run.model() + '.', join_path(run.path(), "curves."),
+                                  join_path(run.checkpoints(), "step-")}) {
+    const std::string folder = parent_path(stem);
+    if (files.kind(folder) != FileSystem::Kind::kDirectory) continue;
+    for (const std::string& name : files.list(folder)) {
+      const std::string path = join_path(folder, name);
+      if (name.starts_with(base_name(stem)) && files.kind(path) == FileSystem::Kind::kDirectory)
+        withhold(path);
+    }
   }
-  // They may be behind a link, in a folder that holds more.
-  for (const std::string& path : checkpoint::Store(files, run.checkpoints()).list()) withhold(path);
 }
 
 data::Cache cache_of(const config::LoadedJob& config, const std::string& fallback) {
   const config::Data& settings = config.job.data();
   if (!settings.has_cache_dir()) return data::Cache(fallback);
   make_cache_dir(config);
-  if ((withheld_permissions() & S_IRGRP) == 0 ||
-      !is_more_private(data_files(settings), {settings.cache_dir()}))
-    return data::Cache(settings.cache_dir());
-  // Another user with the same data would find the entries, and be unable to read or replace them.
-  return data::Cache(join_path(settings.cache_dir(), fmt::format("private-{}", ::geteuid())));
+  const std::string& shared = settings.cache_dir();
+  // Another user with the same data would find private entries, and could not read or replace them.
+  const bool needs_own_folder = (withheld_permissions() & S_IRGRP) != 0 &&
+                                ::access(shared.c_str(), W_OK) == 0 &&
+                                is_more_private(data_files(settings), {shared});
+  return data::Cache(needs_own_folder ? join_path(shared, fmt::format("private-{}", ::geteuid()))
+                                      : shared);
 }
 
 }  // namespace lockstep::job

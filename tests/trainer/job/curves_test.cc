@@ -14,6 +14,24 @@ namespace {
 
 using Steps = std::vector<int64_t>;
 
+Steps steps_from(int64_t first, int64_t last, int64_t stride = 1) {
+  Steps steps;
+  for (int64_t step = first; step <= last; step += stride) steps.push_back(step);
+  return steps;
+}
+
+/// Logs each step after `end` up to `last`, and evaluates every fifth.
+void log_attempt(FileSystem& files, const RunDirectory& run, CurveEnd end, int64_t last) {
+  Curves curves(files, run, end.step, "examples", end.is_evaluation_due);
+  for (int64_t step = end.step + 1; step <= last; ++step) {
+    curves.add_step(step, 1, {}, /*is_logged=*/true);
+    if (step % 5 == 0) curves.add_evaluation(step, 1, 10, {{"loss", 0.5}});
+  }
+  curves.sync();
+}
+
+}  // namespace
+
 /// The local files, with a count of what is read.
 class MeteredFiles final : public FileSystem {
  public:
@@ -43,24 +61,6 @@ class MeteredFiles final : public FileSystem {
  private:
   FileSystem& files_ = local_file_system();
 };
-
-Steps steps_from(int64_t first, int64_t last, int64_t stride = 1) {
-  Steps steps;
-  for (int64_t step = first; step <= last; step += stride) steps.push_back(step);
-  return steps;
-}
-
-/// Logs each step after `end` up to `last`, and evaluates every fifth.
-void log_attempt(FileSystem& files, const RunDirectory& run, CurveEnd end, int64_t last) {
-  Curves curves(files, run, end.step, "examples", end.is_evaluation_due);
-  for (int64_t step = end.step + 1; step <= last; ++step) {
-    curves.add_step(step, 1, {}, /*is_logged=*/true);
-    if (step % 5 == 0) curves.add_evaluation(step, 1, 10, {{"loss", 0.5}});
-  }
-  curves.sync();
-}
-
-}  // namespace
 
 class CurvesTest : public testing::Test {
  protected:
