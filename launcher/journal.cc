@@ -170,8 +170,9 @@ void Journal::save_history() {
 void Journal::edit_status(const std::function<void(RunStatus&)>& edit) const {
   try_to_write([&] {
     RunStatus status = stored_status(run_);
+    const std::string before = local_file_system().exists(run_.status()) ? to_json(status) : "";
     edit(status);
-    local_file_system().replace(run_.status(), to_json(status));
+    if (to_json(status) != before) local_file_system().replace(run_.status(), to_json(status));
   });
 }
 

@@ -142,12 +142,13 @@ TEST_P(StoredRunTest, AStoppedRunEndsAsItDidThoughItStopsAgain) {
 }
 
 TEST_P(StoredRunTest, AFinishedRunIsLeftAsItIs) {
+  // All but the records of attempts, and what can be made again.
   const auto results = [&](const std::string& run) {
     auto files = files_below(path(run));
     std::erase_if(files, [](const auto& file) {
       const std::string& name = file.first;
       return name.starts_with('.') || name.starts_with("logs/") || name.starts_with("cache/") ||
-             name == "history.pbtxt";
+             name == "history.pbtxt" || name == "origin.pbtxt";
     });
     return files;
   };
