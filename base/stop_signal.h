@@ -20,6 +20,14 @@ void catch_stop_signals();
 /// The first such signal to have arrived.
 std::optional<int> stop_signal();
 
+/// Whether a SIGINT has come a second or more after the first: somebody at the keyboard will not
+/// wait. Those that come sooner are copies from wrappers. One thread must poll it, and often.
+bool is_interrupt_repeated();
+
+/// From now on a repeated SIGINT kills this process, whatever it is doing. Catches the stop
+/// signals, and starts a thread.
+void die_on_repeated_interrupt();
+
 /// Such as "SIGTERM".
 std::string signal_name(int signal);
 

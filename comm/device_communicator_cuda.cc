@@ -21,13 +21,14 @@ void prepare_environment(const World& world, bool share_gpu) {
   set_default_environment("NCCL_RAS_ENABLE", "0");  // Jobs on one host would share its fixed port.
   // Sums that an NVSwitch makes can differ from call to call.
   set_default_environment("NCCL_NVLS_ENABLE", "0");
+  // NCCL would otherwise listen on the first network interface.
+  if (std::ssize(world.local_ranks()) == world.size()) {
+    set_default_environment("NCCL_SOCKET_IFNAME", "lo");
+  }
   if (!share_gpu) return;
   // NCCL refuses two ranks on one GPU of one host, so each rank poses as a host of its own.
   ::setenv("NCCL_HOSTID", fmt::format("{}-rank-{}", host_name(), world.rank()).c_str(), 1);
   set_default_environment("NCCL_IB_DISABLE", "1");
-  if (std::ssize(world.local_ranks()) == world.size()) {
-    set_default_environment("NCCL_SOCKET_IFNAME", "lo");
-  }
 }
 
 class NcclCommunicator final : public Communicator {

@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "base/file_descriptor.h"
+#include "base/free_space.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "comm/deadline.h"
@@ -41,6 +42,35 @@ bool started_by_mpi_launcher() {
   return environment("PMIX_RANK") || environment("PMI_RANK");
 }
 
+/// By what the starter says, since MPI has not started yet.
+bool is_on_one_host() {
+  const std::optional<std::string> ranks = environment("OMPI_COMM_WORLD_SIZE");
+  return ranks ? ranks == environment("OMPI_COMM_WORLD_LOCAL_SIZE")
+               : environment("SLURM_STEP_NUM_NODES") == "1";
+}
+
+/// Open MPI's other transports would listen on the network, even with no peer there.
+void keep_to_shared_memory() {
+  set_default_environment("OMPI_MCA_pml", "ob1");
+  set_default_environment("OMPI_MCA_btl", "self,vader");
+}
+
+/// Without room for their shared memory, PMIx and Open MPI abort or hang, and blame other things.
+void check_room_for_shared_memory() {
+  // PMIx's tables and one rank's segment, which has 16 MiB or 4 MiB. The segments are sparse.
+  constexpr uint64_t kNeededBytes = (OMPI_MAJOR_VERSION >= 5 ? 17 : 13) << 20;
+  const auto check = [](const std::string& directory) {
+    const std::string lack = find_lack_of_space(directory, kNeededBytes);
+    if (!lack.empty()) throw RuntimeError("MPI needs {}, but {}", format_bytes(kNeededBytes), lack);
+  };
+  if (const auto directory = environment("PMIX_SERVER_TMPDIR")) check(*directory);
+  if (environment("OMPI_COMM_WORLD_LOCAL_SIZE") == "1") return;
+  // Open MPI does without a /dev/shm that it cannot write.
+  const std::string segments =
+      environment("OMPI_MCA_btl_vader_backing_directory").value_or(kSharedMemoryDirectory);
+  if (::access(segments.c_str(), W_OK) == 0) check(segments);
+}
+
 /// A starter that cannot talk to this MPI starts each process as a world of its own, and all of
 /// them would train the whole job.
 void check_against_starter(int world_size) {
@@ -69,6 +99,8 @@ World::World() {
   const bool is_alone = is_typed_into_srun_shell();
   uses_mpi_ = !is_alone && started_by_mpi_launcher();
   if (uses_mpi_) {
+    if (is_on_one_host()) keep_to_shared_memory();
+    check_room_for_shared_memory();
     const progress::WaitScope waiting("the other ranks to start");
     ExitDeadline deadline("the other ranks to start");
     deadline.arm(timeout_);

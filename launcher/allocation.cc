@@ -111,7 +111,9 @@ std::optional<Allocation> read_allocation(const SlurmSource& source) {
   // A node's name in Slurm need not be its host name.
   for (const std::string& name : {source.variable("SLURMD_NODENAME").value_or(""), source.host,
                                   source.host.substr(0, source.host.find('.'))}) {
-    allocation.is_here |= std::ranges::count(allocation.tasks, name, &Host::name) > 0;
+    if (std::ranges::count(allocation.tasks, name, &Host::name) == 0) continue;
+    allocation.own_node = name;
+    break;
   }
   if (job) read_resources(source, *job, allocation);
   return allocation;

@@ -21,8 +21,8 @@ struct Allocation {
   std::map<std::string, int> gpus;
   /// What else the job asked for with --gres, such as "nic:1".
   std::vector<std::string> other_resources;
-  /// Whether this process is on one of the nodes. What salloc starts may be on a login host.
-  bool is_here = false;
+  /// The node that this process is on. Empty on a login host, where salloc may have started it.
+  std::string own_node;
 
   int gpus_on(const std::string& node) const;
   /// Each node that has GPUs, with a slot for each.

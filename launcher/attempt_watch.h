@@ -9,6 +9,9 @@ namespace lockstep::launcher {
 
 /// Follows one group of ranks to its end: passes a stop request on, times it, and ends the group on
 /// a failure or a hang.
+///
+/// The trainer's ranks can only save together, so one failure ends all of them at once. A rank of
+/// another program may save alone, so it is never killed without a signal and time to act on it.
 class AttemptWatch {
  public:
   /// The arguments must outlive it.
@@ -21,12 +24,16 @@ class AttemptWatch {
 
  private:
   std::optional<Ending> check();
+  void add_context(Failure& failure) const;
+  void handle_stop_signal();
   void handle_stop_requests();
   void request_stop();
+  bool may_be_saving(Seconds time_allowed) const;
+  void let_survivors_save();
   bool is_time_to_regroup();
   bool has_nothing_to_save() const;
+  void wait_for_cause();
   Ending judge_ended_group();
-  Ending fail(Failure failure);
   std::optional<ExitCode> outcome(const RankState& rank) const;
 
   const Job& job_;

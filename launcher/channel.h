@@ -13,6 +13,8 @@ class MessageLite;
 
 namespace lockstep::launcher {
 
+inline constexpr const char* kLoopbackAddress = "127.0.0.1";
+
 /// A TCP connection that carries protobuf messages. Trouble is no error here: the channel closes.
 class Channel {
  public:

@@ -8,7 +8,6 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <cstdio>
 #include <filesystem>
 #include <set>
 #include <thread>
@@ -16,11 +15,12 @@
 #include "base/error.h"
 #include "base/file_descriptor.h"
 #include "base/file_system.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/stop_signal.h"
-#include "base/temporary_directory.h"
 #include "base/text.h"
 #include "launcher/failure_text.h"
+#include "launcher/output_pipe.h"
 
 namespace lockstep::launcher {
 namespace {
@@ -155,18 +155,28 @@ std::string find_program(const std::string& name) {
 }
 
 std::vector<std::string> output_lines(const std::vector<std::string>& words, Seconds timeout) {
-  const TemporaryDirectory scratch;
+  OutputPipe output;
+  OutputPipe errors;
   ChildProcess process(
-      {.words = words, .stdout_file = scratch / "out", .stderr_file = scratch / "err"});
-  const std::optional<Termination> termination = process.wait(timeout);
-  const std::string errors = local_file_system().read(scratch / "err");
+      {.words = words, .stdout_file = output.inlet(), .stderr_file = errors.inlet()});
+  std::string lines;
+  std::optional<Termination> termination;
+  for (const Stopwatch waited; !termination && waited.elapsed() < timeout;) {
+    if (const std::optional<int> signal = stop_signal()) {
+      process.send(SIGKILL);
+      throw Error(ExitCode::kStopped, "stopped by " + signal_name(*signal));
+    }
+    termination = process.wait(Seconds(0.01));
+    lines += output.read();  // One read empties a pipe.
+    errors.read();
+  }
   if (!termination || !termination->succeeded()) {
     throw RuntimeError(
         "`{}` {}", join(words, " "),
-        with_excerpt(termination ? termination->describe() : "did not answer", errors));
+        with_excerpt(termination ? termination->describe() : "did not answer", errors.tail()));
   }
-  std::fputs(errors.c_str(), stderr);
-  return split_list(local_file_system().read(scratch / "out"), '\n');
+  if (!errors.tail().empty()) log::info("{}", trim(errors.tail()));
+  return split_list(lines + output.take_rest(), '\n');
 }
 
 }  // namespace lockstep::launcher

@@ -73,7 +73,7 @@ class ChildProcess {
 std::string find_program(const std::string& name);
 
 /// The lines that a command prints. Throws a RuntimeError, with what it wrote to stderr, if it
-/// fails or outlasts `timeout`.
+/// fails or outlasts `timeout`, and an Error with kStopped on a stop signal.
 std::vector<std::string> output_lines(const std::vector<std::string>& words, Seconds timeout);
 
 }  // namespace lockstep::launcher

@@ -10,20 +10,23 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/log.h"
 #include "base/stop_signal.h"
 
 namespace lockstep::launcher {
 namespace {
 
-void write_all(int descriptor, std::string_view bytes) {
+/// Returns zero, or the errno with which it gave up.
+int write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR && errno != EAGAIN) return;  // The reader has gone.
+    if (written < 0 && errno != EINTR && errno != EAGAIN) return errno;
     if (written > 0) bytes.remove_prefix(written);
     pollfd room = {descriptor, POLLOUT, 0};
     if (written < 0) ::poll(&room, 1, -1);
   }
+  return 0;
 }
 
 }  // namespace
@@ -36,6 +39,7 @@ struct Console::Queue {
   size_t bytes = 0;
   bool is_dropping = false;
   bool is_closed = false;
+  int output_errno = 0;
   Stopwatch since_write;
 
   void push(int descriptor, std::string text) {
@@ -52,8 +56,9 @@ struct Console::Queue {
       if (is_closed) return;
       const auto& [descriptor, text] = pieces.front();
       lock.unlock();
-      write_all(descriptor, text);
+      const int cause = write_all(descriptor, text);
       lock.lock();
+      if (cause != 0 && descriptor == STDOUT_FILENO) output_errno = cause;
       bytes -= text.size();
       pieces.pop_front();
       since_write = {};
@@ -71,14 +76,27 @@ Console::Console() : queue_(std::make_shared<Queue>()) {
 }
 
 Console::~Console() {
-  constexpr Seconds kPatience{2};
   log::redirect_console(nullptr);
+  flush();
+  const std::scoped_lock lock(queue_->mutex);
+  queue_->is_closed = true;
+  queue_->changed.notify_all();
+}
+
+void Console::flush() {
+  constexpr Seconds kPatience{2};
   std::unique_lock lock(queue_->mutex);
   while (!queue_->pieces.empty() && !(stop_signal() && queue_->since_write.elapsed() > kPatience)) {
     queue_->changed.wait_for(lock, kPatience / 20);
   }
-  queue_->is_closed = true;
-  queue_->changed.notify_all();
+}
+
+void Console::check_output() {
+  flush();
+  const std::scoped_lock lock(queue_->mutex);
+  if (queue_->output_errno != 0) {
+    throw RuntimeError("cannot write the output: {}", describe_errno(queue_->output_errno));
+  }
 }
 
 void Console::write(int descriptor, std::string bytes) {

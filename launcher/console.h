@@ -17,8 +17,12 @@ class Console {
 
   /// Never waits. What comes while too much is queued is dropped, with a note in its place.
   void write(int descriptor, std::string bytes);
+  /// Waits as the destructor does. Throws a RuntimeError if stdout has refused anything.
+  void check_output();
 
  private:
+  void flush();
+
   struct Queue;
   /// Shared with the thread, which may be left behind in a write.
   std::shared_ptr<Queue> queue_;

@@ -3,14 +3,17 @@
 #include <csignal>
 #include <tuple>
 
+#include "base/free_space.h"
 #include "base/progress.h"
+#include "base/stop_signal.h"
+#include "launcher/last_words.h"
 #include "launcher/rank_outcome.h"
 
 namespace lockstep::launcher {
 namespace {
 
 /// How a failed rank is involved, from the likeliest cause to the surest victim.
-enum class Role { kRaisedTheError, kKilled, kEndedBadly, kVanished, kFailedWaiting };
+enum class Role { kRaisedTheError, kKilled, kEndedBadly, kVanished, kLostAPeer, kFailedWaiting };
 
 bool is_waiting(const RankState& rank) { return !rank.last.waiting_for().empty(); }
 
@@ -43,7 +46,8 @@ Role role_of(const RankStates& ranks, const RankState& rank) {
   if (raised_the_error(ranks, rank)) return Role::kRaisedTheError;
   if (has_ended_by_itself(rank) && rank.last.exit().signal() == SIGKILL) return Role::kKilled;
   if (!rank.last.has_exit() && !rank.last.has_exit_code()) return Role::kVanished;
-  return is_waiting(rank) ? Role::kFailedWaiting : Role::kEndedBadly;
+  if (is_waiting(rank)) return Role::kFailedWaiting;
+  return tells_of_lost_peer(rank.last.last_words()) ? Role::kLostAPeer : Role::kEndedBadly;
 }
 
 /// Of ranks that all wait, one that is not where most are. Of two, the one ahead: it left out what
@@ -79,9 +83,11 @@ Failure explain_stall(const RankStates& ranks, const std::string& symptom) {
                  fmt::format("is out of step with the others, and waits for {}; {}",
                              stray->last.waiting_for(), symptom));
   }
+  const bool is_one_host =
+      std::ranges::count(ranks, ranks[0].host, &RankState::host) == std::ssize(ranks);
   Failure failure = blame(ranks, ranks[0],
-                          fmt::format("all ranks wait for {}, so check the network; {}",
-                                      ranks[0].last.waiting_for(), symptom));
+                          fmt::format("all ranks wait for {}{}; {}", ranks[0].last.waiting_for(),
+                                      is_one_host ? "" : ", so check the network", symptom));
   failure.rank = -1;
   failure.host.clear();
   failure.victims.insert(failure.victims.begin(), 0);
@@ -115,9 +121,11 @@ std::optional<Verdict> find_root_cause(const RankStates& ranks, bool stop_was_re
   }
   if (culprit == nullptr) return std::nullopt;
   if (role == Role::kFailedWaiting) {
-    return Verdict{.failure =
-                       explain_stall(ranks, fmt::format("rank {} failed while waiting: {}",
-                                                        culprit->rank, how_it_ended(*culprit)))};
+    Failure stall = explain_stall(ranks, fmt::format("rank {} failed while waiting: {}",
+                                                     culprit->rank, how_it_ended(*culprit)));
+    // A rank that has given up waiting says so. One that crashed in a library is the cause itself.
+    if (stall.rank >= 0 || !culprit->last.error().empty())
+      return Verdict{.failure = std::move(stall)};
   }
   Verdict verdict{code_of(*culprit), blame(ranks, *culprit,
                                            role == Role::kRaisedTheError ? culprit->last.own_error()
@@ -150,6 +158,24 @@ std::optional<Failure> find_hang(const RankStates& ranks, Seconds idle_for, Seco
   }
   if (!is_stalled || std::ranges::none_of(ranks, &RankState::reports_progress)) return std::nullopt;
   return explain_stall(ranks, fmt::format("no rank got further for {:g} s", limit.count()));
+}
+
+std::optional<Failure> find_unheeded_stop(const RankStates& ranks) {
+  const auto was_killed = [](const RankState& rank) {
+    return !rank.last.has_exit_code() && rank.last.exit().signal() != 0;
+  };
+  if (!std::ranges::all_of(ranks, was_killed)) return std::nullopt;
+  return Failure{.message = fmt::format(
+                     "the program died of {}, so no save is known of. One that saves must catch "
+                     "the signal and then exit with 0 or 75; --stop_signal chooses another",
+                     signal_name(ranks[0].last.exit().signal()))};
+}
+
+std::string find_full_host(const RankStates& ranks) {
+  for (const RankState& rank : ranks) {
+    if (!rank.last.lack_of_space().empty()) return rank.last.lack_of_space();
+  }
+  return find_full_scratch_space();
 }
 
 Failure explain_late_stop(const RankStates& ranks, Seconds grace) {

@@ -25,6 +25,13 @@ std::optional<Verdict> find_root_cause(const RankStates& ranks, bool stop_was_re
 /// for that long. The group has been `idle_for` since one last did.
 std::optional<Failure> find_hang(const RankStates& ranks, Seconds idle_for, Seconds timeout);
 
+/// For a program that has ended on a stop request. Empty unless the signal itself killed every
+/// rank.
+std::optional<Failure> find_unheeded_stop(const RankStates& ranks);
+
+/// Empty unless TMPDIR or /dev/shm is full, on the host of a rank that has ended or on this one.
+std::string find_full_host(const RankStates& ranks);
+
 /// For a group that has outlasted its `grace`. Names a rank that is frozen or out of reach, if any.
 Failure explain_late_stop(const RankStates& ranks, Seconds grace);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "base/file_system.h"
@@ -22,7 +23,9 @@ DEFINE_double(
     "Seconds that a rank may be frozen or out of reach, or the job make no progress, "
     "before it is restarted. `doctor` waits this long, or else 60 s, for each round of checks.");
 DEFINE_double(grace, 600, "Seconds that the job has to save after a stop signal.");
-DEFINE_string(stop_signal, "SIGTERM", "What asks the program after -- to save and stop.");
+DEFINE_string(stop_signal, "",
+              "What asks the program after -- to save and stop. Default: the signal that the "
+              "launcher got, or SIGTERM after a failure.");
 
 DECLARE_string(run_dir);
 
@@ -95,6 +98,16 @@ std::string default_run_dir(const std::vector<std::string>& program) {
   return join_path("runs", base_name(program[0]));
 }
 
+std::optional<int> read_stop_signal(const config::CommandLine& line) {
+  if (!config::is_given(line, "stop_signal")) return std::nullopt;
+  const std::optional<int> signal = parse_signal(FLAGS_stop_signal);
+  if (!signal || *signal == SIGKILL || *signal == SIGSTOP) {
+    throw InputError("--stop_signal takes a signal such as SIGUSR1, not {}",
+                     quote(FLAGS_stop_signal));
+  }
+  return signal;
+}
+
 Job read_program_job(const config::CommandLine& line, const std::vector<std::string>& program) {
   if (program.empty()) throw InputError("a program must follow --");
   if (config::is_given(line, "trainer")) {
@@ -105,16 +118,14 @@ Job read_program_job(const config::CommandLine& line, const std::vector<std::str
     throw InputError("--{} is for the trainer, and not for a program after --", flag.name);
   }
   if (!line.arguments.empty()) throw InputError("{} belongs after --", quote(line.arguments[0]));
-  const std::optional<int> signal = parse_signal(FLAGS_stop_signal);
-  if (!signal || *signal == SIGKILL || *signal == SIGSTOP) {
-    throw InputError("--stop_signal takes a signal such as SIGUSR1, not {}",
-                     quote(FLAGS_stop_signal));
-  }
+  if (config::is_given(line, "run_dir") && FLAGS_run_dir.empty())
+    throw InputError("--run_dir is empty");
+  const std::optional<int> signal = read_stop_signal(line);
   Job job{.words = program,
           .run_dir = FLAGS_run_dir.empty() ? default_run_dir(program) : FLAGS_run_dir,
           .hosts = read_host_options(line, /*may_use_gpus=*/true,
                                      [&] { return count_gpus(find_trainer(line)); }),
-          .stop_signal = *signal};
+          .stop_signal = signal};
   // As torchrun does.
   const auto set_default = [&](const char* name) {
     job.variables.push_back(fmt::format("{}={}", name, environment(name).value_or("1")));
@@ -123,6 +134,18 @@ Job read_program_job(const config::CommandLine& line, const std::vector<std::str
   set_default("TORCH_NCCL_ASYNC_ERROR_HANDLING");
   if (total_slots(job.hosts.hosts) > 1) set_default("OMP_NUM_THREADS");
   return job;
+}
+
+/// The doctor takes the flags that say where a job would run, and on what.
+void refuse_flags_of_no_bearing(const config::CommandLine& line) {
+  constexpr std::array kTaken = {
+      "config", "run_dir",   "trainer",  "device",  "share_gpu", "allow_mixed_hardware",
+      "nproc",  "min_nproc", "hostfile", "address", "export",    "hang_timeout"};
+  for (const config::CommandLine::Flag& flag : line.flags) {
+    if (std::ranges::count(kTaken, flag.name) > 0) continue;
+    throw InputError("--{} has no bearing on what `launcher doctor` checks; leave it out",
+                     flag.name);
+  }
 }
 
 }  // namespace
@@ -139,12 +162,10 @@ Job read_job(const config::CommandLine& line,
 
 Setup read_setup(const config::CommandLine& line) {
   const bool has_config = config::is_given(line, "config");
-  if (config::is_given(line, "stop_signal"))
-    throw InputError("--stop_signal is for a program after --");
+  refuse_flags_of_no_bearing(line);
   if (!has_config && !line.arguments.empty()) {
     throw InputError("`launcher doctor` takes {} only with --config", quote(line.arguments[0]));
   }
-  check_limits();
   config::RunOptions options = config::read_run_options(line);
   std::optional<config::LoadedJob> job;
   if (has_config) {

@@ -33,12 +33,16 @@ std::optional<int> count_if_given(const config::CommandLine& line, std::string_v
   return value;
 }
 
-/// ssh passes on no environment.
-std::vector<std::string> exported_variables(const config::CommandLine& line) {
+std::vector<std::string> exported_names(const config::CommandLine& line) {
   std::vector<std::string> names = split_list(config::joined_values(line, "export"));
   for (const std::string& name : names) {
     if (!environment(name.c_str())) throw InputError("--export: {} is not set", quote(name));
   }
+  return names;
+}
+
+/// ssh passes on no environment. The other starters pass on all of it.
+std::vector<std::string> exported_variables(std::vector<std::string> names) {
   names.insert(names.end(), {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH"});
   std::vector<std::string> variables;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
@@ -51,10 +55,19 @@ std::vector<std::string> exported_variables(const config::CommandLine& line) {
   return variables;
 }
 
+void refuse_flags_for_other_hosts(const config::CommandLine& line) {
+  for (const char* name : {"min_nproc", "address"}) {
+    if (!config::is_given(line, name)) continue;
+    throw InputError(
+        "--{} is for several hosts, and this job has only this one; give --hostfile, or leave it "
+        "out",
+        name);
+  }
+}
+
 /// Without a hostfile: the nodes of a Slurm allocation, or else this host.
-void find_hosts(const RankWish& wish, const std::function<int()>& local_gpus,
-                HostOptions& options) {
-  const std::optional<Allocation> allocation = read_allocation();
+void find_hosts(const std::optional<Allocation>& allocation, const RankWish& wish,
+                const std::function<int()>& local_gpus, HostOptions& options) {
   if (allocation && !stays_on_this_host(*allocation, wish)) {
     options.starter = Starter::kSrun;
     options.hosts = choose_slots(*allocation, wish);
@@ -80,17 +93,22 @@ HostOptions read_host_options(const config::CommandLine& line, bool may_use_gpus
                       .most_ranks = count_if_given(line, "nproc", FLAGS_nproc),
                       .fewest_ranks = count_if_given(line, "min_nproc", FLAGS_min_nproc),
                       .address = FLAGS_address.empty() ? host_name() : FLAGS_address};
-  if (config::is_given(line, "hostfile")) {
-    options.starter = Starter::kMpirunOverSsh;
-    options.hosts = read_hostfile(FLAGS_hostfile);
-    options.variables = exported_variables(line);
-  } else {
-    find_hosts({options.most_ranks, may_use_gpus}, local_gpus, options);
-  }
-
   if (options.most_ranks && FLAGS_min_nproc > FLAGS_nproc) {
     throw InputError("--min_nproc={} is above --nproc={}", FLAGS_min_nproc, FLAGS_nproc);
   }
+  if (config::is_given(line, "address") && FLAGS_address.empty())
+    throw InputError("--address is empty");
+  const std::vector<std::string> exported = exported_names(line);
+  if (config::is_given(line, "hostfile")) {
+    options.starter = Starter::kMpirunOverSsh;
+    options.hosts = read_hostfile(FLAGS_hostfile);
+    options.variables = exported_variables(exported);
+  } else {
+    const std::optional<Allocation> allocation = read_allocation();
+    if (!allocation) refuse_flags_for_other_hosts(line);
+    find_hosts(allocation, {options.most_ranks, may_use_gpus}, local_gpus, options);
+  }
+
   const int needed = options.fewest_ranks.value_or(FLAGS_nproc);
   if (needed > total_slots(options.hosts)) {
     throw InputError("--{}={} needs more than there is room for: {}",

@@ -5,10 +5,27 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "launcher/failure_text.h"
 
 namespace lockstep::launcher {
+namespace {
+
+bool names_this_host(const std::string& name) {
+  const std::string own = host_name();
+  return name == "localhost" || name == "127.0.0.1" || name == own ||
+         name == own.substr(0, own.find('.'));
+}
+
+}  // namespace
+
+Site HostOptions::site(Hosts placement, std::string scratch, bool is_trial) const {
+  const bool is_local = starter == Starter::kMpirunOverSsh && placement.size() == 1 &&
+                        names_this_host(placement[0].name);
+  return {is_local ? Starter::kLocalMpirun : starter, std::move(placement), std::move(scratch),
+          is_trial, allocation};
+}
 
 HostPool::HostPool(HostOptions options, Seconds patience, std::string scratch)
     : options_(std::move(options)), patience_(patience), scratch_(std::move(scratch)) {}
@@ -21,10 +38,24 @@ void HostPool::begin_survey() {
     return std::ranges::count(options_.hosts, name, &Host::name) == 0;
   });
   for (const Host& host : options_.hosts) {
-    probes_.emplace_back(host.name, start_command(options_.site({{host.name}}, scratch_),
-                                                  {.program = {"true"}, .needs_gpus = false}));
+    const Site site = options_.site({{host.name}}, scratch_);
+    if (site.starter == Starter::kLocalMpirun) continue;
+    probes_.emplace_back(host.name,
+                         start_command(site, {.program = {"true"}, .needs_gpus = false}));
   }
   since_survey_began_ = {};
+}
+
+void HostPool::cancel_survey() {
+  // All share the time to tidy up, so that hosts which hang cannot hold up a stop.
+  constexpr Seconds kTimeToTidy{1};
+  for (const Probe& probe : probes_) probe.process.send(SIGTERM);
+  const Stopwatch waited;
+  for (Probe& probe : probes_) {
+    probe.process.wait(kTimeToTidy - waited.elapsed());
+    probe.process.kill();
+  }
+  probes_.clear();
 }
 
 bool HostPool::is_surveyed() {

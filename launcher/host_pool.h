@@ -27,9 +27,8 @@ struct HostOptions {
   /// For srun.
   Allocation allocation;
 
-  Site site(Hosts placement, std::string scratch, bool is_trial = false) const {
-    return {starter, std::move(placement), std::move(scratch), is_trial, allocation};
-  }
+  /// A placement on this host alone needs no ssh and no network, even if it is from a hostfile.
+  Site site(Hosts placement, std::string scratch, bool is_trial = false) const;
 };
 
 /// The hosts that a job may use, and which of them work. A *survey* asks each to run a command.
@@ -42,7 +41,8 @@ class HostPool {
   void begin_survey();
   /// Never waits. True when no survey is under way.
   bool is_surveyed();
-  void cancel_survey() { probes_.clear(); }
+  /// Takes a second at most.
+  void cancel_survey();
 
   /// Where the ranks go, by the last survey. Empty if too few hosts answered.
   Hosts placement() const;

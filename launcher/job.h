@@ -1,6 +1,6 @@
 #pragma once
 
-#include <csignal>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,7 +25,8 @@ struct Job {
 
   HostOptions hosts;
 
-  int stop_signal = SIGTERM;
+  /// What asks a rank to stop. Empty for the signal that the launcher got, or else SIGTERM.
+  std::optional<int> stop_signal;
   int max_restarts = 0;
   Seconds hang_timeout{0};
   Seconds grace{0};

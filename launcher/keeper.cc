@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "base/free_space.h"
 #include "base/process.h"
 #include "base/progress_board.h"
 #include "base/run_directory.h"
@@ -14,9 +15,12 @@
 #include "base/text.h"
 #include "launcher/channel.h"
 #include "launcher/child_process.h"
+#include "launcher/last_words.h"
+#include "launcher/loopback.h"
 #include "launcher/orphanage.h"
 #include "launcher/output_pipe.h"
 #include "launcher/protocol.pb.h"
+#include "launcher/stop_delivery.h"
 
 namespace lockstep::launcher {
 namespace {
@@ -79,7 +83,7 @@ class Keeper {
 
   void obey(const Order& order) {
     if (order.kind() == Order::START) start(order);
-    if (order.kind() == Order::STOP) was_told_to_stop_ = owes_stop_signal_ = true;
+    if (order.kind() == Order::STOP) owed_signal_ = order.signal();
     if (order.kind() == Order::KILL && !state_.has_exit()) kill_rank();
   }
 
@@ -98,13 +102,14 @@ class Keeper {
       }
       if (!plan_.is_trainer()) open_log();
       // In one process group, so that whoever kills this one's reaches the rank's helpers too.
-      process_ = std::make_unique<ChildProcess>(
-          Command{.words = {order.word().begin(), order.word().end()},
-                  .variables = {board_.variable()},
-                  .stdout_file = output_.inlet(),
-                  .stderr_file = errors_.inlet(),
-                  .shares_process_group = true,
-                  .orphan_signal = SIGKILL});
+      Command command{.words = {order.word().begin(), order.word().end()},
+                      .variables = {board_.variable()},
+                      .stdout_file = output_.inlet(),
+                      .stderr_file = errors_.inlet(),
+                      .shares_process_group = true,
+                      .orphan_signal = SIGKILL};
+      if (order.has_loopback_port()) confine_to_loopback(command, order.loopback_port());
+      process_ = std::make_unique<ChildProcess>(command);
       state_.set_pid(process_->pid());
     } catch (const Error& error) {
       state_.set_error(error.what());
@@ -121,30 +126,25 @@ class Keeper {
   }
 
   void tend_rank() {
-    orphanage_.collect_ended(process_->pid());
-    if (owes_stop_signal_ && (!plan_.is_trainer() || board_.get().work > 0)) {
-      process_->send(plan_.stop_signal());
-      owes_stop_signal_ = false;
+    const std::map<pid_t, Termination> ends = orphanage_.collect_ended(process_->pid());
+    if (stop_) stop_->note_ends(ends);
+    std::optional<Termination> termination = process_->wait(Seconds(0));
+    // A signal to every process of the job gets here before the launcher's order does.
+    if (termination && termination->signal == stop_signal()) owed_signal_ = termination->signal;
+    if (owed_signal_ && !stop_ && (!plan_.is_trainer() || board_.get().work > 0)) {
+      stop_.emplace(*owed_signal_, *process_, orphanage_);
     }
-    const std::optional<Termination> termination = process_->wait(Seconds(0));
-    if (termination && !waits_for_heirs(*termination)) report_exit(*termination, false);
+    if (!termination || waits_for_output(*termination)) return;
+    if (stop_) termination = stop_->settle(*termination);
+    if (termination) report_exit(*termination, false);
   }
 
-  /// A wrapper script dies of the stop signal, which the program under it should have had. And
-  /// after an orderly end, a helper such as `tee` may still be writing.
-  bool waits_for_heirs(const Termination& termination) {
+  /// After an orderly end, a helper such as `tee` may still be writing.
+  bool waits_for_output(const Termination& termination) {
     constexpr Seconds kTimeToFlush{2};
     if (!since_end_) since_end_.emplace();
-    if (termination.signal != plan_.stop_signal()) {
-      return termination.succeeded() && since_end_->elapsed() < kTimeToFlush &&
-             (output_.is_open() || errors_.is_open());
-    }
-    if (!was_told_to_stop_) return false;
-    const std::set<pid_t> heirs = orphanage_.wards();
-    for (const pid_t heir : heirs) {
-      if (signalled_heirs_.insert(heir).second) ::kill(heir, plan_.stop_signal());
-    }
-    return !heirs.empty();
+    return termination.succeeded() && since_end_->elapsed() < kTimeToFlush &&
+           (output_.is_open() || errors_.is_open());
   }
 
   void kill_rank() {
@@ -153,7 +153,7 @@ class Keeper {
       process_->send(SIGKILL);
       process_->wait(Seconds(5));
     }
-    const bool cuts_heirs_short = !signalled_heirs_.empty();
+    const bool cuts_heirs_short = stop_ && stop_->is_waiting_for_heirs();
     report_exit(own_end.value_or(Termination{.signal = SIGKILL}),
                 /*was_ordered=*/!own_end || cuts_heirs_short);
   }
@@ -163,12 +163,13 @@ class Keeper {
          draining.seconds() < 1 && relay(output_.read(), errors_.read());) {
     }
     relay(output_.take_rest(), errors_.take_rest());
-    state_.mutable_exit()->set_is_by_stop_signal(termination.shell_code() ==
-                                                 Termination::kSignalBase + plan_.stop_signal());
+    state_.mutable_exit()->set_is_by_stop_signal(
+        stop_ && termination.shell_code() == Termination::kSignalBase + stop_->signal());
     state_.mutable_exit()->set_code(termination.code);
     state_.mutable_exit()->set_signal(termination.signal);
     state_.mutable_exit()->set_was_ordered(was_ordered);
-    state_.set_last_words(errors_.last_line());
+    state_.set_last_words(last_words(errors_.tail()));
+    if (!termination.succeeded()) state_.set_lack_of_space(find_full_scratch_space());
     send_heartbeat();
     orphanage_.kill_all();
   }
@@ -218,16 +219,15 @@ class Keeper {
   std::unique_ptr<ChildProcess> process_;
   Heartbeat state_;
   Stopwatch since_heartbeat_;
-  bool was_told_to_stop_ = false;
-  bool owes_stop_signal_ = false;
+  std::optional<int> owed_signal_;
+  std::optional<StopDelivery> stop_;
   std::optional<Stopwatch> since_end_;
-  std::set<pid_t> signalled_heirs_;
 };
 
 Channel reach_launcher(const Plan& plan) {
   const bool is_near = plan.launcher_host() == host_name();
   try {
-    return Channel::connect(is_near ? "127.0.0.1" : plan.address(), plan.port(),
+    return Channel::connect(is_near ? kLoopbackAddress : plan.address(), plan.port(),
                             Seconds(plan.lease_seconds()));
   } catch (const RuntimeError& error) {
     throw RuntimeError("{} cannot reach the launcher: {}{}", host_name(), error.what(),
@@ -250,6 +250,7 @@ ExitCode keep_rank() {
     throw InputError("`launcher {}` is for the launcher's own use", kKeeperCommand);
   }
   ::unsetenv(kPlanVariable);
+  lift_confinement();
   Keeper(plan, static_cast<int>(*rank), reach_launcher(plan)).run();
   return ExitCode::kFinished;
 }

@@ -35,7 +35,7 @@ Examples:
   launcher doctor --hostfile hosts --run_dir /shared/runs/a
 
 The same command starts a run, resumes it, or finds it finished. SIGINT, SIGTERM, SIGHUP, SIGUSR1
-and SIGUSR2 make the job save and exit with code 75.
+and SIGUSR2 make the job save and exit with code 75. A repeated Ctrl-C ends it unsaved.
 )";
 
 ExitCode run_doctor(config::CommandLine line) {
@@ -64,7 +64,7 @@ ExitCode run(std::vector<std::string> words) {
   } else if (line.wants_version) {
     fmt::print("{}", version_report(find_trainer(line)));
   } else if (!words.empty() && words[0] == "status") {
-    if (words.size() != 2 || line.arguments.size() != 2)
+    if (program || words.size() != 2 || line.arguments.size() != 2)
       throw InputError("usage: launcher status RUN_DIR");
     fmt::print("{}", status_report(RunDirectory(words[1])));
   } else if (!line.arguments.empty() && line.arguments[0] == "doctor") {

@@ -32,12 +32,14 @@ std::set<pid_t> children_of(pid_t parent) {
 
 Orphanage::Orphanage() : spared_(children_of(::getpid())) { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
-void Orphanage::collect_ended(pid_t watched) const {
-  while (true) {
+std::map<pid_t, Termination> Orphanage::collect_ended(pid_t watched) const {
+  for (std::map<pid_t, Termination> ends;;) {
     siginfo_t ended = {};
     ::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
-    if (ended.si_pid == 0 || ended.si_pid == watched) return;
+    if (ended.si_pid == 0 || ended.si_pid == watched) return ends;
     ::waitpid(ended.si_pid, nullptr, 0);
+    ends[ended.si_pid] = ended.si_code == CLD_EXITED ? Termination{.code = ended.si_status}
+                                                     : Termination{.signal = ended.si_status};
   }
 }
 

@@ -2,7 +2,10 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <set>
+
+#include "launcher/child_process.h"
 
 namespace lockstep::launcher {
 
@@ -17,7 +20,7 @@ class Orphanage {
   ~Orphanage() { kill_all(); }
 
   /// Collects the children that have ended, but for `watched`, whose status someone else wants.
-  void collect_ended(pid_t watched) const;
+  std::map<pid_t, Termination> collect_ended(pid_t watched) const;
   /// The children that have not been collected, but for those that are left alone.
   std::set<pid_t> wards() const;
   /// Kills every descendant, and waits a few seconds at most for them to go.

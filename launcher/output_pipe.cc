@@ -6,7 +6,6 @@
 #include <cerrno>
 
 #include "base/error.h"
-#include "base/text.h"
 
 namespace lockstep::launcher {
 
@@ -21,7 +20,7 @@ OutputPipe::OutputPipe() {
 }
 
 std::string OutputPipe::read() {
-  constexpr size_t kTailBytes = 1000;
+  constexpr size_t kTailBytes = size_t{1} << 16;
   constexpr Seconds kLongestHold{0.1};
   if (!is_open()) return "";
   std::array<char, 65536> chunk = {};
@@ -29,7 +28,7 @@ std::string OutputPipe::read() {
   if (got == 0) outlet_ = FileDescriptor();
   if (got <= 0) return got == 0 || since_input_.elapsed() > kLongestHold ? take_rest() : "";
   tail_.append(chunk.data(), got);
-  if (tail_.size() > kTailBytes) tail_.erase(0, tail_.size() - kTailBytes);
+  if (tail_.size() > 2 * kTailBytes) tail_.erase(0, tail_.size() - kTailBytes);
   since_input_ = {};
   std::string lines = take_rest().append(chunk.data(), got);
   const size_t whole = lines.find_last_of("\r\n") + 1;
@@ -38,11 +37,6 @@ std::string OutputPipe::read() {
     lines.resize(whole);
   }
   return lines;
-}
-
-std::string OutputPipe::last_line() const {
-  const std::string_view text = trim(tail_);
-  return std::string(text.substr(text.find_last_of("\r\n") + 1));
 }
 
 }  // namespace lockstep::launcher

@@ -24,8 +24,8 @@ class OutputPipe {
   std::string read();
   /// What `read` is holding back.
   std::string take_rest() { return std::exchange(held_, {}); }
-  /// The last line read so far that is not blank.
-  std::string last_line() const;
+  /// The end of what has been read so far, with room for a long stack trace.
+  const std::string& tail() const { return tail_; }
 
  private:
   FileDescriptor inlet_;

@@ -33,7 +33,7 @@ RankGroup::RankGroup(const Site& site, Plan plan, OutputSink sink)
       plan_(std::move(plan)),
       sink_(std::move(sink)),
       reaches_other_hosts_(site.starter != Starter::kLocalMpirun),
-      listener_(reaches_other_hosts_ ? Listener::Reach::kAllHosts : Listener::Reach::kThisHost),
+      listener_(site.is_this_host() ? Listener::Reach::kThisHost : Listener::Reach::kAllHosts),
       keepers_(total_slots(placement_)) {
   for (const Host& host : placement_) {
     for (int slot = 0; slot < host.slots; ++slot) {
@@ -41,6 +41,7 @@ RankGroup::RankGroup(const Site& site, Plan plan, OutputSink sink)
     }
   }
   plan_.set_launcher_host(host_name());
+  if (site.is_this_host()) plan_.set_address(kLoopbackAddress);
   plan_.set_port(listener_.port());
   plan_.set_token(random_token());
   Plan without_words = plan_;  // They may be more than one variable can hold.
@@ -99,8 +100,9 @@ void RankGroup::admit_newcomers() {
 
 // The variables are torchrun's.
 void RankGroup::start_ranks() {
-  std::string rendezvous = keepers_[0].peer_address();
-  if (placement_.size() > 1 && rendezvous == "127.0.0.1") rendezvous = plan_.address();
+  const bool is_one_host = placement_.size() == 1;
+  std::string rendezvous = is_one_host ? kLoopbackAddress : keepers_[0].peer_address();
+  if (!is_one_host && rendezvous == kLoopbackAddress) rendezvous = plan_.address();
   int rank = 0;
   for (size_t node = 0; node < placement_.size(); ++node) {
     for (int slot = 0; slot < placement_[node].slots; ++slot, ++rank) {
@@ -120,6 +122,12 @@ void RankGroup::start_ranks() {
       set("GROUP_WORLD_SIZE", placement_.size());
       set("MASTER_ADDR", rendezvous);
       set("MASTER_PORT", rendezvous_port_);
+      // PyTorch's transports would otherwise listen on the network.
+      for (const char* name : {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME"}) {
+        if (is_one_host && !environment(name)) set(name, "lo");
+      }
+      if (is_one_host && rank == 0 && !plan_.is_trainer())
+        order.set_loopback_port(rendezvous_port_);
       keepers_[rank].send(order);
     }
   }
@@ -170,9 +178,10 @@ std::string RankGroup::failure_to_start(Seconds patience) {
                      starter_->name(), limit.count());
 }
 
-void RankGroup::order_all(Order::Kind kind) {
+void RankGroup::order_all(Order::Kind kind, int signal) {
   Order order;
   order.set_kind(kind);
+  order.set_signal(signal);
   for (Channel& keeper : keepers_) keeper.send(order);
 }
 

@@ -43,7 +43,8 @@ class RankGroup {
   /// the caller gives a start of which nothing bad is known.
   std::string failure_to_start(Seconds patience);
 
-  void request_stop() { order_all(Order::STOP); }
+  /// Has each rank sent `signal`. A rank gets one at most.
+  void request_stop(int signal) { order_all(Order::STOP, signal); }
   /// Kills the ranks that are left, and takes their last states.
   void kill_ranks();
   /// Lets the keepers and the starter go.
@@ -54,7 +55,7 @@ class RankGroup {
   void admit_newcomers();
   void start_ranks();
   void read_from(RankState& rank);
-  void order_all(Order::Kind kind);
+  void order_all(Order::Kind kind, int signal = 0);
   Seconds lease() const { return Seconds(plan_.lease_seconds()); }
 
   Hosts placement_;

@@ -16,7 +16,7 @@ int usable_gpus(const Allocation& allocation, const RankWish& wish) {
 }  // namespace
 
 bool stays_on_this_host(const Allocation& allocation, const RankWish& wish) {
-  if (allocation.tasks.size() > 1 || !allocation.is_here) return false;
+  if (allocation.tasks.size() > 1 || allocation.own_node.empty()) return false;
   if (!allocation.names_task_count && usable_gpus(allocation, wish) > 0) return true;
   return total_slots(allocation.tasks) < std::max(wish.ranks.value_or(0), 2);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "launcher/loopback.h"
 #include "launcher/mpirun.h"
 #include "launcher/srun.h"
 
@@ -19,6 +20,7 @@ Command bare_command(const Site& site, const StartRequest& request) {
     // sleeps twice this long before it exits, even if no keeper is left or ever reached us.
     const std::string wait = "OMPI_MCA_odls_base_sigkill_timeout=";
     std::ranges::replace(command.variables, wait + "0", wait + "2");
+    confine_to_loopback(command);
     return command;
   }
   return mpirun_command(site.placement, request.program,

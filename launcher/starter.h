@@ -23,6 +23,13 @@ struct Site {
   bool is_trial = false;
   /// For srun.
   Allocation allocation;
+
+  /// Whether every process starts on the launcher's own host.
+  bool is_this_host() const {
+    return starter == Starter::kLocalMpirun ||
+           (starter == Starter::kSrun && placement.size() == 1 &&
+            placement[0].name == allocation.own_node);
+  }
 };
 
 struct StartRequest {

@@ -19,7 +19,8 @@ class StarterProcess {
   std::string listen();
   /// Empty if it is still running after `timeout`.
   std::optional<Termination> wait(Seconds timeout) { return process_.wait(timeout); }
-  void kill() const { process_.send(SIGKILL); }
+  void send(int signal) const { process_.send(signal); }
+  void kill() const { send(SIGKILL); }
 
   const std::string& name() const { return name_; }
   /// What `listen` has heard, or the first of it if it is much.

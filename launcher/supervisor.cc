@@ -46,6 +46,7 @@ class Supervisor {
       } else if (ending.regroups && !stop_signal()) {
         journal_.expect_another(ending);
       } else {
+        if (job_.is_dry_run) console_.check_output();  // Its report is all that it is for.
         return conclude(ending.code);
       }
     }
@@ -116,7 +117,6 @@ class Supervisor {
     if (copies_config())
       plan.add_variable(fmt::format("{}={}", config::kConfigCopyVariable, config_copy()));
     plan.add_variable("TORCHELASTIC_RUN_ID=" + base_name(job_.run_dir));
-    plan.set_stop_signal(job_.stop_signal);
     plan.set_is_trainer(job_.is_trainer);
     plan.set_run_directory(job_.run_dir);
     plan.set_attempt(supervision.attempt);

@@ -28,6 +28,7 @@ int count_gpus(const std::string& trainer, Seconds patience) {
   try {
     return static_cast<int>(output_lines({trainer, "--probe"}, patience).size());
   } catch (const Error& error) {
+    if (error.code() == ExitCode::kStopped) throw;
     throw RuntimeError("cannot count the GPUs, so pass --nproc: {}", error.what());
   }
 }

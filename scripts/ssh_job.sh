@@ -5,8 +5,8 @@
 #
 #   scripts/ssh_job.sh HOSTFILE --config job.pbtxt --run_dir /shared/runs/a
 #
-# The trainer's stop signals make the job save and stop. It restarts MAX_RESTARTS times in all, by
-# default 3.
+# The trainer's stop signals make the job save and stop, and a repeated Ctrl-C ends it unsaved. It
+# restarts MAX_RESTARTS times in all, by default 3.
 set -uo pipefail
 set -m # mpirun gets a process group of its own: a terminal's Ctrl-C would make it kill the ranks.
 
@@ -26,9 +26,24 @@ for word in "$@"; do
   exit 2
 done
 
-mpirun='' stopping=''
+mpirun='' stopping='' interrupted_at=''
 # SIGUSR1 is the one stop signal that mpirun passes on without killing the ranks.
-trap 'stopping=yes; [[ -z $mpirun ]] || kill -USR1 "$mpirun" 2>/dev/null' TERM INT HUP USR1 USR2
+pass_on() {
+  stopping=yes
+  [[ -z $mpirun ]] || kill "-$1" "$mpirun" 2>/dev/null
+}
+interrupt() {
+  if [[ -z $interrupted_at ]]; then
+    interrupted_at=$SECONDS
+    pass_on USR1
+    echo "got SIGINT; saving and stopping. Ctrl-C again ends the job at once, unsaved" >&2
+  elif ((SECONDS > interrupted_at + 1)); then # Sooner, it may be a wrapper's copy of the first.
+    pass_on TERM
+  fi
+}
+trap 'pass_on USR1' TERM HUP USR1 USR2
+trap interrupt INT
+trap : PIPE # A message that nobody reads must not end the job.
 
 for ((restarts = 0; ; ++restarts)); do
   mpirun --hostfile "$hostfile" --bind-to none -x PATH ${LD_LIBRARY_PATH:+-x LD_LIBRARY_PATH} \
@@ -41,6 +56,6 @@ for ((restarts = 0; ; ++restarts)); do
   case $code in 0 | 2 | 3 | 75) exit "$code" ;; esac
   if [[ -n $stopping ]] || ((restarts >= ${MAX_RESTARTS:-3})); then exit 1; fi
   echo "mpirun exited with code $code; restarting" >&2
-  sleep $((2 ** restarts))
+  for ((left = 2 ** restarts; left > 0; --left)); do [[ -n $stopping ]] || sleep 1; done
   [[ -z $stopping ]] || exit 1
 done

@@ -63,7 +63,8 @@ TEST_P(AnyProgramTest, GetsItsStopSignalOnceAndTimeToSave) {
         name);
     Running job(script(name, name == "TERM" ? Words() : Words{"--stop_signal=usr2"}, text));
     wait_for_both(name);
-    job.send(SIGINT);
+    job.send(SIGTERM);
+    wait_until("the request", [&] { return job.err().find("got SIGTERM") != std::string::npos; });
     job.send(SIGUSR1);
     EXPECT_THAT(job.finish(), ExitsWith(75, ""));
     for (const char* file : {"/saved0", "/saved1"})
@@ -100,6 +101,10 @@ TEST_P(AnyProgramTest, MistakesExitTwoAndNameTheCause) {
       {{"--stop_signal=KILL"}, {"true"}, "--stop_signal takes a signal"},
       {{"--hang_timeout=0"}, {"true"}, "--hang_timeout must be at least 1"},
       {{"--nproc=2", "--min_nproc=3"}, {"true"}, "--min_nproc=3 is above --nproc=2"},
+      {{"--nproc=2", "--min_nproc=1"}, {"true"}, "--min_nproc is for several hosts"},
+      {{"--address=10.0.0.1"}, {"true"}, "--address is for several hosts"},
+      {{"--export=NO_SUCH_VARIABLE"}, {"true"}, "is not set"},
+      {{"--run_dir="}, {"true"}, "--run_dir is empty"},
       {{"--hostfile", path("none")}, {"true"}, "No such file"},
       {{"--hostfile", write_file(path("hosts"), "a:2"), "--nproc=3"}, {"true"}, "2 ranks on a"}};
   for (const auto& [flags, words, message] : cases) {
@@ -133,7 +138,8 @@ TEST_P(AnyProgramTest, KeepsItsLinesWholeAndTakesAnyNumberOfWords) {
 TEST_P(AnyProgramTest, IsSupervisedWhileNobodyReadsItsOutput) {
   ASSERT_EQ(::mkfifo(path("pager").c_str(), 0600), 0);
   const FileDescriptor pager(::open(path("pager").c_str(), O_RDWR | O_CLOEXEC));
-  launcher::Command command = script("a", {}, R"(seq 3000000; : >"$1/up$RANK"; exec sleep 1000)");
+  launcher::Command command =
+      script("a", {}, R"(trap 'exit 0' TERM; seq 3000000; : >"$1/up$RANK"; sleep 1000 & wait)");
   command.words.insert(command.words.begin(), {"sh", "-c", R"(exec "$@" >"$0")", path("pager")});
   Running job(command);
   wait_for_both("a");

@@ -173,6 +173,7 @@ TEST_P(DoctorTest, TakesAJobsCommandLineAndLeavesTheRunningJobAlone) {
 TEST_P(DoctorTest, MistakesInItsFlagsExitTwoAndABadDirectoryIsAFinding) {
   for (const auto& [flags, message] : {std::pair{Words{"runs/a"}, "only with --config"},
                                        {{"--", "true"}, "takes no program"},
+                                       {{"--grace=5"}, "--grace has no bearing"},
                                        {{"--hang_timeout=0"}, "must be at least 1"}}) {
     EXPECT_THAT(Running(doctor(flags)).finish(), ExitsWith(2, message));
   }

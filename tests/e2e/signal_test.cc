@@ -1,5 +1,9 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <csignal>
 
+#include "base/file_descriptor.h"
 #include "base/stop_signal.h"
 #include "tests/e2e/job_test.h"
 
@@ -98,6 +102,22 @@ TEST_P(SignalTest, ASaveLongerThanTheHangTimeoutCommitsDespiteRepeatedSignals) {
   });
   EXPECT_GT(saving.seconds(), 5) << "the save must outlast the timeout, or this shows nothing";
   expect_clean_stop("a", job.finish(), 2);
+}
+
+TEST_P(SignalTest, ARepeatedCtrlCEndsATrainerThatHangs) {
+  const std::string silent = path("silent.pbtxt");
+  ASSERT_EQ(::mkfifo(silent.c_str(), 0600), 0);
+  Running job(trainer("a", {"--config", silent}));
+  FileDescriptor writer;
+  wait_until("the trainer to read", [&] {
+    writer = FileDescriptor(::open(silent.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    return writer || job.has_ended();
+  });
+  wait_until("the end", [&] {
+    job.send(SIGINT);
+    return job.has_ended();
+  });
+  EXPECT_THAT(job.finish(), ExitsWith(128 + SIGINT, "Ctrl-C again"));
 }
 
 TEST_P(SignalTest, ASaveLongerThanTheGraceIsCutAndNotCalledAStop) {

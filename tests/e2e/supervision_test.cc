@@ -14,7 +14,8 @@ class SupervisionTest : public JobTest {
  protected:
   /// Runs scripted_rank on four ranks, of which rank 2 commits `fault`.
   Outcome run_with(const std::string& fault) const {
-    return Running(launcher_over(fault, {"--nproc=4", "--max_restarts=0", "--hang_timeout=4"},
+    return Running(launcher_over(fault,
+                                 {"--nproc=4", "--max_restarts=0", "--hang_timeout=4", "--grace=0"},
                                  {program("../fixtures/scripted_rank"), fault, "2"}))
         .finish();
   }

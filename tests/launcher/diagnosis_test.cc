@@ -55,6 +55,17 @@ TEST_F(Diagnosis, ARankThatGaveUpWaitingPointsAtTheOneThatNeverCame) {
                              HasSubstr("gave up")));
 }
 
+TEST_F(Diagnosis, ARankThatCrashesWhileAllWaitIsBlamedAndNotTheNetwork) {
+  end(1, 0, SIGBUS);
+  EXPECT_EQ(cause(), "rank 1 on h1, in training, after step 7: was killed by SIGBUS");
+}
+
+TEST_F(Diagnosis, TheNetworkIsSuspectedOnlyBetweenHosts) {
+  EXPECT_THAT(hang(11), HasSubstr("check the network"));
+  for (RankState& rank : ranks_) rank.host = "h0";
+  EXPECT_THAT(hang(11), AllOf(HasSubstr("all ranks wait"), Not(HasSubstr("network"))));
+}
+
 TEST_F(Diagnosis, AnErrorThatWasHandledIsNotTheCause) {
   last(0).clear_waiting_for();
   last(0).set_own_error("an old worry");

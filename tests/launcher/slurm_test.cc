@@ -74,10 +74,10 @@ TEST_F(SlurmJob, IgnoresWhatItInheritedFromTheTaskThatSubmittedIt) {
 }
 
 TEST_F(SlurmJob, KnowsALoginHostFromANode) {
-  EXPECT_FALSE(allocation("login").is_here);
-  EXPECT_TRUE(allocation("a.example.org").is_here);
+  EXPECT_EQ(allocation("login").own_node, "");
+  EXPECT_EQ(allocation("a.example.org").own_node, "a");
   variables_["SLURMD_NODENAME"] = "b";
-  EXPECT_TRUE(allocation("ip-10-0-0-2").is_here);
+  EXPECT_EQ(allocation("ip-10-0-0-2").own_node, "b");
 }
 
 namespace {
@@ -130,7 +130,7 @@ TEST(SlurmLayout, TasksMoveToWhereTheGpusAre) {
 TEST(SlurmLayout, OneNodeNeedsSrunOnlyForItsTasksOrFromAnotherHost) {
   const auto stays = [](Allocation allocation, const RankWish& wish) {
     EXPECT_FALSE(stays_on_this_host(allocation, wish));
-    allocation.is_here = true;
+    allocation.own_node = allocation.tasks[0].name;
     return stays_on_this_host(allocation, wish);
   };
   EXPECT_TRUE(stays(granted({1}, {4}, true), {}));

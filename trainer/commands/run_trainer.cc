@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/process.h"
+#include "base/stop_signal.h"
+#include "base/supervision.h"
 #include "comm/gpus.h"
 #include "comm/versions.h"
 #include "config/command_line.h"
@@ -50,8 +52,10 @@ ExitCode run_command(const std::vector<std::string>& words) {
   } else if (!words.empty() && words[0] == kSelfCheckFlag) {
     return self_check(words);
   } else if (has("--probe")) {
+    if (words.size() > 1) throw InputError("--probe only lists the GPUs, and takes nothing else");
     for (const comm::Gpu& gpu : comm::find_gpus().gpus) fmt::print("{} {}\n", gpu.uuid, gpu.model);
   } else if (command == Command::kTrain) {
+    if (!Supervision::from_environment()) die_on_repeated_interrupt();  // Else the launcher does.
     return run_job(words);
   } else if (command == Command::kInit) {
     run_init(parse_command(words));
