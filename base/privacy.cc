@@ -158,7 +158,7 @@ void withhold(const std::string& path) {
   const std::optional<struct statx> info = look_up(path);
   std::error_code ignored;
   const bool is_folder = fs::is_directory(fs::symlink_status(path, ignored));
-  if (!info || !(is_folder || S_ISREG(info->stx_mode))) return;
+  if (!info || (!is_folder && !S_ISREG(info->stx_mode))) return;
   const mode_t excess = excess_of(path, *info);
   if (excess == 0) return;
 

@@ -33,22 +33,26 @@ AttemptId agree_on_attempt(Group& group, const RunDirectory& run, FileDescriptor
   return {static_cast<int>(id[0]), id[1]};
 }
 
-/// Sets up `files` as the attempt sees them, and opens each rank's log. Collective.
-void enter_run_directory(Group& group, const config::Invocation& invocation, FileDescriptor& lock,
-                         std::optional<FencedFileSystem>& files) {
+/// Opens each rank's log, and returns the files as the attempt sees them. Collective.
+std::unique_ptr<FencedFileSystem> enter_run_directory(Group& group,
+                                                      const config::Invocation& invocation,
+                                                      FileDescriptor& lock) {
   const RunDirectory run(invocation.options.run_dir);
   const AttemptId attempt = agree_on_attempt(group, run, lock);
+  std::unique_ptr<FencedFileSystem> files;
   group.together([&] {
     if (!local_file_system().exists(run.logs())) {
       throw InputError("cannot see {}; the run directory must be on storage that all hosts share",
                        run.logs());
     }
     const std::string log = run.log(attempt.number, group.rank());
-    files.emplace(local_file_system(), run, attempt).permit_change(log);
+    files = std::make_unique<FencedFileSystem>(local_file_system(), run, attempt);
+    files->permit_change(log);
     job::keep_outputs_private(invocation);
     if (group.is_leader()) job::withhold_earlier_outputs(run);
     log::attach_file(log);
   });
+  return files;
 }
 
 /// A launcher prints the root cause once all ranks have ended, so under one no rank does.
@@ -73,7 +77,7 @@ ExitCode run_job(const std::vector<std::string>& words) {
   ExitCode code = ExitCode::kFinished;
   config::Invocation invocation;
   FileDescriptor lock;
-  std::optional<FencedFileSystem> files;
+  std::unique_ptr<FencedFileSystem> files;
   std::optional<job::Attempt> attempt;
   try {
     world.together([&] { invocation = config::read_invocation(parse_command(words)); });
@@ -82,7 +86,7 @@ ExitCode run_job(const std::vector<std::string>& words) {
       world.together([&] { job::keep_outputs_private(invocation); });
       dry_run(world, invocation);
     } else {
-      enter_run_directory(world, invocation, lock, files);
+      files = enter_run_directory(world, invocation, lock);
       code = attempt.emplace(world, invocation, *files).run();
     }
     progress::enter(progress::Phase::kEnding);

@@ -1,6 +1,7 @@
 #include "trainer/job/tensorboard_log.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -80,8 +81,8 @@ TensorBoardLog::TensorBoardLog(FileSystem& files, const std::string& directory, 
   files.make_directories(directory);
   const std::vector<int64_t> earlier = stamps_in(files, directory);
   const auto find = [&](std::string_view bytes) { return find_events(bytes, end); };
-  for (auto stamp = earlier.rbegin(); stamp != earlier.rend(); ++stamp) {
-    if (drop_lost_records(files, join_path(directory, file_name(*stamp)), find)) break;
+  for (const int64_t stamp : std::views::reverse(earlier)) {
+    if (drop_lost_records(files, join_path(directory, file_name(stamp)), find)) break;
   }
   // Files are read in the order of their names, and this host's clock may be behind the last one's.
   const int64_t stamp = std::max(static_cast<int64_t>(seconds_since_1970()),
