@@ -83,7 +83,7 @@ Command mpirun_command(const Hosts& placement, const std::vector<std::string>& p
       {"OMPI_MCA_routed", "direct"},
       {"PRTE_MCA_rml_base_radix", std::to_string(std::max<size_t>(placement.size(), 64))},
       {"OMPI_MCA_orte_keep_fqdn_hostnames", "1", "PRTE_MCA_prte_keep_fqdn_hostnames"},
-      {"OMPI_MCA_btl", "self,vader,tcp"},
+      {"OMPI_MCA_btl", placement.size() > 1 ? "self,vader,tcp" : "self,vader"},
   });
   std::vector<std::string>& words = command.words;
   for (const Host& host : placement) {

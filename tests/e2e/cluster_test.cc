@@ -1,4 +1,5 @@
 #include <csignal>
+#include <thread>
 
 #include "base/process.h"
 #include "base/text.h"
@@ -89,6 +90,20 @@ TEST_P(ClusterTest, TheSshScriptRestartsAndTurnsSigtermIntoASave) {
   wait_until("a restart", [&] { return status("a").restarts == 1; });
   job.send(SIGTERM);
   EXPECT_THAT(job.finish(), ExitsWith(75, "stopped by SIGUSR1"));
+}
+
+TEST_P(ClusterTest, TheSshScriptEndsAHungJobOnARepeatedCtrlC) {
+  write_script("mpirun", R"(trap '' USR1; : >"${0%/*}/up"; exec sleep 1000)");
+  Running job({{program("../fixtures/ssh_job.sh"), path("hosts")},
+               {"TRAINER=" + program("trainer"),
+                "PATH=" + path("") + ':' + environment("PATH").value_or("")}});
+  wait_until("mpirun", [&] { return local_file_system().exists(path("up")); });
+  wait_until("the end", [&] {
+    job.send(SIGINT);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    return job.has_ended();
+  });
+  EXPECT_THAT(job.finish(), ExitsWith(1, "Ctrl-C again"));
 }
 
 TEST_P(ClusterTest, ATrainerTypedIntoTheShellOfSrunWorksAlone) {

@@ -87,6 +87,16 @@ TEST_P(StarterTest, AHostThatDoesNotAnswerComesWithTheReason) {
   EXPECT_THAT(status("a").error, HasSubstr("> no route to 127.0.0.3"));
 }
 
+TEST_P(StarterTest, AStopDoesNotWaitForHostsThatHang) {
+  list_hosts("127.0.0.2\n127.0.0.3\n");
+  write_file(path("login-127.0.0.3"), R"(trap '' TERM; : >"$here/asked"; sleep 1000)");
+  Running launched(over_loopback(job({"--hostfile", path("hosts")})));
+  wait_until("the survey", [&] { return local_file_system().exists(path("asked")); });
+  launched.send(SIGTERM);
+  EXPECT_THAT(launched.finish(), AllOf(ExitsWith(75, ""), Not(ExitsWith(75, "does not answer"))));
+  EXPECT_THAT(processes_left(), IsEmpty());
+}
+
 TEST_P(StarterTest, AnSrunThatRefusesTheStepIsQuoted) {
   write_script("scontrol", R"([ "$2" = hostnames ] && printf 'n1\nn2\n'; exit 0)");
   write_script("srun", R"(case $* in *keep) echo 'srun: error: no pmix' >&2; exit 1; esac)");
