@@ -107,8 +107,7 @@ TEST_P(BestModelTest, TheBestWeightsCompeteOnNewRowsAndByANewMetric) {
   const Words job = with(with(job_, "train.patience="), "--allow_change=data.valid,train");
   ASSERT_THAT(train("a", job), Succeeds());
   const Floats best = weights("a");
-  write_file(path("valid.csv"), read_file(path("valid.csv")) + "hint0 hint0,class1
-");
+  write_file(path("valid.csv"), read_file(path("valid.csv")) + "hint0 hint0,class1\n");
   const Outcome rescored = train("a", job);
   EXPECT_EQ(weights("a"), best);
   expect_eval_agrees("a", path("valid.csv"));
@@ -117,11 +116,7 @@ TEST_P(BestModelTest, TheBestWeightsCompeteOnNewRowsAndByANewMetric) {
   EXPECT_EQ(weights("a"), best);
 
   // On rows that agree with the training rows, the last weights win.
-  write_file(path("valid.csv"), "text,label
-hint0,class0
-hint1,class1
-hint2,class2
-");
+  write_file(path("valid.csv"), "text,label\nhint0,class0\nhint1,class1\nhint2,class2\n");
   ASSERT_THAT(train("a", job), Succeeds());
   EXPECT_EQ(status("a").metrics_step, status("a").step);
   expect_eval_agrees("a", path("valid.csv"));

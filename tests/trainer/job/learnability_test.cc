@@ -42,7 +42,7 @@ struct Unregistered {
 class WithOwnOp : public nn::LayerOf<WithOwnOp> {
  public:
   WithOwnOp() : LayerOf("own") {}
-  Tensors forward(const Tensors& inputs) override { return apply(Unregistered{}, inputs); }
+  Tensors forward(const Tensors& inputs) override { return apply(Unregistered{}, {inputs[0]}); }
 };
 
 }  // namespace

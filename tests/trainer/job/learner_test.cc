@@ -59,7 +59,7 @@ TEST_P(LearnerTest, StaticStepsFollowTheRateWithOneTraceAndNoNewMemory) {
 TEST_P(LearnerTest, TheSavedGraphComputesWhatTheModelDoes) {
   TrainingState state(config_, corpus_, summary_, hardware_, Execution(), {});
   for (int step = 0; step < 4; ++step) state.learner().step(solo_group());
-  state.export_model(local_file_system(), scratch_ / "model");
+  publish(local_file_system(), scratch_ / "model", state.final_model());
   compile::Executable loaded(
       load_inference_graph({local_file_system(), scratch_ / "model"}, device()));
 
