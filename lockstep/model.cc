@@ -47,7 +47,7 @@ data::Example example_of(const Model::Row& row, const data::Schema& schema) {
 struct Model::Loaded {
   Loaded(const std::string& path, Options chosen)
       : options(chosen),
-        model(path, options.on_gpu ? Device::kCuda : Device::kCpu),
+        model(job::TrainedModel::load(path, options.on_gpu ? Device::kCuda : Device::kCpu)),
         schema(model.manifest().config(), data::Labels::kIgnored),
         rows(model.manifest().config(), schema, model.manifest().data()) {}
 
@@ -82,14 +82,14 @@ std::vector<Model::Prediction> Model::predict(const std::vector<Row>& rows, bool
   job::EncodedRows& held = loaded_->rows;
   const bool has_labels = model.task() != config::Task::kRegression;
   std::vector<Prediction> predictions;
-  held.clear();
+  held.restart();
   for (size_t i = 0; i < rows.size(); ++i) {
     try {
       held.add(example_of(rows[i], loaded_->schema));
     } catch (const InputError& error) {
       throw InputError("rows[{}]: {}", i, error.what());
     }
-    if (held.count() < job::kEvaluationBatch && i + 1 < rows.size()) continue;
+    if (!held.is_full() && i + 1 < rows.size()) continue;
     for (job::Prediction& made : model.predict(held, all_scores)) {
       predictions.push_back({has_labels ? model.name_of(made.choice) : "", made.score,
                              std::move(made.probabilities), made.log_probability});

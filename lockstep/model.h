@@ -45,8 +45,8 @@ class Model {
   /// The labels, or a language model's tokens. Empty in regression.
   std::vector<std::string> labels() const;
 
-  /// One for each row. Throws an InputError, which names the row by its index, for a missing column
-  /// or a bad number.
+  /// One for each row. Throws an InputError, which names the row by its index, for a missing
+  /// column, a bad number, or a text of more than a million tokens.
   std::vector<Prediction> predict(const std::vector<Row>& rows, bool all_scores = false) const;
 
  private:

@@ -18,8 +18,9 @@ class InferenceTest : public JobTest {
       local_file_system().remove_all(path(gone));
   }
 
-  Outcome run(const std::string& command, const std::string& input, Words more = {}) const {
-    more.insert(more.begin(), {program("trainer"), command, "--model", path("shipped"), "--device",
+  Outcome run(const std::string& command, const std::string& input, Words more = {},
+              const std::string& model = "shipped") const {
+    more.insert(more.begin(), {program("trainer"), command, "--model", path(model), "--device",
                                std::string(to_string(device())), "--input", input});
     return Running({more}).finish();
   }
@@ -102,7 +103,7 @@ TEST_P(InferenceTest, NoRowOrKeptColumnIsLost) {
 TEST_P(InferenceTest, AModelThatItsRunHasOutgrownIsUsedWithAWarning) {
   ASSERT_THAT(train("a"), Succeeds());
   ASSERT_EQ(train("a", {"train.epochs=5", "--stop_at_step=15"}).code, 75);
-  EXPECT_THAT(run("eval", path("valid.csv"), {"--model", path("a")}),
+  EXPECT_THAT(run("eval", path("valid.csv"), {}, "a"),
               ExitsWith(0, "of step 12, and its run has gone on to step 15"));
 }
 
@@ -122,8 +123,7 @@ TEST_P(InferenceTest, MistakesAreNamed) {
               ExitsWith(2, "did you mean \"label\"?"));
   EXPECT_THAT(run("eval", path("x.csv"), {"--stop_at_step=1"}),
               ExitsWith(2, "--stop_at_step does not apply"));
-  EXPECT_THAT(run("eval", path("x.csv"), {"--model", path("nowhere")}),
-              ExitsWith(2, "is not a model directory"));
+  EXPECT_THAT(run("eval", path("x.csv"), {}, "nowhere"), ExitsWith(2, "is not a model directory"));
   damage_file(path("shipped/model.safetensors"));
   EXPECT_THAT(run("predict", path("x.csv")), ExitsWith(2, "does not match its checksum"));
 }

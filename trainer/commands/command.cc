@@ -60,6 +60,15 @@ void refuse_stray_command(const std::string& argument) {
                                        : suggest(argument, words));
 }
 
+/// These name what a command works on, so a later value would not refine the earlier, but drop it.
+void refuse_repeats(const config::CommandLine& line) {
+  for (const std::string_view name : {"model", "input", "label", "task"}) {
+    if (std::ranges::count(line.flags, name, &config::CommandLine::Flag::name) < 2) continue;
+    throw InputError("--{} can be given only once{}", name,
+                     name == "input" ? "; for several files, put a glob in quotes" : "");
+  }
+}
+
 }  // namespace
 
 Command command_of(const std::vector<std::string>& words) {
@@ -77,6 +86,7 @@ config::CommandLine parse_command(const std::vector<std::string>& words) {
     throw InputError("--{} does not apply to {}{}", flag,
                      named != nullptr ? named->word : "training", advice_on(flag));
   }
+  refuse_repeats(line);
   return line;
 }
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "config/command_line.h"
 #include "config/override.h"
+#include "trainer/data/formats/format_detection.h"
 #include "trainer/init/config_text.h"
 #include "trainer/init/propose.h"
 #include "trainer/init/wording.h"
@@ -124,6 +125,9 @@ void report(const init::Proposal& proposal) {
 
 void run_init(const config::CommandLine& line) {
   const init::Proposal proposal = init::propose(read_request(line));
+  for (const std::string& argument : line.arguments) {
+    data::refuse_if_unused(argument, proposal.job.data().format());
+  }
   write_output(init::config_text(proposal));
   report(proposal);
 }

@@ -4,52 +4,43 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <optional>
 #include <thread>
 
-#include "base/error.h"
 #include "base/file_descriptor.h"
-#include "base/log.h"
+#include "base/hash.h"
 #include "base/progress_board.h"
-#include "base/stop_signal.h"
-#include "checkpoint/directories.h"
+#include "trainer/data/formats/interruption.h"
 
 namespace lockstep::data {
 namespace {
 
-/// The name and hash of each other file, in order.
-constexpr std::string_view kListing = "checksums";
-
-std::string listing_line(const std::string& file, uint64_t checksum) {
-  return fmt::format("{:016x}  {}\n", checksum, file);
+/// With it, a file of another name or entry cannot pass for this one.
+uint64_t identity_of(const Cache::Recipe& recipe, const std::string& file) {
+  return hash(file, hash(recipe.name));
 }
 
-std::optional<Cache::Entry> open_if_sound(const std::string& path) {
-  FileSystem& files = local_file_system();
-  if (!files.exists(join_path(path, kListing))) return std::nullopt;
+std::string scratch_path(const std::string& folder, const std::string& file) {
+  return join_path(folder, file + ".tmp");
+}
+
+/// Throws a RuntimeError if a file is missing or shows damage.
+Cache::Entry open_entry(const std::string& folder, const Cache::Recipe& recipe) {
+  // Renaming the files into the folder set its mtime, so it is no older than any of theirs.
+  const FileStamp made = FileStamp::of(folder).value_or(FileStamp());
   Cache::Entry entry;
-  std::string listing;
-  for (const std::string& name : files.list(path)) {
-    if (name == kListing) continue;
-    listing += listing_line(name, hash_of_file(join_path(path, name)));
-    entry.emplace(name, join_path(path, name));
+  bool was_touched = false;
+  for (const std::string& name : recipe.files) {
+    const CheckedFile file(join_path(folder, name), identity_of(recipe, name));
+    if (file.stamp().modified > made.modified) {
+      file.verify();
+      was_touched = true;
+    }
+    entry.emplace(name, file);
   }
-  if (entry.empty() || listing != files.read(join_path(path, kListing))) return std::nullopt;
+  if (was_touched) ::utimensat(AT_FDCWD, folder.c_str(), nullptr, 0);
   return entry;
-}
-
-/// A reader without the lock may also meet an entry that another process is replacing.
-std::optional<Cache::Entry> open_if_readable(const std::string& path) {
-  try {
-    return open_if_sound(path);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-void heed_stop_signal() {
-  if (const auto signal = stop_signal()) throw Error(ExitCode::kStopped, signal_name(*signal));
 }
 
 /// The holder shows progress by touching the lock's file.
@@ -57,21 +48,18 @@ FileDescriptor wait_for_turn(const std::string& path, Seconds patience) {
   FileDescriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!lock) throw RuntimeError("cannot open {}: {}", path, describe_errno(errno));
   const progress::WaitScope waiting("the data cache");
-  timespec touched = {};
+  std::optional<FileStamp> touched;
   for (Stopwatch quiet; ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0;) {
-    struct stat info = {};
-    if (errno != EWOULDBLOCK || ::fstat(lock.get(), &info) != 0) {
-      throw RuntimeError("cannot lock {}: {}", path, describe_errno(errno));
-    }
-    if (info.st_mtim.tv_sec != touched.tv_sec || info.st_mtim.tv_nsec != touched.tv_nsec) {
-      touched = info.st_mtim;
+    if (errno != EWOULDBLOCK) throw RuntimeError("cannot lock {}: {}", path, describe_errno(errno));
+    if (const std::optional<FileStamp> now = FileStamp::of(lock.get()); now != touched) {
+      touched = now;
       quiet = {};
       progress::note_work();
     } else if (quiet.elapsed() > patience) {
       throw RuntimeError("another process holds {} and has done nothing for {:g} s", path,
                          patience.count());
     }
-    heed_stop_signal();
+    give_way_to_stop_signal();
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   return lock;
@@ -79,65 +67,59 @@ FileDescriptor wait_for_turn(const std::string& path, Seconds patience) {
 
 }  // namespace
 
-void Cache::Writer::append(const std::string& file, std::string_view bytes) {
-  Output& output = outputs_[file];
-  if (!output.file) {
-    output.file =
-        local_file_system().open(join_path(directory_, file), FileSystem::Mode::kTruncate);
-  }
-  output.file->append(bytes);
-  output.hasher.add(bytes);
-}
-
 void Cache::Writer::show_progress() const {
-  heed_stop_signal();
   ::futimens(lock_, nullptr);
-  progress::note_work();
+  note_work_or_stop();
 }
 
-void Cache::Writer::finish() {
-  std::string listing;
-  for (const auto& [name, output] : outputs_) {
-    output.file->close();
-    listing += listing_line(name, output.hasher.digest());
-  }
-  append(std::string(kListing), listing);
-  outputs_[std::string(kListing)].file->close();
-}
-
-Cache::Entry Cache::get(const std::string& name, const std::function<void(Writer&)>& make) const {
-  FileSystem& files = local_file_system();
-  const std::string path = join_path(directory_, name);
-  if (auto entry = open_if_readable(path)) return *std::move(entry);
-
-  files.make_directories(directory_);
-  const FileDescriptor lock = wait_for_turn(path + ".lock", patience_);
-  // NFS may still show a damaged entry that another host has replaced, until its parent is opened.
-  files.list(directory_);
-  if (auto entry = open_if_readable(path)) return *std::move(entry);
-  if (files.exists(path)) log::warn("{} is damaged; making it again", path);
-  checkpoint::discard_directory(files, path);
-  const std::string scratch = path + ".tmp";
-  files.remove_all(scratch);
-  files.make_directory(scratch);
+std::optional<Cache::Entry> Cache::find(const Recipe& recipe) const {
+  // NFS goes on hiding a name that another host has made, until its directory is opened.
+  if (!FileStamp::of(directory_)) return std::nullopt;
   try {
-    Writer writer(scratch, lock.get());
-    make(writer);
-    writer.finish();
-  } catch (const Error&) {
-    files.remove_all(scratch);
-    throw;
-  }
-  try {
-    files.rename(scratch, path);
+    Entry entry = open_entry(join_path(directory_, recipe.name), recipe);
+    if (recipe.accept(entry)) return entry;
+    return std::nullopt;
   } catch (const RuntimeError&) {
-    // NFS may have hidden an entry that another host finished before this one took the lock.
-    files.remove_all(scratch);
-    if (auto entry = open_if_readable(path)) return *std::move(entry);
+    return std::nullopt;
+  }
+}
+
+Cache::Entry Cache::get(const Recipe& recipe) const {
+  if (auto entry = find(recipe)) return *std::move(entry);
+  local_file_system().make_directories(directory_);
+  const std::string folder = join_path(directory_, recipe.name);
+  const FileDescriptor lock = wait_for_turn(folder + ".lock", patience_);
+  if (auto entry = find(recipe)) return *std::move(entry);
+  make(recipe, lock.get());
+  Entry entry = open_entry(folder, recipe);
+  if (recipe.accept(entry)) return entry;
+  throw RuntimeError("{} does not hold what was just written to it", folder);
+}
+
+bool Cache::is_read_only() const {
+  return ::access(directory_.c_str(), W_OK) != 0 && (errno == EACCES || errno == EROFS);
+}
+
+void Cache::make(const Recipe& recipe, int lock) const {
+  FileSystem& files = local_file_system();
+  const std::string folder = join_path(directory_, recipe.name);
+  files.make_directory(folder);
+  try {
+    Writer writer(lock);
+    for (const std::string& name : recipe.files) {
+      writer.files_.try_emplace(name, scratch_path(folder, name), identity_of(recipe, name));
+    }
+    recipe.make(writer);
+    for (auto& [name, file] : writer.files_) file.close();
+  } catch (const std::exception&) {
+    for (const std::string& name : recipe.files) ::unlink(scratch_path(folder, name).c_str());
+    ::rmdir(folder.c_str());
     throw;
   }
-  if (auto entry = open_if_sound(path)) return *std::move(entry);
-  throw RuntimeError("{} does not hold what was just written to it", path);
+  // The name decides the content, so old files and new ones go together.
+  for (const std::string& name : recipe.files) {
+    files.rename(scratch_path(folder, name), join_path(folder, name));
+  }
 }
 
 }  // namespace lockstep::data

@@ -2,59 +2,64 @@
 
 #include <functional>
 #include <map>
-#include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
-#include "base/file_system.h"
-#include "base/hash.h"
-#include "trainer/data/mapped_file.h"
+#include "trainer/data/checked_file.h"
 
 namespace lockstep::data {
 
-/// A directory of entries that can be made again at any time. An entry is a folder of files, named
-/// by a hash of all that decides them, so it never goes out of date.
+/// A directory of entries that can be made again at any time. An entry is a folder of checked
+/// files, named by a hash of all that decides them.
 ///
-/// Any number of processes may share it. One makes a missing entry while the others wait. An entry
-/// appears whole or not at all, and is checked whenever it is opened, so neither a kill nor a lost
-/// write can leave one that is used and wrong.
+/// Any number of processes may share it. One makes a missing entry while the others wait. Each file
+/// appears whole or not at all, and its blocks are checked as they are read, so neither a kill nor
+/// a lost write can leave one that is used and wrong. Files of other names are never touched.
 class Cache {
  public:
   /// The files of an entry, by name.
-  using Entry = std::map<std::string, MappedFile>;
+  using Entry = std::map<std::string, CheckedFile>;
 
   class Writer {
    public:
-    /// Creates the file on first use, also for no bytes.
-    void append(const std::string& file, std::string_view bytes);
+    void append(const std::string& file, std::string_view bytes) { files_.at(file).append(bytes); }
     /// Tells those who wait that the work goes on.
     void show_progress() const;
 
    private:
     friend Cache;
-    struct Output {
-      std::unique_ptr<WritableFile> file;
-      Hasher hasher;
-    };
+    explicit Writer(int lock) : lock_(lock) {}
 
-    Writer(std::string directory, int lock) : directory_(std::move(directory)), lock_(lock) {}
-    void finish();
-
-    std::string directory_;
     int lock_;
-    std::map<std::string, Output> outputs_;
+    std::map<std::string, CheckedFileWriter> files_;
+  };
+
+  struct Recipe {
+    std::string name;
+    std::vector<std::string> files;
+    std::function<void(Writer&)> make;
+    /// May read an entry that has been opened. If it finds damage or returns false, the entry is
+    /// made again.
+    std::function<bool(const Entry&)> accept = [](const Entry&) { return true; };
   };
 
   /// A process gives up on another that holds an entry for `patience` without showing progress.
   explicit Cache(std::string directory, Seconds patience = Seconds(600))
       : directory_(std::move(directory)), patience_(patience) {}
 
-  /// Opens the entry, after calling `make` if it is missing or damaged. Making one may take longer
-  /// than a queue's notice, so a stop signal ends it with an Error of kStopped that names the
-  /// signal.
-  Entry get(const std::string& name, const std::function<void(Writer&)>& make) const;
+  /// Opens the entry, if it is there and shows no damage. That reads a whole file only if it has
+  /// been written to since it was made.
+  std::optional<Entry> find(const Recipe& recipe) const;
+  /// Finds the entry, or else makes it. Waiting and making both give way to a stop signal.
+  Entry get(const Recipe& recipe) const;
+
+  bool is_read_only() const;
 
  private:
+  void make(const Recipe& recipe, int lock) const;
+
   std::string directory_;
   Seconds patience_;
 };

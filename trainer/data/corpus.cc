@@ -1,19 +1,23 @@
 #include "trainer/data/corpus.h"
 
 #include <array>
-#include <filesystem>
 
 #include "base/bytes.h"
+#include "base/hash.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "config/serialize.h"
+#include "trainer/data/formats/case_folding.h"
 #include "trainer/data/formats/format_detection.h"
 #include "trainer/data/record.h"
 #include "trainer/data/scan.h"
 
 namespace lockstep::data {
 namespace {
+
+/// Part of every key. Raise it with any change to what an entry holds for given files and settings:
+/// to its layout, or to how rows are read, tokenized, summarized or encoded.
+constexpr uint64_t kCacheFormat = 1;
 
 std::string records_file(bool is_for_validation) {
   return is_for_validation ? "valid.records" : "train.records";
@@ -23,16 +27,13 @@ std::string index_file(bool is_for_validation) {
   return is_for_validation ? "valid.index" : "train.index";
 }
 
-uint64_t hash_parts(const std::string& path, uint64_t seed) {
-  for (const std::string& part : part_files(path)) {
-    if (!std::filesystem::is_regular_file(part)) {
-      throw InputError("{} is not a regular file, which it must be to be read more than once",
-                       part);
-    }
-    // The name can decide the format, and the label.
-    seed = hash_combine(hash(base_name(part), seed), hash_of_file(part));
+DataFiles files_of(const config::LoadedJob& config, const std::string& field,
+                   const std::string& path) {
+  try {
+    return DataFiles(path);
+  } catch (const InputError& error) {
+    throw config.origins.error(field, error.what());
   }
-  return seed;
 }
 
 uint64_t hash_settings(const config::Job& job, uint64_t seed) {
@@ -44,7 +45,8 @@ uint64_t hash_settings(const config::Job& job, uint64_t seed) {
   if (data.has_next_token()) data.mutable_next_token()->Clear();
   if (data.has_valid_fraction()) data.set_split_seed(config::split_seed(job));
   relevant.mutable_model()->set_loss(job.model().loss());
-  return hash(build_id(), hash(relevant.SerializeAsString(), seed));
+  seed = hash(unicode_version(), hash_combine(seed, kCacheFormat));
+  return hash(relevant.SerializeAsString(), seed);
 }
 
 /// Of all in a summary that decides how a row is encoded.
@@ -70,11 +72,7 @@ std::array<EncodedRows, 2> encode_block(const Block& block, const Schema& schema
   for (const Example& example : block.examples) {
     EncodedRows& rows = splits.at(example.is_for_validation ? 1 : 0);
     rows.index.push_back({std::ssize(rows.words), example.row.line, example.row.part});
-    try {
-      encoder.encode(example, rows.words);
-    } catch (const InputError& error) {
-      throw block.error(example, error.what());
-    }
+    encoder.encode(example, rows.words);
     if (encoder.knows_label(example) || rows.unknown_labels++ > 0) continue;
     const InputError unknown =
         block.error(example, fmt::format("the label {} is not one that the model is trained on",
@@ -123,86 +121,89 @@ Corpus::Corpus(const config::LoadedJob& config, Cache cache, int threads)
     : config_(config),
       cache_(std::move(cache)),
       threads_(threads),
-      content_(hash_files()),
-      format_(detect_format(config.job.data(), config.job.data().train())),
-      key_(hash_settings(config.job, content_)) {}
-
-uint64_t Corpus::hash_files() const {
-  const config::Data& settings = config_.job.data();
-  uint64_t content = 0;
-  for (const auto& [field, path] :
-       {std::pair{"data.train", settings.train()}, {"data.valid", settings.valid()}}) {
-    try {
-      if (!path.empty()) content = hash_parts(path, hash(field, content));
-    } catch (const InputError& error) {
-      throw config_.origins.error(field, error.what());
-    }
-  }
-  return content;
+      train_(files_of(config, "data.train", config.job.data().train())) {
+  const config::Data& settings = config.job.data();
+  if (settings.has_valid()) valid_ = files_of(config, "data.valid", settings.valid());
+  const uint64_t train = train_.content_hash(cache_);
+  key_ = hash_settings(config.job, hash_combine(train, valid_ ? valid_->content_hash(cache_) : 0));
+  while_unchanged([&] { format_ = detect_format(settings, settings.train()); });
 }
 
-Cache::Entry Corpus::cached(const std::string& name, const Maker& make) const {
-  Cache::Entry entry = cache_.get(name, [&](Cache::Writer& output) {
+void Corpus::while_unchanged(const std::function<void()>& work) const {
+  const auto check = [&] {
+    train_.check_unchanged();
+    if (valid_) valid_->check_unchanged();
+  };
+  try {
+    work();
+  } catch (const InputError&) {
+    check();
+    throw;
+  }
+  check();
+}
+
+Cache::Entry Corpus::cached(Cache::Recipe recipe, const Maker& make) const {
+  recipe.files.emplace_back("warnings");
+  recipe.make = [&](Cache::Writer& output) {
     std::vector<std::string> warnings;
     try {
-      make(output, warnings);
+      while_unchanged([&] { make(output, warnings); });
     } catch (const InputError&) {
       for (const std::string& warning : warnings) log::warn("{}", warning);  // They may explain it.
       throw;
     }
     output.append("warnings", join(warnings, "\n"));
-    if (hash_files() != content_) throw RuntimeError("the data changed while it was being read");
-  });
-  for (const std::string& warning : split_list(entry.at("warnings").bytes(), '\n')) {
+  };
+  Cache::Entry entry = cache_.get(recipe);
+  for (const std::string& warning : split_list(entry.at("warnings").read_all(), '\n')) {
     log::warn("{}", warning);
   }
   return entry;
 }
 
 Summary Corpus::summary() const {
-  const Cache::Entry entry =
-      cached(fmt::format("summary-{:016x}", key_), [&](Cache::Writer& output, auto& warnings) {
-        const auto progress = [&] { output.show_progress(); };
-        output.append("summary.pb",
-                      config::serialize(summarize(config_, {threads_, progress}, warnings),
-                                        "the vocabularies", "set `min_count` or `buckets`"));
-      });
   Summary summary;
-  const std::string_view bytes = entry.at("summary.pb").bytes();
-  if (!summary.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    throw RuntimeError("cannot read the summary of the data back from the cache");
-  }
+  const auto parse = [&](const Cache::Entry& entry) {
+    return summary.ParseFromString(entry.at("summary").read_all());
+  };
+  cached({.name = fmt::format("summary-{:016x}", key_), .files = {"summary"}, .accept = parse},
+         [&](Cache::Writer& output, auto& warnings) {
+           const auto progress = [&] { output.show_progress(); };
+           output.append("summary",
+                         config::serialize(summarize(config_, {threads_, progress}, warnings),
+                                           "the vocabularies", "set `min_count` or `buckets`"));
+         });
   return summary;
 }
 
 Splits Corpus::encode(const Summary& summary) const {
   check_vocabularies(config_, summary);
   const config::Job& job = config_.job;
-  const Cache::Entry entry =
-      cached(fmt::format("rows-{:016x}", hash_encoding(summary, key_)),
-             [&](Cache::Writer& output, auto& warnings) {
-               const Schema schema(job, Labels::kRequired);
-               const Encoder encoder(schema, summary);
-               SplitWriter train(output, false);
-               SplitWriter valid(output, true);
-               scan(job, {threads_, [&] { output.show_progress(); }}, [&](const Block& block) {
-                 return [&, splits = encode_block(block, schema, encoder)]() mutable {
-                   train.add(splits[0]);
-                   valid.add(splits[1]);
-                 };
-               });
-               valid.report_unknown_labels(warnings);
-             });
+  const Cache::Entry entry = cached(
+      {.name = fmt::format("rows-{:016x}", hash_encoding(summary, key_)),
+       .files = {records_file(false), index_file(false), records_file(true), index_file(true)}},
+      [&](Cache::Writer& output, auto& warnings) {
+        const Schema schema(job, Labels::kRequired);
+        const Encoder encoder(schema, summary);
+        SplitWriter train(output, false);
+        SplitWriter valid(output, true);
+        scan(job, {threads_, [&] { output.show_progress(); }}, [&](const Block& block) {
+          return [&, splits = encode_block(block, schema, encoder)]() mutable {
+            train.add(splits[0]);
+            valid.add(splits[1]);
+          };
+        });
+        valid.report_unknown_labels(warnings);
+      });
 
-  const config::Data& settings = job.data();
-  const auto open = [&](bool is_for_validation, const std::string& path) {
+  const auto open = [&](bool is_for_validation, const DataFiles& files) {
     return Dataset(job, entry.at(records_file(is_for_validation)),
-                   entry.at(index_file(is_for_validation)), part_files(path),
-                   settings.has_next_token() ? end_of_row_id(summary) : 0);
+                   entry.at(index_file(is_for_validation)), files.parts(),
+                   job.data().has_next_token() ? end_of_row_id(summary) : 0);
   };
-  Splits splits{open(false, settings.train())};
-  if (settings.has_valid()) splits.valid = open(true, settings.valid());
-  if (settings.has_valid_fraction()) splits.valid = open(true, settings.train());
+  Splits splits{open(false, train_)};
+  if (config::has_validation_rows(job)) splits.valid = open(true, valid_ ? *valid_ : train_);
   return splits;
 }
 

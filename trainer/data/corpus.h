@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "trainer/data/cache.h"
+#include "trainer/data/data_files.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/summary.h"
 
@@ -17,7 +18,8 @@ struct Splits {
 /// for their content and the job's settings.
 class Corpus {
  public:
-  /// Hashes the files. `config` must outlive the corpus and its data sets.
+  /// Hashes the files that the cache does not know. `config` must outlive the corpus and its data
+  /// sets.
   Corpus(const config::LoadedJob& config, Cache cache, int threads);
 
   /// Of the training file. Never AUTO.
@@ -34,17 +36,20 @@ class Corpus {
  private:
   using Maker = std::function<void(Cache::Writer&, std::vector<std::string>& warnings)>;
 
-  uint64_t hash_files() const;
-  /// Logs the warnings of `make`, whether it runs now or ran before.
-  Cache::Entry cached(const std::string& name, const Maker& make) const;
+  /// Runs `work`, which reads the files. If they change, that is the error, whatever it found.
+  void while_unchanged(const std::function<void()>& work) const;
+  /// Gets an entry, to whose recipe it adds `make`. Logs the warnings of that, whether it runs now
+  /// or ran before.
+  Cache::Entry cached(Cache::Recipe recipe, const Maker& make) const;
 
   const config::LoadedJob& config_;
   Cache cache_;
   int threads_;
-  uint64_t content_;
-  config::Data::Format format_;
+  DataFiles train_;
+  std::optional<DataFiles> valid_;
+  config::Data::Format format_ = config::Data::AUTO;
   /// Of the content, and of all else that decides what is made of it.
-  uint64_t key_;
+  uint64_t key_ = 0;
 };
 
 }  // namespace lockstep::data

@@ -7,11 +7,20 @@
 
 #include "config/job.pb.h"
 #include "trainer/data/batch.h"
-#include "trainer/data/mapped_file.h"
+#include "trainer/data/checked_file.h"
 
 namespace lockstep::data {
 
-/// The training or the validation rows of a job, as records in mapped files.
+/// A copy of part of a language model's stream.
+struct TokenBuffer {
+  /// Starts with the token before that part.
+  std::vector<int32_t> words;
+
+  TokenRun run() const { return {words[0], std::span(words).subspan(1)}; }
+};
+
+/// The training or the validation rows of a job, as records in the cache. Whatever reads them
+/// throws a RuntimeError if they are damaged.
 class Dataset {
  public:
   /// Where a record starts, and where its row was.
@@ -22,7 +31,7 @@ class Dataset {
   };
 
   /// `job` must outlive it. `end_of_row` matters to a language model alone.
-  Dataset(const config::Job& job, MappedFile records, MappedFile index,
+  Dataset(const config::Job& job, CheckedFile records, CheckedFile index,
           std::vector<std::string> parts, int32_t end_of_row)
       : job_(&job),
         records_(std::move(records)),
@@ -30,21 +39,30 @@ class Dataset {
         parts_(std::move(parts)),
         end_of_row_(end_of_row) {}
 
-  int64_t size() const { return std::ssize(index_.as<IndexEntry>()); }
+  int64_t size() const { return static_cast<int64_t>(index_.size() / sizeof(IndexEntry)); }
   /// The file and line of an example, such as "train.csv:12".
   std::string origin(int64_t example) const;
+  /// How many words an example's record has.
+  int64_t record_size(int64_t example) const;
 
   /// Not for a language model. `examples` may be empty.
   Batch batch(std::span<const int64_t> examples, Device device) const;
 
-  /// For a language model: the tokens of all rows, and the example that one of them belongs to.
-  TokenRun stream() const { return {end_of_row_, records_.as<int32_t>()}; }
+  /// For a language model, whose rows' tokens are one stream. `range` is cut off at its end.
+  int64_t token_count() const { return word_count(); }
+  TokenBuffer tokens(Range range) const;
   int64_t example_of_token(int64_t token) const;
 
  private:
+  int64_t word_count() const { return static_cast<int64_t>(records_.size() / sizeof(int32_t)); }
+  IndexEntry index_entry(int64_t example) const;
+  /// Finds the words of an example's record. Returns false if the index is damaged.
+  bool try_locate(int64_t example, Range& words) const noexcept;
+  std::vector<Range> locate(std::span<const int64_t> examples) const;
+
   const config::Job* job_;
-  MappedFile records_;
-  MappedFile index_;
+  CheckedFile records_;
+  CheckedFile index_;
   std::vector<std::string> parts_;
   int32_t end_of_row_;
 };

@@ -18,6 +18,7 @@ class ExampleReader {
   /// are skipped, except for prediction, which gets each with its problem.
   bool next(Example& example);
 
+  config::Data::Format format() const { return rows_.format(); }
   const std::vector<std::string>& parts() const { return rows_.parts(); }
   /// For the user, once all rows are read: what was guessed, and how many were malformed.
   std::vector<std::string> warnings() const;

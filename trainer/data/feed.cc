@@ -31,7 +31,7 @@ class WindowFeed final : public Feed {
  public:
   WindowFeed(const config::Job& job, const Dataset& rows)
       : rows_(rows),
-        tokens_(std::ssize(rows.stream().tokens)),
+        tokens_(rows.token_count()),
         runs_(job.train().batch_size()),
         window_(job.data().next_token().window()),
         pace_(pace_of(job, tokens_)) {}
@@ -46,10 +46,12 @@ class WindowFeed final : public Feed {
   }
 
   Batch batch(Position position, Range rows, Device device) const override {
-    std::vector<TokenRun> windows;
+    std::vector<TokenBuffer> buffers;
     for (int64_t run = rows.begin; run < rows.end; ++run) {
-      windows.push_back(rows_.stream().part(window(position, run)));
+      buffers.push_back(rows_.tokens(window(position, run)));
     }
+    std::vector<TokenRun> windows;
+    for (const TokenBuffer& buffer : buffers) windows.push_back(buffer.run());
     return batch_of_runs(windows, device);
   }
 

@@ -77,14 +77,16 @@ int32_t Encoder::label_word(const Example& example) const {
 }
 
 void Encoder::encode_text(const Example& example, int feature, std::vector<int32_t>& words) const {
-  thread_local std::vector<std::string> tokens;
-  schema_.tokenize(example, feature, tokens);
-  if (schema_.task() != Task::kNextToken) words.push_back(static_cast<int32_t>(tokens.size()));
+  const bool has_length = schema_.task() != Task::kNextToken;
+  const size_t length_at = words.size();
+  if (has_length) words.push_back(0);
   const int32_t buckets = schema_.settings().feature(feature).text().buckets();
-  for (const std::string& token : tokens) {
+  const auto add = [&](std::string_view token) {
     words.push_back(buckets > 0 ? static_cast<int32_t>(hash(token) % buckets)
                                 : find_or(token_ids_.at(feature), token, 0));
-  }
+  };
+  schema_.for_each_token(example, feature, std::cref(add));
+  if (has_length) words[length_at] = static_cast<int32_t>(words.size() - length_at - 1);
 }
 
 void Encoder::encode_ids(const Example& example, int feature, std::vector<int32_t>& words) const {

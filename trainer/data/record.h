@@ -21,7 +21,7 @@ class Encoder {
   /// The arguments must outlive it.
   Encoder(const Schema& schema, const Summary& summary);
 
-  /// Appends the record of a sound example. Throws as Schema::tokenize does.
+  /// Appends the record of a sound example.
   void encode(const Example& example, std::vector<int32_t>& words) const;
 
   /// Always true where labels are not classes.

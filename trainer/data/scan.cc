@@ -10,12 +10,14 @@ namespace lockstep::data {
 namespace {
 
 constexpr size_t kBlockRows = 1024;
-constexpr size_t kBlockBytes = size_t{1} << 20;
+constexpr size_t kBlockBytes = size_t{2} << 20;
 
-size_t text_bytes(const Row& row) {
+/// The memory that a row holds, which may be left from a longer one.
+size_t held_bytes(const Row& row) {
   size_t bytes = 0;
   for (const Cell& cell : row.cells) {
-    for (const std::string& value : cell) bytes += value.size();
+    bytes += cell.capacity() * sizeof(std::string);
+    for (const std::string& value : cell) bytes += value.capacity();
   }
   return bytes;
 }
@@ -23,6 +25,7 @@ size_t text_bytes(const Row& row) {
 struct BlockInFlight {
   /// Reused, with the capacity of its strings.
   std::vector<Example> storage;
+  size_t bytes = 0;
   Block block;
   /// Last, so that it is waited for before the rest goes.
   std::future<std::function<void()>> result;
@@ -35,6 +38,9 @@ void scan_file(ExampleReader& reader, const std::function<bool(const Example&)>&
     if (!slot.result.valid()) return;
     slot.result.get()();
     options.on_progress();
+    // A block ends with the row that fills it. If that were kept, every place in the block would
+    // come to hold as much as the longest row.
+    if (slot.bytes >= kBlockBytes) slot.storage[slot.block.examples.size() - 1] = {};
   };
   size_t turn = 0;
   for (bool more = true; more; ++turn) {
@@ -42,12 +48,12 @@ void scan_file(ExampleReader& reader, const std::function<bool(const Example&)>&
     collect(slot);
     slot.storage.resize(kBlockRows);
     size_t rows = 0;
-    for (size_t bytes = 0; rows < kBlockRows && bytes < kBlockBytes; ++rows) {
+    for (slot.bytes = 0; rows < kBlockRows && slot.bytes < kBlockBytes; ++rows) {
       Example& example = slot.storage[rows];
       more = reader.next(example);
       if (!more) break;
       example.is_for_validation = is_for_validation(example);
-      bytes += text_bytes(example.row);
+      slot.bytes += held_bytes(example.row);
     }
     slot.block.examples = std::span(slot.storage).first(rows);
     if (slot.block.parts.empty()) slot.block.parts = reader.parts();

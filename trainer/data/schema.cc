@@ -6,7 +6,6 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "trainer/data/numbers.h"
-#include "trainer/data/tokenizer.h"
 
 namespace lockstep::data {
 
@@ -55,6 +54,26 @@ void Schema::interpret(Example& example) const {
                               ? fmt::format("the label, {}, {}", name, error.what())
                               : fmt::format("column {}: {}", name, error.what());
   }
+  for (int i = 0; i < settings().feature_size() && example.row.problem.empty(); ++i) {
+    if (!has_too_many_tokens(example, i)) continue;
+    example.row.problem = fmt::format(
+        "the feature {} has more than {} tokens; data.feature[{}].text.max_tokens cuts it short",
+        quote(settings().feature(i).name()), kMostTokens, i);
+  }
+}
+
+bool Schema::has_too_many_tokens(const Example& example, int feature) const {
+  const config::Feature& kind = settings().feature(feature);
+  if (!kind.has_text() || kind.text().has_max_tokens() || task_ == Task::kNextToken) return false;
+  // Normalising makes at most two tokens of a byte, so few rows need to be counted.
+  size_t bytes = 0;
+  for (const Cell& cell : cells(example, feature)) {
+    for (const std::string& value : cell) bytes += value.size();
+  }
+  if (2 * bytes <= kMostTokens) return false;
+  size_t count = 0;
+  split(example, feature, [&](std::string_view /*token*/) { return ++count <= kMostTokens; });
+  return count > kMostTokens;
 }
 
 void Schema::read_label(Example& example) const {
@@ -107,22 +126,29 @@ std::span<const double> Schema::numbers(const Example& example, int feature) con
       .subspan(first_number_[feature], first_number_[feature + 1] - first_number_[feature]);
 }
 
-void Schema::tokenize(const Example& example, int feature, std::vector<std::string>& tokens) const {
-  const config::Text& text = settings().feature(feature).text();
-  const auto split = text.tokenizer() == config::Text::WORDS ? split_words : split_at_whitespace;
-  tokens.clear();
+void Schema::split(const Example& example, int feature, const TokenVisitor& visit) const {
+  const bool has_words = settings().feature(feature).text().tokenizer() == config::Text::WORDS;
   for (const Cell& cell : cells(example, feature)) {
-    for (const std::string& value : cell) split(value, tokens);
+    for (const std::string& value : cell) {
+      if (!(has_words ? split_words : split_at_whitespace)(value, visit)) return;
+    }
   }
-  if (task_ == Task::kNextToken) {
-    tokens.emplace_back(kEndOfRow);
-  } else if (text.has_max_tokens() && std::ssize(tokens) > text.max_tokens()) {
-    tokens.resize(text.max_tokens());
-  } else if (!text.has_max_tokens() && tokens.size() > kMostTokens) {
-    throw InputError("the feature {} has {} tokens, and the limit is {}; set its max_tokens",
-                     quote(settings().feature(feature).name()), tokens.size(), kMostTokens);
-  }
-  add_ngrams(tokens, text.ngrams());
+}
+
+void Schema::for_each_token(const Example& example, int feature,
+                            const std::function<void(std::string_view)>& visit) const {
+  const config::Text& text = settings().feature(feature).text();
+  thread_local std::vector<std::string> for_ngrams;
+  for_ngrams.clear();
+  int64_t room = text.has_max_tokens() ? text.max_tokens() : INT64_MAX;
+  const auto take = [&](std::string_view token) {
+    visit(token);
+    if (text.ngrams() > 1) for_ngrams.emplace_back(token);
+    return --room > 0;
+  };
+  split(example, feature, std::cref(take));
+  if (task_ == Task::kNextToken) visit(kEndOfRow);
+  for_each_ngram(for_ngrams, text.ngrams(), visit);
 }
 
 uint64_t Schema::fingerprint(const Example& example, uint64_t seed) const {

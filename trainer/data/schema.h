@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "config/task.h"
 #include "trainer/data/formats/column_names.h"
 #include "trainer/data/formats/row_reader.h"
+#include "trainer/data/tokenizer.h"
 
 namespace lockstep::data {
 
@@ -47,20 +49,24 @@ class Schema {
   /// What to ask a RowReader for. More columns may follow these.
   const std::vector<std::string>& columns() const { return columns_; }
 
-  /// Reads the numbers of the example's row. A bad number or label becomes the row's problem.
+  /// Reads the numbers of the example's row. A bad number or label, or a text of too many tokens,
+  /// becomes the row's problem.
   void interpret(Example& example) const;
 
   /// The rest needs a sound example. The label is empty if there is none.
   std::string_view label(const Example& example) const;
   std::span<const Cell> cells(const Example& example, int feature) const;
   std::span<const double> numbers(const Example& example, int feature) const;
-  /// Replaces `tokens` by those of a text feature, n-grams included. Throws an InputError, with the
-  /// cause alone, if there are too many.
-  void tokenize(const Example& example, int feature, std::vector<std::string>& tokens) const;
+  /// Visits the tokens of a text feature, and then its n-grams.
+  void for_each_token(const Example& example, int feature,
+                      const std::function<void(std::string_view)>& visit) const;
   /// Chains onto `seed` a hash of the cells that the job reads.
   uint64_t fingerprint(const Example& example, uint64_t seed) const;
 
  private:
+  /// Visits tokens, without n-grams, for as long as `visit` wants them.
+  void split(const Example& example, int feature, const TokenVisitor& visit) const;
+  bool has_too_many_tokens(const Example& example, int feature) const;
   void read_label(Example& example) const;
   void read_numbers(const Cell& cell, size_t count, std::vector<double>& numbers) const;
 

@@ -86,21 +86,17 @@ class Survey {
   /// Changes nothing, so blocks can be surveyed side by side.
   BlockSurvey survey(const Block& block) const {
     BlockSurvey found{.counts = std::vector<TokenCounts>(settings_.feature_size())};
-    std::vector<std::string> tokens;
     for (const Example& example : block.examples) {
       found.hashes.push_back(schema_.fingerprint(example, 0));
       for (int i = 0; i < settings_.feature_size() && !example.is_for_validation; ++i) {
         if (!has_vocabulary(settings_.feature(i))) continue;
-        try {
-          schema_.tokenize(example, i, tokens);
-        } catch (const InputError& error) {
-          throw block.error(example, error.what());
-        }
-        for (const std::string& token : tokens) {
-          TokenCount& count = found.counts[i][token];
-          ++count.occurrences;
-          if (std::exchange(count.last_row, &example) != &example) ++count.rows;
-        }
+        schema_.for_each_token(example, i,
+                               [&counts = found.counts[i], &example](std::string_view token) {
+                                 TokenCount& count = counts[std::string(token)];
+                                 ++count.occurrences;
+                                 if (std::exchange(count.last_row, &example) != &example)
+                                   ++count.rows;
+                               });
       }
     }
     return found;

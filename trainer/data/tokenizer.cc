@@ -8,9 +8,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "trainer/data/formats/case_folding.h"
+#include "trainer/data/formats/interruption.h"
 
 namespace lockstep::data {
 namespace {
+
+constexpr size_t kPieceBytes = 1 << 16;
 
 enum class Role { kSeparates, kJoins, kStandsAlone };
 
@@ -42,47 +45,69 @@ Role role_of(int32_t code_point) {
   return is_blank ? Role::kSeparates : Role::kStandsAlone;
 }
 
-}  // namespace
-
-void split_words(std::string_view text, std::vector<std::string>& tokens) {
-  const std::optional<std::string> folded = fold_case(text);
-  if (!folded) throw InputError("cannot normalise {}, which is not UTF-8", quote(text));
-  const std::string& normal = *folded;
-  int64_t word = 0;
-  const auto end_word = [&](int64_t end) {
-    if (end > word) tokens.push_back(normal.substr(word, end - word));
-  };
-  for (int64_t at = 0; at < std::ssize(normal);) {
-    int32_t code_point = as_utf8(normal)[at];
-    const int64_t length =
+/// Visits the tokens of normalised text, except for a last word that may go on, which is left in
+/// `text`. Its first `known` bytes are such a word.
+bool take_tokens(std::string& text, size_t known, const TokenVisitor& visit) {
+  const std::string_view all = text;
+  size_t word = 0;
+  for (size_t at = known; at < all.size();) {
+    int32_t code_point = as_utf8(all)[at];
+    const size_t length =
         code_point < 0x80
             ? 1
-            : utf8proc_iterate(as_utf8(normal) + at, std::ssize(normal) - at, &code_point);
+            : utf8proc_iterate(as_utf8(all) + at, std::ssize(all.substr(at)), &code_point);
     if (const Role role = role_of(code_point); role != Role::kJoins) {
-      end_word(at);
-      if (role == Role::kStandsAlone) tokens.push_back(normal.substr(at, length));
+      if (at > word && !visit(all.substr(word, at - word))) return false;
+      if (role == Role::kStandsAlone && !visit(all.substr(at, length))) return false;
       word = at + length;
     }
     at += length;
   }
-  end_word(std::ssize(normal));
+  text.erase(0, word);
+  return true;
 }
 
-void split_at_whitespace(std::string_view text, std::vector<std::string>& tokens) {
+}  // namespace
+
+bool split_words(std::string_view text, const TokenVisitor& visit) {
+  std::string normal;
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, next_folding_boundary(text, kPieceBytes));
+    text.remove_prefix(piece.size());
+    std::optional<std::string> folded = fold_case(piece);
+    if (!folded) throw InputError("cannot normalise {}, which is not UTF-8", quote(piece));
+    const size_t known = normal.size();
+    normal = known == 0 ? *std::move(folded) : std::move(normal) + *folded;
+    if (!take_tokens(normal, known, visit)) return false;
+    if (!text.empty()) note_work_or_stop();
+  }
+  return normal.empty() || visit(normal);
+}
+
+bool split_at_whitespace(std::string_view text, const TokenVisitor& visit) {
   constexpr std::string_view kSpace = " \t\n\r\v\f";
+  size_t piece = 0;
   for (size_t begin = text.find_first_not_of(kSpace); begin != std::string_view::npos;) {
+    if (begin - piece >= kPieceBytes) {
+      note_work_or_stop();
+      piece = begin;
+    }
     const size_t end = text.find_first_of(kSpace, begin);
-    tokens.emplace_back(text.substr(begin, end - begin));
+    if (!visit(text.substr(begin, end - begin))) return false;
     begin = text.find_first_not_of(kSpace, end);
   }
+  return true;
 }
 
-void add_ngrams(std::vector<std::string>& tokens, int longest) {
-  const size_t count = tokens.size();
-  for (size_t first = 0; first + 1 < count && longest > 1; ++first) {
-    std::string run = tokens[first];
-    for (size_t last = first + 1; last < std::min(count, first + longest); ++last) {
-      tokens.push_back(run.append(" ").append(tokens[last]));
+void for_each_ngram(std::span<const std::string> tokens, int longest,
+                    const std::function<void(std::string_view)>& visit) {
+  constexpr size_t kPieceTokens = 1 << 14;
+  std::string run;
+  for (size_t first = 0; first + 1 < tokens.size() && longest > 1; ++first) {
+    if ((first + 1) % kPieceTokens == 0) note_work_or_stop();
+    run = tokens[first];
+    for (size_t last = first + 1; last < std::min(tokens.size(), first + longest); ++last) {
+      visit(run.append(" ").append(tokens[last]));
     }
   }
 }

@@ -1,21 +1,27 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace lockstep::data {
 
-/// Both tokenizers take valid UTF-8 and append its tokens to `tokens`.
+/// Gets a token, which is valid during the call, and returns whether it wants the next.
+using TokenVisitor = std::function<bool(std::string_view)>;
+
+// Both tokenizers take valid UTF-8, and return false if `visit` did. They work through a long text
+// piece by piece, and give way to a stop signal.
 
 /// Normalises (NFKC) and folds case. A token is a run of letters and digits, a punctuation mark or
 /// other symbol, or a CJK character.
-void split_words(std::string_view text, std::vector<std::string>& tokens);
+bool split_words(std::string_view text, const TokenVisitor& visit);
 
 /// Splits at ASCII white space, and changes nothing.
-void split_at_whitespace(std::string_view text, std::vector<std::string>& tokens);
+bool split_at_whitespace(std::string_view text, const TokenVisitor& visit);
 
-/// Appends every run of 2 to `longest` of the tokens, joined by spaces.
-void add_ngrams(std::vector<std::string>& tokens, int longest);
+/// Visits every run of 2 to `longest` of the tokens, joined by spaces.
+void for_each_ngram(std::span<const std::string> tokens, int longest,
+                    const std::function<void(std::string_view)>& visit);
 
 }  // namespace lockstep::data

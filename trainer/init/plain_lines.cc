@@ -38,6 +38,10 @@ bool first_words_are_labels(const Request& request) {
 
 Layout plain_lines_layout(const Request& request, Proposal& proposal) {
   Data& settings = *proposal.job.mutable_data();
+  if (settings.format() == Data::LINES && request.task == config::Task::kNextToken) {
+    throw InputError(
+        "--task language_model reads whole lines, so it takes data.format=TEXT, not LINES");
+  }
   const bool wants_label = request.label || settings.format() == Data::LINES ||
                            settings.has_label_from() || settings.has_label_pattern() ||
                            (request.task && request.task != config::Task::kNextToken);

@@ -1,5 +1,6 @@
 #include "trainer/init/token_census.h"
 
+#include <algorithm>
 #include <cmath>
 #include <unordered_set>
 
@@ -31,13 +32,17 @@ TokenCensus count_tokens(const Sample& sample, std::span<const size_t> columns) 
         const std::string_view start = start_of(value);
         census.is_prepared |= start.find(data::kUnknownToken) != std::string_view::npos;
         tokens.clear();
-        data::split_words(start, tokens);
+        data::split_words(start, [&](std::string_view token) {
+          tokens.emplace_back(token);
+          return true;
+        });
         const int64_t count = std::ssize(tokens) * std::ssize(value) / std::ssize(start);
         census.tokens += count;
         census.longest = std::max(census.longest, count);
         if (ngrams.size() >= kMostRemembered) continue;
-        data::add_ngrams(tokens, 2);
-        for (const std::string& token : tokens) ngrams.insert(hash(token));
+        const auto remember = [&](std::string_view token) { ngrams.insert(hash(token)); };
+        std::ranges::for_each(tokens, remember);
+        data::for_each_ngram(tokens, 2, remember);
       }
     }
   }

@@ -1,11 +1,12 @@
 #include "trainer/job/evaluation.h"
 
-#include <numeric>
+#include <algorithm>
 
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/stop_signal.h"
+#include "trainer/job/batch_cutter.h"
 
 namespace lockstep::job {
 namespace {
@@ -49,6 +50,22 @@ class StopVote {
   Stopwatch since_meeting_;
 };
 
+/// The range must start at a multiple of kEvaluationBatch.
+void score_examples(const Predictor& model, const data::Dataset& rows, data::Range range,
+                    Scoreboard& board, StopVote& vote) {
+  BatchCutter cutter(board.classes());
+  std::vector<int64_t> examples;
+  for (int64_t example = range.begin; example < range.end; ++example) {
+    examples.push_back(example);
+    if (!cutter.ends_batch_with(rows.record_size(example)) && example + 1 < range.end) continue;
+    const data::Batch batch = rows.batch(examples, model.device);
+    board.add(model(batch), batch.labels);
+    progress::note_work();
+    vote.poll();
+    examples.clear();
+  }
+}
+
 }  // namespace
 
 void score_stretch(const Predictor& model, data::TokenRun stretch, Scoreboard& board,
@@ -57,7 +74,7 @@ void score_stretch(const Predictor& model, data::TokenRun stretch, Scoreboard& b
   for (int64_t first = 0; first < std::ssize(stretch.tokens); first += kEvaluationRun) {
     runs.push_back(stretch.part({first, first + kEvaluationRun}));
   }
-  model.for_each_window(runs, [&](const data::Batch& batch, const Tensor& logits) {
+  model.for_each_window(runs, board.classes(), [&](const data::Batch& batch, const Tensor& logits) {
     board.add(logits, batch.labels);
     after_batch();
   });
@@ -66,22 +83,17 @@ void score_stretch(const Predictor& model, data::TokenRun stretch, Scoreboard& b
 Evaluation evaluate(Group& group, const Predictor& model, const data::Dataset& rows,
                     config::Task task, int64_t classes) {
   const bool is_stream = task == config::Task::kNextToken;
-  const int64_t total = is_stream ? std::ssize(rows.stream().tokens) : rows.size();
+  const int64_t total = is_stream ? rows.token_count() : rows.size();
   const int64_t unit = is_stream ? kEvaluationStretch : kEvaluationBatch;
   const data::Range mine = data::share_of((total + unit - 1) / unit, group.rank(), group.size());
   Scoreboard board(task, classes);
   StopVote vote(group);
   for (int64_t first = mine.begin * unit; first < mine.end * unit; first += unit) {
     if (is_stream) {
-      score_stretch(model, rows.stream().part({first, first + unit}), board, [&] { vote.poll(); });
-      continue;
+      score_stretch(model, rows.tokens({first, first + unit}).run(), board, [&] { vote.poll(); });
+    } else {
+      score_examples(model, rows, {first, std::min(first + unit, total)}, board, vote);
     }
-    std::vector<int64_t> examples(std::min(unit, total - first));
-    std::iota(examples.begin(), examples.end(), first);
-    const data::Batch batch = rows.batch(examples, model.device);
-    board.add(model(batch), batch.labels);
-    progress::note_work();
-    vote.poll();
   }
   vote.finish();
   board.merge(group);

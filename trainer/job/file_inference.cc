@@ -1,6 +1,7 @@
 #include "trainer/job/file_inference.h"
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/log.h"
 #include "base/output.h"
@@ -77,7 +78,7 @@ void evaluate_file(const TrainedModel& model, const InputFile& input) {
       }
       unknown_tokens += std::ranges::count(stream.tokens.first(ready), 0);
       if (ready > 0) rows.held().drop_tokens(ready);
-    } else if (rows.held().count() >= (more ? kEvaluationBatch : 1)) {
+    } else if (more ? rows.held().is_full() : rows.held().count() > 0) {
       const data::Batch batch = rows.held().batch(model.predictor().device);
       board.add(model.predictor()(batch), batch.labels);
       rows.held().clear();
@@ -100,7 +101,7 @@ void evaluate_file(const TrainedModel& model, const InputFile& input) {
         "of the loss",
         result.unknown_labels);
   }
-  nlohmann::ordered_json report = {{"examples", result.examples}};
+  nlohmann::ordered_json report = {{"step", model.step()}, {"examples", result.examples}};
   report.update(nlohmann::ordered_json(result.metrics));
   write_output(report.dump() + '\n');
 }
@@ -116,10 +117,14 @@ void predict_file(const TrainedModel& model, const InputFile& input,
   std::vector<OutputLine> lines;
   const auto flush = [&] {
     const std::vector<Prediction> predictions = model.predict(rows.held(), options.all_scores);
+    // With all scores, a line is many times the size of its prediction, so few exist at once.
+    constexpr size_t kMostUnwritten = 1 << 20;
     std::string text;
-    for (auto prediction = predictions.begin(); OutputLine & line : lines) {
+    for (auto prediction = predictions.begin(); OutputLine & begun : lines) {
+      OutputLine line = std::move(begun);
       if (!line.contains("error")) add_prediction(line, *prediction++, model);
       text += line.dump(-1, ' ', false, OutputLine::error_handler_t::replace) + '\n';
+      if (text.size() >= kMostUnwritten) write_output(std::exchange(text, {}));
     }
     write_output(text);
     lines.clear();
@@ -139,7 +144,7 @@ void predict_file(const TrainedModel& model, const InputFile& input,
       line["error"] =
           data::error_at(rows.reader().parts()[row->part], row->line, row->problem).what();
     }
-    if (std::ssize(lines) == kEvaluationBatch) flush();
+    if (rows.held().is_full() || std::ssize(lines) == kEvaluationBatch) flush();
   }
   if (!lines.empty()) flush();
   log_warnings(rows);

@@ -18,7 +18,8 @@ struct PredictionOptions {
   std::vector<std::string> keep_columns;
 };
 
-/// Prints one JSON object: the number of examples, and the metrics that training reports.
+/// Prints one JSON object: the step of the weights, the number of examples, and the metrics that
+/// training reports.
 void evaluate_file(const TrainedModel& model, const InputFile& input);
 
 /// Prints one JSON line for each row, in order.

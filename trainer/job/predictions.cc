@@ -38,10 +38,10 @@ std::vector<Prediction> predict_examples(const Predictor& model, config::Task ta
 }
 
 std::vector<Prediction> predict_runs(const Predictor& model, std::span<const data::TokenRun> runs,
-                                     bool all_probabilities) {
+                                     int64_t vocabulary, bool all_probabilities) {
   std::vector<Prediction> predictions(runs.size());
   std::vector<size_t> done(runs.size());
-  model.for_each_window(runs, [&](const data::Batch& batch, const Tensor& logits) {
+  model.for_each_window(runs, vocabulary, [&](const data::Batch& batch, const Tensor& logits) {
     const std::vector<float> values = log_softmax(logits).to_vector<float>();
     const std::vector<int32_t>& starts = batch.labels.spec().lod.back().on_host();
     for (size_t run = 0; run < runs.size(); ++run) {

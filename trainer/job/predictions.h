@@ -24,6 +24,6 @@ std::vector<Prediction> predict_examples(const Predictor& model, config::Task ta
 
 /// For a language model. Each run is one row, with the token that ends it.
 std::vector<Prediction> predict_runs(const Predictor& model, std::span<const data::TokenRun> runs,
-                                     bool all_probabilities);
+                                     int64_t vocabulary, bool all_probabilities);
 
 }  // namespace lockstep::job

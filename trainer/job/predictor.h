@@ -25,8 +25,9 @@ struct Predictor {
 
   /// For a language model. Goes through the runs side by side, each from a state of zeros, in
   /// windows of about kEvaluationTokens in all, so the logits of a long run never exist at once.
+  /// A large `vocabulary` makes the windows smaller.
   void for_each_window(
-      std::span<const data::TokenRun> runs,
+      std::span<const data::TokenRun> runs, int64_t vocabulary,
       const std::function<void(const data::Batch&, const Tensor& logits)>& visit) const;
 };
 

@@ -23,6 +23,8 @@ class Scoreboard {
  public:
   Scoreboard(config::Task task, int64_t classes) : task_(task), tallies_(classes) {}
 
+  int64_t classes() const { return std::ssize(tallies_); }
+
   void add(const Tensor& output, const Tensor& labels);
   /// Takes in the batches of all ranks, in rank order. Collective.
   void merge(Group& group);

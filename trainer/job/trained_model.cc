@@ -1,11 +1,14 @@
 #include "trainer/job/trained_model.h"
 
+#include <thread>
+
 #include "base/log.h"
 #include "base/run_directory.h"
 #include "base/run_status.h"
 #include "config/validate.h"
 #include "trainer/compile/executable.h"
 #include "trainer/compile/pass_manager.h"
+#include "trainer/data/formats/file_stamp.h"
 #include "trainer/job/inference_graph.h"
 #include "trainer/job/objective.h"
 
@@ -19,9 +22,20 @@ void warn_if_outdated(FileSystem& files, const checkpoint::Reader& model) {
   const int64_t step = model.manifest().progress().step();
   if (base_name(model.path()) != base_name(run.model()) || !status || status->step <= step) return;
   log::warn(
-      "this model is of step {}, and its run has gone on to step {}; `ckpt export` makes a model "
-      "of the newest checkpoint",
+      "this model is the result as of step {}, and its run has gone on to step {}; `ckpt export` "
+      "makes a model of the newest checkpoint",
       step, status->step);
+}
+
+/// Differs once the model at `path` has come, gone or been written to.
+std::vector<std::optional<data::FileStamp>> version_of(const std::string& path) {
+  std::vector<std::optional<data::FileStamp>> stamps;
+  for (const std::string& directory : {path, RunDirectory(path).model()}) {
+    for (const std::string_view file : {checkpoint::kManifestFile, checkpoint::kModelFile}) {
+      stamps.push_back(data::FileStamp::of(join_path(directory, file)));
+    }
+  }
+  return stamps;
 }
 
 checkpoint::Reader open_model(const std::string& path) {
@@ -61,13 +75,29 @@ Predictor load_predictor(const checkpoint::Reader& stored, Device device) {
 
 }  // namespace
 
+TrainedModel TrainedModel::load(const std::string& path, Device device) {
+  constexpr int kMostTries = 20;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const auto version = version_of(path);
+    try {
+      return {path, device};
+    } catch (const Error&) {
+      // Between the old model and the new there may be a moment with none.
+      if (version_of(path) == version) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      if (version_of(path) == version) throw;
+    }
+  }
+  throw RuntimeError("{} kept changing while it was being loaded", path);
+}
+
 TrainedModel::TrainedModel(const std::string& path, Device device)
     : stored_(open_model(path)), predictor_(load_predictor(stored_, device)) {}
 
 std::vector<Prediction> TrainedModel::predict(const EncodedRows& rows,
                                               bool all_probabilities) const {
   return task() == config::Task::kNextToken
-             ? predict_runs(predictor_, rows.runs(), all_probabilities)
+             ? predict_runs(predictor_, rows.runs(), class_count(task(), manifest().data()),
+                            all_probabilities)
              : predict_examples(predictor_, task(), rows.batch(predictor_.device),
                                 all_probabilities);
 }

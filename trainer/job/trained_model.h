@@ -12,10 +12,13 @@ namespace lockstep::job {
 /// A trained model, from its directory alone.
 class TrainedModel {
  public:
-  /// `path` is a model directory, or a run directory that has one.
-  TrainedModel(const std::string& path, Device device);
+  /// `path` is a model directory, or a run directory that has one. If the model is replaced
+  /// meanwhile, this is the old one or the new one, whole.
+  static TrainedModel load(const std::string& path, Device device);
 
   const checkpoint::Manifest& manifest() const { return stored_.manifest(); }
+  /// The step of training that gave the weights.
+  int64_t step() const { return manifest().metrics_step(); }
   config::Task task() const { return config::task_of(manifest().config()); }
   const Predictor& predictor() const { return predictor_; }
 
@@ -25,6 +28,8 @@ class TrainedModel {
   std::string name_of(int32_t choice) const;
 
  private:
+  TrainedModel(const std::string& path, Device device);
+
   checkpoint::Reader stored_;
   Predictor predictor_;
 };

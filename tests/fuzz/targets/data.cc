@@ -76,11 +76,14 @@ void tokenize(std::string_view input) {
   if (!is_utf8(text)) data::mask_faults(text);
   for (const auto split : {data::split_words, data::split_at_whitespace}) {
     std::vector<std::string> tokens;
-    split(text, tokens);
-    data::add_ngrams(tokens, 3);
-    for (const std::string& token : tokens) {
+    const auto check = [](std::string_view token) {
       ensure(!token.empty() && is_utf8(token), "tokens are UTF-8 and not empty");
-    }
+    };
+    split(text, [&](std::string_view token) {
+      check(tokens.emplace_back(token));
+      return true;
+    });
+    data::for_each_ngram(tokens, 3, check);
   }
 }
 

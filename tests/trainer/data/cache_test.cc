@@ -1,6 +1,7 @@
 #include "trainer/data/cache.h"
 
 #include <atomic>
+#include <filesystem>
 #include <future>
 
 #include "base/temporary_directory.h"
@@ -10,18 +11,33 @@ namespace lockstep::data {
 
 class CacheTest : public testing::Test {
  protected:
-  std::string get(Seconds patience = Seconds(600)) {
-    const Cache::Entry entry =
-        Cache(scratch_.path(), patience).get("entry", [&](Cache::Writer& output) {
-          ++times_made_;
-          output.append("a", "one ");
-          output.append("empty", "");
-          output.append("a", "two");
-        });
-    return std::string(entry.at("a").bytes()).append(entry.at("empty").bytes());
+  Cache::Entry get_entry(const std::function<void(Cache::Writer&)>& make,
+                         Seconds patience = Seconds(600)) const {
+    return Cache(scratch_.path(), patience).get({"entry", {"a", "empty"}, make});
+  }
+
+  Cache::Entry get_entry() {
+    return get_entry([&](Cache::Writer& output) {
+      ++times_made_;
+      output.append("a", content_.substr(0, 5));
+      output.append("a", content_.substr(5));
+    });
+  }
+
+  std::string get() {
+    const Cache::Entry entry = get_entry();
+    return entry.at("a").read_all() + entry.at("empty").read_all();
+  }
+
+  /// Says whether the change to entry/a shows in its mtime, as a failing disk's does not.
+  void shift_mtime(std::chrono::seconds shift) const {
+    std::filesystem::last_write_time(file_,
+                                     std::filesystem::last_write_time(scratch_ / "entry") + shift);
   }
 
   TemporaryDirectory scratch_;
+  std::string file_ = scratch_ / "entry/a";
+  std::string content_ = std::string(20'000, 'x') + "end";
   std::atomic<int> times_made_ = 0;
 };
 
@@ -29,24 +45,78 @@ TEST_F(CacheTest, OneOfManyMakesAnEntryAndAllGetIt) {
   std::vector<std::future<std::string>> results;
   for (int i = 0; i < 8; ++i)
     results.push_back(std::async(std::launch::async, [&] { return get(); }));
-  for (auto& result : results) EXPECT_EQ(result.get(), "one two");
+  for (auto& result : results) EXPECT_EQ(result.get(), content_);
   EXPECT_EQ(times_made_, 1);
 }
 
-TEST_F(CacheTest, AnyDamageMakesItAgain) {
-  get();
-  int expected = 1;
-  for (const std::string name : {"entry/a", "entry/checksums"}) {
-    const std::string file = scratch_ / name;
-    const std::vector<std::function<void()>> harms = {[&] { damage_file(file); },
-                                                      [&] { write_file(file, ""); },
-                                                      [&] { local_file_system().remove(file); }};
-    for (const auto& harm : harms) {
-      harm();
-      EXPECT_EQ(get(), "one two");
-      EXPECT_EQ(times_made_, ++expected);
+TEST_F(CacheTest, EveryRangeOfEverySizeOfFileReadsBack) {
+  for (const size_t size : {0, 1, 119, 120, 121, 240, 4000}) {
+    std::string content;
+    while (content.size() < size) content += static_cast<char>(content.size() % 251);
+    CheckedFileWriter writer(scratch_ / "file", 7);
+    writer.append(content);
+    writer.close();
+    const CheckedFile file(scratch_ / "file", 7);
+    ASSERT_EQ(file.size(), size);
+    for (size_t begin = 0; begin <= size; begin += size / 130 + 1) {
+      for (size_t end = begin; end <= size; end += size / 130 + 1) {
+        std::string part(end - begin, '\0');
+        file.read(begin, std::as_writable_bytes(std::span(part)));
+        ASSERT_EQ(part, content.substr(begin, end - begin));
+      }
     }
+    std::byte beyond{};
+    EXPECT_FALSE(file.try_read(size, {&beyond, 1}));
   }
+}
+
+TEST_F(CacheTest, AFileThatWasTamperedWithIsMadeAgainAtOnce) {
+  get();
+  const std::vector<std::function<void()>> harms = {
+      [&] {
+        damage_file(file_);
+        shift_mtime(std::chrono::seconds(1));
+      },
+      [&] { write_file(file_, ""); }, [&] { std::filesystem::resize_file(file_, 1280); },
+      [&] { write_file(file_, read_file(scratch_ / "entry/empty")); },
+      [&] { local_file_system().remove(file_); }};
+  for (int expected = 1; const auto& harm : harms) {
+    harm();
+    EXPECT_EQ(get(), content_);
+    EXPECT_EQ(times_made_, ++expected);
+  }
+}
+
+TEST_F(CacheTest, SilentDamageIsFoundOnlyByReadingAndThenMended) {
+  get();
+  damage_file(file_);
+  shift_mtime(std::chrono::seconds(-1));
+  const CheckedFile file = get_entry().at("a");
+  std::string start(100, '\0');
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  EXPECT_EQ(times_made_, 1);
+  EXPECT_THAT(error_of([&] { file.read_all(); }, ExitCode::kFailure),
+              HasSubstr("entry/a is damaged"));
+  EXPECT_EQ(get(), content_);
+}
+
+TEST_F(CacheTest, AChangeAfterTheFirstReadIsFoundToo) {
+  const std::vector<std::function<void()>> harms = {
+      [&] { damage_file(file_); }, [&] { std::filesystem::resize_file(file_, 0); },
+      [&] { std::filesystem::resize_file(file_, 19'000); }};
+  for (const auto& harm : harms) {
+    const CheckedFile file = get_entry().at("a");
+    ASSERT_EQ(file.read_all(), content_);
+    harm();
+    EXPECT_THAT(error_of([&] { file.read_all(); }, ExitCode::kFailure),
+                HasSubstr("the next start makes it again"));
+  }
+}
+
+TEST_F(CacheTest, ADeletedEntryStaysReadable) {
+  const CheckedFile file = get_entry().at("a");
+  local_file_system().remove_all(scratch_ / "entry");
+  EXPECT_EQ(file.read_all(), content_);
 }
 
 TEST_F(CacheTest, AFailureLeavesNoEntry) {
@@ -54,43 +124,31 @@ TEST_F(CacheTest, AFailureLeavesNoEntry) {
     output.append("a", "half");
     throw InputError("bad row");
   };
-  EXPECT_EQ(error_of([&] { Cache(scratch_.path()).get("entry", fail); }), "bad row");
+  EXPECT_EQ(error_of([&] { get_entry(fail); }), "bad row");
   EXPECT_THAT(local_file_system().list(scratch_.path()), ElementsAre("entry.lock"));
-  EXPECT_EQ(get(), "one two");
+  EXPECT_EQ(get(), content_);
 }
 
 TEST_F(CacheTest, AMakerThatIsStuckIsGivenUpOn) {
-  Cache(scratch_.path()).get("entry", [&](Cache::Writer& output) {
-    EXPECT_THAT(error_of([&] { get(Seconds(0.05)); }, ExitCode::kFailure),
+  get_entry([&](Cache::Writer& /*output*/) {
+    EXPECT_THAT(error_of([&] { get_entry(nullptr, Seconds(0.05)); }, ExitCode::kFailure),
                 HasSubstr("has done nothing for 0.05 s"));
-    output.append("a", "");
   });
 }
 
-TEST_F(CacheTest, AnEntryThatAnotherHostFinishedFirstIsUsed) {
+TEST_F(CacheTest, FilesOfOthersAreNeitherReadNorRemoved) {
   get();
-  FileSystem& files = local_file_system();
-  files.rename(scratch_ / "entry", scratch_ / "theirs");
-  const Cache::Entry entry = Cache(scratch_.path()).get("entry", [&](Cache::Writer& output) {
-    output.append("a", "ours");
-    files.rename(scratch_ / "theirs", scratch_ / "entry");
-  });
-  EXPECT_EQ(entry.at("a").bytes(), "one two");
-  EXPECT_THAT(files.list(scratch_.path()), ElementsAre("entry", "entry.lock"));
-}
-
-TEST_F(CacheTest, AFileThatNfsKeepsForAReaderIsNoPartOfAnEntry) {
-  get();
-  write_file(scratch_ / "entry/.nfs00000000004b2d1a00000007", "removed while open");
-  EXPECT_EQ(get(), "one two");
+  std::vector<std::string> foreign;
+  for (const std::string folder : {"entry", "entry/stray", "entry.tmp", "entry.old.tmp"}) {
+    local_file_system().make_directory(scratch_ / folder);
+    foreign.push_back(write_file(scratch_ / (folder + "/notes"), "mine"));
+  }
+  EXPECT_EQ(get(), content_);
   EXPECT_EQ(times_made_, 1);
-}
-
-TEST_F(CacheTest, AnEntryThatCannotBeReadIsMadeAgain) {
-  get();
-  local_file_system().make_directory(scratch_ / "entry/stray");
-  EXPECT_EQ(get(), "one two");
-  EXPECT_EQ(times_made_, 2);
+  write_file(file_, "");
+  error_of([&] { get_entry([](Cache::Writer&) { throw InputError("bad row"); }); });
+  EXPECT_EQ(get(), content_);
+  for (const std::string& path : foreign) EXPECT_EQ(read_file(path), "mine");
 }
 
 }  // namespace lockstep::data

@@ -51,7 +51,7 @@ TEST_F(CorpusTest, DataThatCannotBeLearnedFromIsRefused) {
   huge += ",n\n";
   for (const char* options : {"", "buckets: 9"}) {
     EXPECT_THAT(load_error(text_feature(options), huge),
-                HasSubstr("t.csv:3: the feature \"text\" has 1000001 tokens"));
+                HasSubstr("t.csv:3: the feature \"text\" has more than 1000000 tokens"));
   }
   load(text_feature("max_tokens: 2"), huge);
   EXPECT_EQ(ids().size(), 3);
@@ -112,9 +112,12 @@ TEST_F(CorpusTest, TheNumberOfThreadsChangesNothing) {
 }
 
 TEST_F(CorpusTest, TheCacheIsKeyedByContentAndSettings) {
-  const auto entries = [&] { return local_file_system().list(scratch_ / "cache").size(); };
+  const auto entries = [&] {
+    return std::ranges::count_if(local_file_system().list(scratch_ / "cache"),
+                                 [](const auto& name) { return !name.starts_with("hashes-"); });
+  };
   load(text_feature(), "text,y\na b,p\nb,n\n");
-  const size_t for_one = entries();
+  const auto for_one = entries();
   load(text_feature(), "text,y\na b,p\nb,n\n");
   EXPECT_EQ(entries(), for_one);
   load(text_feature(), "text,y\na a,p\nb,n\n");
@@ -131,7 +134,8 @@ TEST_F(CorpusTest, ALanguageModelPredictsEachTokenOnceFromTheOneBefore) {
       " a b <unk> \n\nb a a\na b\n", "a new\n");
   EXPECT_THAT(summary_.vocabulary(0).token(), ElementsAre("a", "<eos>", "b"));
   EXPECT_EQ(summary_.tokens(), 11);
-  const TokenRun valid = valid_->stream();
+  const TokenBuffer buffer = valid_->tokens({0, 99});
+  const TokenRun valid = buffer.run();
   EXPECT_THAT(Ints(valid.tokens.begin(), valid.tokens.end()), ElementsAre(1, 0, 2));
 
   // The stream 1 3 0 | 2 3 1 1 | 2 1 3 2, in three runs.

@@ -10,7 +10,7 @@ namespace lockstep::data {
 TEST(Tokenizer, NormalisesAndSplitsWordsMarksAndCjk) {
   const auto words = [](std::string_view text) {
     std::vector<std::string> tokens;
-    split_words(text, tokens);
+    split_words(text, [&](std::string_view token) { return !tokens.emplace_back(token).empty(); });
     return tokens;
   };
   EXPECT_THAT(words(" Don't pay $5x?!\n"),

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "trainer/data/formats/interruption.h"
 
 namespace lockstep::data {
 namespace {
@@ -21,6 +22,7 @@ ByteReader::ByteReader(const std::string& path)
   file_ = FileDescriptor(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                      : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file_) throw InputError("cannot open {}: {}", name_, describe_errno(errno));
+  stamp_ = FileStamp::of(file_.get());
   while (sniffed_ < kGzipSignature.size() && !at_end_) sniffed_ += read_into(stored_, sniffed_);
   if (!stored_.starts_with(kGzipSignature)) return;
 
@@ -35,6 +37,7 @@ ByteReader::~ByteReader() {
 }
 
 std::string_view ByteReader::next() {
+  note_work_or_stop();
   position_ = file_offset_ - sniffed_ - (gzip_ ? gzip_->avail_in : 0);
   return gzip_ ? next_unpacked() : next_stored();
 }
@@ -47,9 +50,18 @@ void ByteReader::seek_ahead(uint64_t position) {
   sniffed_ = 0;
 }
 
+void ByteReader::check_unchanged() const {
+  if (!stamp_) return;
+  // A file that is renamed over or deleted gets a new ctime, and stays whole for us.
+  const std::optional<FileStamp> now = FileStamp::of(file_.get());
+  if (now && now->size == stamp_->size && now->modified == stamp_->modified) return;
+  throw RuntimeError("{} changed while it was being read", name_);
+}
+
 size_t ByteReader::read_into(std::string& buffer, size_t offset) {
   while (!at_end_) {
     const ssize_t got = ::read(file_.get(), &buffer[offset], buffer.size() - offset);
+    if (got >= 0) check_unchanged();
     if (got > 0) {
       file_offset_ += got;
       return got;

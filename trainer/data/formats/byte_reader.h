@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/file_descriptor.h"
+#include "trainer/data/formats/file_stamp.h"
 
 struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib names it.
 
@@ -20,6 +21,8 @@ class ByteReader {
   ~ByteReader();
 
   /// The next bytes, valid until the next call. Empty at the end, and where the data is damaged.
+  /// Throws a RuntimeError if the file has been written to since it was opened, and gives way to a
+  /// stop signal.
   std::string_view next();
 
   /// How far into the stored file the bytes began that `next` gave last.
@@ -34,12 +37,15 @@ class ByteReader {
   const std::string& name() const { return name_; }
 
  private:
+  void check_unchanged() const;
   size_t read_into(std::string& buffer, size_t offset);
   std::string_view next_stored();
   std::string_view next_unpacked();
 
   std::string name_;
   FileDescriptor file_;
+  /// When it was opened. Empty for a pipe.
+  std::optional<FileStamp> stamp_;
   std::string stored_;
   /// How much of `stored_` was read to look for gzip's signature, and is yet to be handed over.
   size_t sniffed_ = 0;

@@ -10,4 +10,11 @@ namespace lockstep::data {
 /// Token ids are made of the result, so it can never change.
 std::optional<std::string> fold_case(std::string_view text);
 
+/// The first place from `position` on, or else the end, where `text` can be cut into two parts that
+/// fold as they do together.
+size_t next_folding_boundary(std::string_view text, size_t position);
+
+/// Of the tables behind these, such as "15.0.0".
+std::string_view unicode_version();
+
 }  // namespace lockstep::data

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "base/text.h"
 #include "trainer/data/formats/table_layout.h"
@@ -65,6 +66,24 @@ Format detect_format(const config::Data& settings, LineReader& lines) {
   if (settings.format() != config::Data::AUTO) return settings.format();
   const Format format = format_of_name(lines.name());
   return format != config::Data::AUTO ? format : format_by_content(settings, lines);
+}
+
+void refuse_if_unused(const std::string& assignment, Format format) {
+  using config::Data;
+  static const std::map<std::string, std::vector<Format>> users = {
+      {"data.columns", {Data::CSV, Data::TSV, Data::SLOTS}},
+      {"data.delimiter", {Data::CSV, Data::TSV}},
+      {"data.extra_cells", {Data::CSV, Data::TSV}},
+      {"data.value_first", {Data::SLOTS}},
+      {"data.label_from", {Data::LINES}},
+      {"data.label_pattern", {Data::LINES}}};
+  const size_t equals = assignment.find('=');
+  const auto found = users.find(assignment.substr(0, equals));
+  const bool only_clears = equals + 1 == assignment.size();
+  if (found == users.end() || only_clears || std::ranges::count(found->second, format) > 0) return;
+  throw InputError(
+      "{} does not apply to the input, which is read as {}; leave it out, or add data.format={}",
+      quote(assignment), Data::Format_Name(format), Data::Format_Name(found->second[0]));
 }
 
 Format format_of_line(std::string_view line) {

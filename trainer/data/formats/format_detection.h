@@ -16,4 +16,8 @@ config::Data::Format detect_format(const config::Data& settings, LineReader& lin
 /// FASTTEXT or JSONL, whose lines show what they are. Otherwise AUTO.
 config::Data::Format format_of_line(std::string_view line);
 
+/// Throws an InputError if `assignment`, such as "data.delimiter=;", gives a value to a setting
+/// that files of this format have no use for.
+void refuse_if_unused(const std::string& assignment, config::Data::Format format);
+
 }  // namespace lockstep::data

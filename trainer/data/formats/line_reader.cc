@@ -31,6 +31,7 @@ void refuse_binary(const std::string& name, std::string_view start) {
 
 LineReader::LineReader(const std::string& path, const config::Data& settings)
     : bytes_(path),
+      drops_long_lines_(settings.max_bad_rows() > 0),
       fallback_encoding_(settings.fallback_encoding()),
       fallback_is_guess_(!settings.has_fallback_encoding()) {
   constexpr size_t kLongestMark = 4;
@@ -85,7 +86,7 @@ void LineReader::skip_to(uint64_t position) {
   do {
     unread_ = {};
   } while (refill() && bytes_.position() < position);
-  std::string torn;
+  Line torn;
   cut_line(torn);
 }
 
@@ -110,8 +111,31 @@ bool LineReader::refill() {
   return !unread_.empty();
 }
 
-bool LineReader::cut_line(std::string& text) {
+void LineReader::append_or_drop(Line& line, std::string_view piece) const {
+  const auto lose = [&](std::string_view text) {
+    line.lost_a_quote ^= std::ranges::count(text, '"') % 2 != 0;
+  };
+  if (line.problem.empty()) {
+    if (line.text.size() + piece.size() <= longest_line_) {
+      line.text += piece;
+      return;
+    }
+    line.problem = fmt::format("the line is longer than {} MiB", longest_line_ >> 20);
+    if (!drops_long_lines_) {
+      throw error_at(name(), lines_read_ + 1,
+                     line.problem + " (data.max_bad_rows skips such rows)");
+    }
+    lose(line.text);
+    line.text.assign(1, '?');  // A blank line would be no row at all.
+  }
+  lose(piece);
+}
+
+bool LineReader::cut_line(Line& line) {
+  std::string& text = line.text;
   text.clear();
+  line.problem.clear();
+  line.lost_a_quote = false;
   // A line is handed over as soon as its CR arrives, so the LF of a CRLF may still be unread.
   if (std::exchange(after_carriage_return_, false) && refill()) {
     const bool is_pair = unread_.starts_with('\n');
@@ -124,11 +148,7 @@ bool LineReader::cut_line(std::string& text) {
                                                            return c == '\n' || c == '\r';
                                                          }) - unread_.begin();
     const std::string_view piece = unread_.substr(0, end);
-    if (text.size() + piece.size() > longest_line_) {
-      throw error_at(name(), lines_read_ + 1,
-                     fmt::format("the line is longer than {} MiB", longest_line_ >> 20));
-    }
-    text += piece;
+    append_or_drop(line, piece);
     unread_.remove_prefix(piece.size());
     if (unread_.empty()) continue;
     after_carriage_return_ = unread_.starts_with('\r');
@@ -142,8 +162,9 @@ bool LineReader::cut_line(std::string& text) {
 }
 
 bool LineReader::read(Line& line) {
-  if (!cut_line(line.text)) return false;
+  if (!cut_line(line)) return false;
   line.number = ++lines_read_;
+  if (!line.problem.empty()) return true;
   while (line.text.ends_with('\r')) line.text.pop_back();
   // Files that were joined with `cat` have a mark at the start of each.
   constexpr std::string_view kMark = "\xEF\xBB\xBF";

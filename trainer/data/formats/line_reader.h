@@ -19,6 +19,8 @@ struct Line {
   int64_t number = 0;
   /// Why some of its bytes are not text. Empty for a sound line.
   std::string problem;
+  /// For a line that was too long to keep: whether it had an odd number of double quotes.
+  bool lost_a_quote = false;
 
   bool is_blank() const { return text.find_first_not_of(" \t\r") == std::string::npos; }
 };
@@ -31,6 +33,9 @@ struct Line {
 ///
 /// LF and CRLF end a line. A lone CR does so only if it ends the first line, so that a stray one
 /// in the text of another file does not make two rows of one.
+///
+/// A line that is too long is an error, or with `data.max_bad_rows`, has a `problem` and no real
+/// text.
 class LineReader {
  public:
   static constexpr size_t kLongestLine = size_t{64} << 20;
@@ -62,12 +67,16 @@ class LineReader {
 
   /// Replaces `unread_`. Returns false at the end.
   bool refill();
-  bool cut_line(std::string& text);
+  /// Sets all of `line` but its number.
+  bool cut_line(Line& line);
+  void append_or_drop(Line& line, std::string_view piece) const;
   bool read(Line& line);
   std::string decode_line(Line& line);
 
   ByteReader bytes_;
   size_t longest_line_ = kLongestLine;
+  /// Otherwise there is no use in looking for the end of one, which may never come.
+  bool drops_long_lines_;
   std::deque<Line> peeked_;
   int64_t lines_read_ = 0;
 

@@ -22,10 +22,9 @@ RowReader::RowReader(const config::Data& settings, const std::string& path,
                      std::vector<std::string> columns, Purpose purpose)
     : settings_(settings), parts_(part_files(path)), column_count_(columns.size()) {
   lines_ = std::make_unique<LineReader>(parts_[0], settings);
-  const config::Data::Format format =
-      parts_.size() > 1 ? detect_format(settings, path) : detect_format(settings, *lines_);
+  format_ = parts_.size() > 1 ? detect_format(settings, path) : detect_format(settings, *lines_);
   parts_[0] = lines_->name();
-  parser_ = make_parser({&settings, format, path, std::move(columns), purpose});
+  parser_ = make_parser({&settings, format_, path, std::move(columns), purpose});
   parser_->begin_part(*lines_);
 }
 

@@ -75,6 +75,8 @@ class RowReader {
   /// Whether a part that has been read to its end was taken for `data.fallback_encoding`.
   bool guessed_encoding() const { return guessed_encoding_; }
 
+  /// Never AUTO.
+  config::Data::Format format() const { return format_; }
   /// As messages name them.
   const std::vector<std::string>& parts() const;
 
@@ -87,6 +89,7 @@ class RowReader {
 
   const config::Data& settings_;
   std::vector<std::string> parts_;
+  config::Data::Format format_;
   size_t column_count_;
   std::unique_ptr<RowParser> parser_;
   std::vector<std::string> warnings_;

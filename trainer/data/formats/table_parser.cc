@@ -81,12 +81,18 @@ class TableParser final : public RowParser {
   }
 
   void read_record(LineReader& lines, Row& row) {
-    const CsvReader::Outcome outcome =
-        record_->read(line_.text, [&](size_t i) { return lines.peek(i - 1); }, padded_width_);
-    if (outcome == CsvReader::Outcome::kStrayQuote) {
-      if (row.problem.empty()) row.problem = CsvReader::describe(outcome);
-    } else if (outcome != CsvReader::Outcome::kSound) {
+    const auto checked = [&](const Line* line) {
+      if (line == nullptr || !line->lost_a_quote) return line;
+      throw error_at(lines.name(), line->number,
+                     line->problem + ", and its quotes leave it unclear where the row ends");
+    };
+    const CsvReader::Outcome outcome = record_->read(
+        checked(&line_)->text, [&](size_t i) { return checked(lines.peek(i - 1)); }, padded_width_);
+    if (outcome == CsvReader::Outcome::kUnclosedQuote) {
       throw error_at(lines.name(), row.line, CsvReader::describe(outcome));
+    }
+    if (outcome != CsvReader::Outcome::kSound && row.problem.empty()) {
+      row.problem = CsvReader::describe(outcome);
     }
     for (size_t i = 1; i < record_->line_count(); ++i) {
       lines.next(continuation_);
