@@ -9,8 +9,8 @@
 namespace lockstep::data {
 namespace {
 
-constexpr size_t kBlockRows = 1024;
-constexpr size_t kBlockBytes = size_t{2} << 20;
+constexpr size_t kMostBlockRows = 1024;
+constexpr size_t kMostBlockBytes = size_t{2} << 20;
 
 /// The memory that a row holds, which may be left from a longer one.
 size_t held_bytes(const Row& row) {
@@ -40,15 +40,15 @@ void scan_file(ExampleReader& reader, const std::function<bool(const Example&)>&
     options.on_progress();
     // A block ends with the row that fills it. If that were kept, every place in the block would
     // come to hold as much as the longest row.
-    if (slot.bytes >= kBlockBytes) slot.storage[slot.block.examples.size() - 1] = {};
+    if (slot.bytes >= kMostBlockBytes) slot.storage[slot.block.examples.size() - 1] = {};
   };
   size_t turn = 0;
   for (bool more = true; more; ++turn) {
     BlockInFlight& slot = ring[turn % ring.size()];
     collect(slot);
-    slot.storage.resize(kBlockRows);
+    slot.storage.resize(kMostBlockRows);
     size_t rows = 0;
-    for (slot.bytes = 0; rows < kBlockRows && slot.bytes < kBlockBytes; ++rows) {
+    for (slot.bytes = 0; rows < kMostBlockRows && slot.bytes < kMostBlockBytes; ++rows) {
       Example& example = slot.storage[rows];
       more = reader.next(example);
       if (!more) break;
