@@ -117,10 +117,13 @@ TEST_P(SafeguardTest, AModelIsNotOverwrittenOnceItsCheckpointsAreGone) {
 }
 
 TEST_P(SafeguardTest, TheResultIsOfTheLastWeightsOnTheRowsNowGiven) {
-  const std::string other = "data.valid=" + write_rows("other.csv", 40);
-  ASSERT_THAT(train("fresh", {other}), Succeeds());
-  ASSERT_THAT(train("a"), Succeeds());
-  ASSERT_THAT(train("a", {other, "--allow_change=data.valid"}), Succeeds());
+  const std::string other =
+      "data.valid=" +
+      write_file(path("other.csv"), "text,label\nhint0,class0\nw1 hint1,class1\nw3,class2\n");
+  const std::string last = "train.best_metric=last";
+  ASSERT_THAT(train("fresh", {last, other}), Succeeds());
+  ASSERT_THAT(train("a", {last}), Succeeds());
+  ASSERT_THAT(train("a", {last, other, "--allow_change=data.valid"}), Succeeds());
   EXPECT_EQ(status("a").metrics, status("fresh").metrics);
 }
 
