@@ -45,4 +45,17 @@ std::vector<std::string> locate(FileSystem& files, const std::string& given) {
   throw InputError("{} holds no checkpoint or model", path);
 }
 
+std::string locate_newest(FileSystem& files, const std::string& given) {
+  std::string newest = locate(files, given).back();
+  if (newest != given) refuse_if_misnamed(newest, Reader(files, newest).manifest());
+  return newest;
+}
+
+void refuse_if_misnamed(const std::string& path, const Manifest& manifest) {
+  const int64_t held = manifest.progress().step();
+  if (step_of_name(base_name(path)).value_or(held) == held) return;
+  throw InputError("{} holds step {}. Rename it to {}, or move it out of {}", path, held,
+                   name_of_step(held), parent_path(path));
+}
+
 }  // namespace lockstep::checkpoint

@@ -66,10 +66,7 @@ class Planner {
     const std::string& path = own_.at(step);
     refuse_if_dangling(path);
     Manifest manifest = manifest_at(path);
-    if (const int64_t held = manifest.progress().step(); held != step) {
-      throw InputError("{} holds step {}. Rename it to {}, or move it out of {}", path, held,
-                       name_of_step(held), run_.checkpoints());
-    }
+    refuse_if_misnamed(path, manifest);
     choose(Source::kOwnCheckpoint, path, std::move(manifest));
   }
 
@@ -186,7 +183,7 @@ class Planner {
     const std::string path =
         repeats_the_fork() && has_checksum(before.checkpoint(), before.checksum())
             ? before.checkpoint()
-            : locate(files_, from_).back();
+            : locate_newest(files_, from_);
     choose(Source::kOtherRun, path, manifest_at(path));
     if (start_.manifest.diverged_at_step() != 0) {
       throw InputError(
@@ -212,8 +209,9 @@ class Planner {
     }
     if (start_.origin.start_case() != Origin::START_NOT_SET) {
       if (repeats_the_fork() || leads_to_the_fork()) return;
-    } else if (logs_show_fork(files_, run_, from_).value_or(true)) {
-      record_fork();
+    } else if (const std::optional<bool> shown = logs_show_fork(files_, run_, from_);
+               shown.value_or(true)) {
+      if (!shown.has_value()) record_fork();
       return;
     }
     const std::string parent = start_.origin.fork().argument();

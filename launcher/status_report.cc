@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "checkpoint/figures.h"
 #include "checkpoint/locate.h"
+#include "checkpoint/origin.h"
 #include "checkpoint/start.h"
+#include "checkpoint/store.h"
 #include "launcher/time_budget.h"
 
 namespace lockstep::launcher {
@@ -74,8 +76,6 @@ std::string describe_budget(const TimeBudget& budget) {
 struct Outlook {
   checkpoint::Start start;
   std::string refusal;
-
-  bool is_blank() const { return start.path.empty() && refusal.empty(); }
 };
 
 Outlook outlook_of(const RunDirectory& run) {
@@ -120,8 +120,13 @@ void label_metrics(RunStatus& status, const checkpoint::Manifest& stored) {
 }
 
 std::string report_without_status(const RunDirectory& run, const Outlook& outlook) {
-  const bool has_file = local_file_system().exists(run.status());
-  if (!has_file && outlook.is_blank()) throw InputError("{} holds no run", run.path());
+  FileSystem& files = local_file_system();
+  const bool has_file = files.exists(run.status());
+  if (!has_file && !files.exists(checkpoint::origin_file(run)) &&
+      checkpoint::Store(files, run).list().empty() &&
+      !checkpoint::locate_model_of_run(files, run.path())) {
+    throw InputError("{} holds no run", run.path());
+  }
   const checkpoint::Manifest& stored = outlook.start.manifest;
   std::string text = report_line("state", fmt::format("not running, and {} is {}", run.status(),
                                                       has_file ? "damaged" : "missing"));

@@ -48,25 +48,20 @@ void show(fmt::format_string<Args...> format, Args&&... args) {
 }
 
 Reader open_newest(const std::string& path) {
-  return {local_file_system(), locate(local_file_system(), path).back()};
+  return {local_file_system(), locate_newest(local_file_system(), path)};
 }
 
-/// Reads the manifest, and counts it as damage if the directory is named for another step.
-Reader open_as_named(const std::string& path) {
-  Reader reader(local_file_system(), path);
-  const int64_t step = reader.manifest().progress().step();
-  if (step_of_name(base_name(path)).value_or(step) != step) {
-    throw DamagedError("it holds step {}; rename it to {}", step, name_of_step(step));
-  }
-  return reader;
-}
-
-/// Prints a line for each of `paths`. Returns whether none was damaged.
+/// Prints a line for each of `paths`. Returns whether none was damaged or misnamed.
 bool report_each(const Paths& paths, const std::function<std::string(const Reader&)>& report) {
   bool sound = true;
   for (const std::string& path : paths) {
     try {
-      show("{}  {}\n", path, report(open_as_named(path)));
+      const Reader reader(local_file_system(), path);
+      const int64_t step = reader.manifest().progress().step();
+      const bool is_misnamed = step_of_name(base_name(path)).value_or(step) != step;
+      show("{}  {}\n", path,
+           is_misnamed ? fmt::format("MISNAMED: it holds step {}", step) : report(reader));
+      sound &= !is_misnamed;
     } catch (const DamagedError& error) {
       show("{}  DAMAGED: {}\n", path, error.what());
       sound = false;

@@ -71,9 +71,10 @@ TEST_F(StartTest, ARunOfVersion1IsJudgedByItsLogs) {
       "0:00 D began to save step 4, which\n0:01 D began to save step 8, which\n";
   EXPECT_EQ(old_run_with("fork", 8, "0:00 I resumed from up/checkpoints/x\n" + saves).start("up"),
             8);
-  EXPECT_THAT(run_at("fork").refusal("other"), HasSubstr("started from up"));
+  EXPECT_THAT(run_at("fork").refusal("u"), HasSubstr("did not start"));
   EXPECT_THAT(old_run_with("plain", 8, saves).refusal("up"), HasSubstr("did not start"));
   EXPECT_EQ(old_run_with("tidied", 8, "").start("up"), 8);
+  EXPECT_THAT(run_at("tidied").refusal("other"), HasSubstr("started from up"));
 
   disk_.remove_all(at("plain/checkpoints"));
   EXPECT_THAT(run_at("plain").refusal(), HasSubstr("had saved step 4"));
@@ -116,6 +117,8 @@ TEST_F(StartTest, AMisnamedCheckpointIsRefusedWithItsRightName) {
   const StoredRun run = run_with("run", {3, 7});
   std::filesystem::rename(run.checkpoint(3), run.checkpoint(8));
   EXPECT_THAT(run.refusal(), HasSubstr("holds step 3. Rename it to step-000000003"));
+  EXPECT_THAT(run_at("fork").refusal(at("run")), HasSubstr("holds step 3"));
+  EXPECT_EQ(run_at("fork").start(run.checkpoint(8)), 3);
 }
 
 TEST_F(StartTest, LinkedStorageBelongsToOneRunWhereverThatMoves) {

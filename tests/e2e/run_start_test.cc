@@ -53,9 +53,8 @@ TEST_P(RunStartTest, ARollbackGivesTheBitsOfARunThatWasChangedAtThatStep) {
 
 TEST_P(RunStartTest, AForkHasNoCurvesOfWhatWasTriedThereBefore) {
   ASSERT_EQ(train("parent", {"--stop_at_step=7"}).code, 75);
-  ASSERT_EQ(train("a", {"--stop_at_step=0"}).code, 75);
-  write_file(path("a/metrics.jsonl"), R"({"split":"train","step":1,"loss":9})"
-                                      "\n");
+  ASSERT_EQ(train("a", {"optimizer.learning_rate=3e38"}).code, 3);
+  ASSERT_THAT(logged("a", "train", "step"), testing::Contains(1));
   ASSERT_THAT(train("a", {from("parent", 7)}), Succeeds());
   EXPECT_THAT(logged("a", "train", "step"), ElementsAre(8, 9, 10, 11, 12));
 }
