@@ -120,8 +120,8 @@ class Planner {
   /// Whether the command has another config than the one with which the run went on.
   bool asks_for_other_training() const {
     config::Job job = request_.job;
-    config::inherit_settings(start_.stored_config(), job);
-    return !config::changes_that_matter(start_.stored_config(), job).empty();
+    config::inherit_settings(run_config(start_.manifest), job);
+    return !config::changes_that_matter(run_config(start_.manifest), job).empty();
   }
 
   void obey_rollback(int64_t step) {

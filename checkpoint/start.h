@@ -43,10 +43,6 @@ struct Start {
 
   /// Whether what the run has done since its own checkpoint at `path` is to be set aside.
   bool rolls_back() const { return origin.rollback().is_under_way(); }
-  /// The config that the run had when it stored that.
-  const config::Job& stored_config() const {
-    return manifest.has_run_config() ? manifest.run_config() : manifest.config();
-  }
 };
 
 /// The first of these that applies:

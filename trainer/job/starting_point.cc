@@ -45,7 +45,7 @@ void inherit_from(const checkpoint::Start& start, const checkpoint::StartRequest
                   config::LoadedJob& config) {
   config.job = request.job;
   if (start.source == checkpoint::Start::Source::kNothing) return;
-  config::inherit_settings(start.stored_config(), config.job);
+  config::inherit_settings(checkpoint::run_config(start.manifest), config.job);
   std::vector<std::string> settings;
   list_inherited(request.job, config.job, "", settings);
   if (settings.empty()) return;
