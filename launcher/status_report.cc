@@ -92,8 +92,9 @@ std::string describe_outlook(const Outlook& outlook) {
   for (const auto& [path, cause] : start.skipped) text += report_line("damaged", cause);
   if (!outlook.refusal.empty()) return text + report_line("cannot resume", outlook.refusal);
   if (start.source != checkpoint::Start::Source::kOwnCheckpoint) return text;
-  return text + report_line("resumes from",
-                            start.path + (start.rolls_back() ? ", to finish a rollback" : ""));
+  return text +
+         report_line("checkpoint",
+                     start.path + (start.rolls_back() ? ", to which a rollback is under way" : ""));
 }
 
 std::string describe_model(const RunDirectory& run) {

@@ -111,8 +111,13 @@ bool inspect(const Paths& paths) {
        std::map<std::string, std::string>(manifest.numerics().begin(), manifest.numerics().end())) {
     show("          {}: {}\n", name, value);
   }
-  show("step      {} ({:.2f} epochs){}\n", manifest.progress().step(), epochs_done(manifest),
-       reader.is_model() ? " is where its run had got to" : "");
+  const std::string progress =
+      fmt::format("{} ({:.2f} epochs)", manifest.progress().step(), epochs_done(manifest));
+  if (reader.is_model()) {
+    show("step      {}, of a run that reached step {}\n", manifest.metrics_step(), progress);
+  } else {
+    show("step      {}\n", progress);
+  }
   show("data      {} examples, {} labels, fingerprint {:016x}\n", manifest.data().examples(),
        manifest.data().label_size(), manifest.data().fingerprint());
   if (reader.is_model()) show("holds     {}\n", describe_weights(manifest));

@@ -85,7 +85,7 @@ TEST_P(RunStartTest, TheJobTheDryRunAndTheStatusAgreeOnAnEmptyMountPoint) {
   EXPECT_THAT(report("a"), ContainsRegex("metrics .* on validation rows at step 4\n"));
   std::filesystem::remove(path("a/status.json"));
   EXPECT_THAT(report("a"), AllOf(HasSubstr("status.json is missing"),
-                                 ContainsRegex("resumes from .*step-000000006")));
+                                 ContainsRegex("checkpoint  .*step-000000006")));
 }
 
 TEST_P(RunStartTest, ARunWithoutCheckpointsStandsForItsModel) {
