@@ -28,7 +28,7 @@ std::string describe_metrics(const Manifest& manifest) {
 }
 
 std::string describe_weights(const Manifest& model) {
-  const std::string weights = fmt::format("the weights of step {}", model.metrics_step());
+  std::string weights = fmt::format("the weights of step {}", model.metrics_step());
   const std::string steps = counted(model.progress().step(), "step");
   if (model.diverged_at_step() != 0) {
     return fmt::format("{}, left by a run that diverged at step {}", weights,

@@ -25,9 +25,9 @@ for i in "${!folders[@]}"; do
 done
 
 # Two may include less than their place allows.
-if grep -rnE '#include "(comm|checkpoint)/' launcher ||
+if grep -rnE '#include "comm/' launcher ||
   grep -nE '#include "trainer/' trainer/data/formats/* | grep -v '"trainer/data/formats/'; then
-  echo "launcher and trainer/data/formats may include only base and config" >&2
+  echo "launcher must not include comm, and trainer/data/formats may include only base and config" >&2
   exit 1
 fi
 

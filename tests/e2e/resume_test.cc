@@ -108,7 +108,7 @@ TEST_P(ResumeTest, MoreEpochsStretchTheScheduleFromThereOn) {
   EXPECT_FLOAT_EQ(rates[11], 0.05F / 9);
   EXPECT_FLOAT_EQ(rates[12], 0.05F / 10);
   EXPECT_FLOAT_EQ(rates[13], 0.05F * 3 / 13);
-  EXPECT_THAT(ckpt({"inspect", path("a/model")}).out, HasSubstr("step      16"));
+  EXPECT_THAT(ckpt({"inspect", path("a/model")}).out, HasSubstr("reached step 16"));
 }
 
 TEST_P(ResumeTest, ResumeFromStartsANewRunAndThenResumesThat) {

@@ -150,12 +150,13 @@ std::string report_on(config::Invocation& invocation, int ranks) {
   check_run_directory(RunDirectory(invocation.options.run_dir));
   const TemporaryDirectory scratch;
   const checkpoint::StartRequest request = job::start_request(invocation);
-  std::optional<data::Corpus> corpus;
+  std::unique_ptr<data::Corpus> corpus;
   data::Summary summary;
   const auto prepare = [&](const checkpoint::Start& plan) {
     job::inherit_from(plan, request, invocation.config);
-    summary = corpus.emplace(config, job::cache_of(config, scratch.path()), cpu::thread_count())
-                  .summary();
+    corpus = std::make_unique<data::Corpus>(config, job::cache_of(config, scratch.path()),
+                                            cpu::thread_count());
+    summary = corpus->summary();
   };
   const auto load = [&](const checkpoint::Start& plan, const checkpoint::Reader& stored) {
     summary = job::check_start(plan, stored, invocation, summary).summary;
