@@ -54,7 +54,7 @@ bool CheckedFile::try_read(size_t offset, std::span<std::byte> content) const no
     for (size_t at = 0; at < size; at += kBlockBytes, skipped = 0) {
       const std::string_view stored(&copied[at], std::min(kBlockBytes, size - at));
       if (!is_sound(stored, identity_, block++)) return false;
-      const size_t wanted = std::min(kContentBytes - skipped, content.size());
+      const size_t wanted = std::min(stored.size() - kChecksumBytes - skipped, content.size());
       std::memcpy(content.data(), &stored[skipped], wanted);
       content = content.subspan(wanted);
     }
@@ -66,7 +66,7 @@ void CheckedFile::prefetch(size_t offset, size_t size) const noexcept {
   constexpr size_t kCacheLine = 64;
   constexpr size_t kMostBytes = 512;  // The CPU sees the rest coming.
   const size_t first = offset / kContentBytes * kBlockBytes;
-  const size_t end = ((offset + size) / kContentBytes + 1) * kBlockBytes;
+  const size_t end = (offset + size + kContentBytes - 1) / kContentBytes * kBlockBytes;
   for (size_t at = first; at < std::min({end, first + kMostBytes, file_.size()});
        at += kCacheLine) {
     file_.prefetch(at);

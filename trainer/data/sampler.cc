@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
+#include <span>
+#include <utility>
 
 #include "base/hash.h"
 #include "trainer/tensor/parallel.h"
@@ -9,21 +12,27 @@
 namespace lockstep::data {
 namespace {
 
-/// Where a keyed permutation of 0 to `count` - 1 sends `index`. A Feistel network permutes a range
-/// whose size is a power of four; applying it until the result is below `count` permutes ours.
-uint64_t permute(uint64_t index, uint64_t count, uint64_t key) {
+/// Sends each index through a keyed permutation of 0 to `count` - 1. A Feistel network permutes a
+/// range whose size is a power of four; applying it until the result is below `count` permutes
+/// ours. Each round waits for the one before, so all indices take a round together.
+void permute(std::span<int64_t> indices, uint64_t count, uint64_t key) {
   constexpr uint64_t kRounds = 6;
   // Narrower halves would make some orders of a tiny data set much likelier than others.
   const uint64_t half_bits = std::max<uint64_t>((std::bit_width(count - 1) + 1) / 2, 4);
   const uint64_t half_mask = (uint64_t{1} << half_bits) - 1;
-  do {
+  std::vector<int64_t*> walking;
+  walking.reserve(indices.size());
+  for (int64_t& index : indices) walking.push_back(&index);
+  while (!walking.empty()) {
     for (uint64_t round = 0; round < kRounds; ++round) {
-      const uint64_t low = index & half_mask;
-      const uint64_t mixed = (index >> half_bits) ^ hash_combine(key, low * kRounds + round);
-      index = (low << half_bits) | (mixed & half_mask);
+      for (int64_t* index : walking) {
+        const uint64_t low = *index & half_mask;
+        const uint64_t mixed = (*index >> half_bits) ^ hash_combine(key, low * kRounds + round);
+        *index = static_cast<int64_t>((low << half_bits) | (mixed & half_mask));
+      }
     }
-  } while (index >= count);
-  return index;
+    std::erase_if(walking, [&](const int64_t* index) { return std::cmp_less(*index, count); });
+  }
 }
 
 }  // namespace
@@ -39,9 +48,9 @@ int64_t Pace::batch_size(Position position) const {
 std::vector<int64_t> Sampler::examples(Position position, Range part) const {
   const uint64_t key = hash_combine(hash("shuffle", seed_), position.epochs_done);
   std::vector<int64_t> chosen(part.size());
-  cpu::for_each(part.size(), 256, [&](int64_t i) {
-    const int64_t index = position.examples_done + part.begin + i;
-    chosen[i] = static_cast<int64_t>(permute(index, epoch_size(), key));
+  std::iota(chosen.begin(), chosen.end(), position.examples_done + part.begin);
+  cpu::parallel_for(part.size(), 256, [&](int64_t begin, int64_t end) {
+    permute(std::span(chosen).subspan(begin, end - begin), epoch_size(), key);
   });
   return chosen;
 }
