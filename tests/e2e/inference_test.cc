@@ -142,10 +142,10 @@ TEST_P(InferenceTest, InputNeedNotBeSavedAsTheTrainingFileWas) {
       ExitsWith(2, "every row of"));
 }
 
-TEST_P(InferenceTest, AnActivationBeforeTheLossGetsAWarning) {
+TEST_P(InferenceTest, AnActivationBeforeTheLossIsRefused) {
   std::string job = read_file(path("job.pbtxt"));
   write_file(path("job.pbtxt"), job.insert(job.find("linear {}") + 8, "activation: SIGMOID"));
-  EXPECT_THAT(train("a"), ExitsWith(0, "the last layer has an activation"));
+  EXPECT_THAT(train("a"), ExitsWith(2, "would squash the scores"));
 }
 
 }  // namespace lockstep

@@ -1,9 +1,11 @@
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 
+#include "base/file_descriptor.h"
 #include "tests/e2e/model_kind_test.h"
 
 namespace lockstep {
@@ -46,15 +48,21 @@ TEST_P(UnrulyFileTest, ACacheThatIsCutShortEndsTheAttemptAndTheNextHasTheCalmBit
   }
 }
 
-TEST_P(UnrulyFileTest, AModelThatIsBeingReplacedIsWaitedFor) {
+TEST_P(UnrulyFileTest, AModelThatIsReplacedWhileItLoadsIsLoadedAgain) {
   ASSERT_THAT(train("a"), Succeeds());
   ASSERT_THAT(train("b", {"seed=5"}), Succeeds());
   const std::string expected = infer("predict", "b", path("valid.csv")).out;
-  // As it would be met by a reader that has the old manifest, and then gets the new weights.
-  std::filesystem::copy(path("b/model"), path("served"));
-  local_file_system().replace(path("served/manifest.pb"), read_file(path("a/model/manifest.pb")));
-  Running reader(predictor("served", path("valid.csv")));
-  local_file_system().replace(path("served/manifest.pb"), read_file(path("b/model/manifest.pb")));
+  // A lease holds the reader up when it has the old manifest, and comes to open the graph.
+  const FileDescriptor graph(::open(path("a/model/graph.pb").c_str(), O_RDONLY | O_CLOEXEC));
+  if (::fcntl(graph.get(), F_SETSIG, SIGURG) != 0 ||
+      ::fcntl(graph.get(), F_SETLEASE, F_WRLCK) != 0) {
+    GTEST_SKIP() << "this file system has no leases";
+  }
+  Running reader(predictor("a", path("valid.csv")));
+  wait_until("the reader", [&] { return ::fcntl(graph.get(), F_GETLEASE) != F_WRLCK; });
+  std::filesystem::rename(path("a/model"), path("old"));
+  std::filesystem::rename(path("b/model"), path("a/model"));
+  ::fcntl(graph.get(), F_SETLEASE, F_UNLCK);
   EXPECT_EQ(reader.finish().out, expected);
 }
 

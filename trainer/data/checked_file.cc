@@ -10,6 +10,7 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "trainer/data/formats/interruption.h"
+#include "trainer/data/inline_hash.h"
 
 namespace lockstep::data {
 namespace {
@@ -20,7 +21,8 @@ constexpr size_t kContentBytes = kBlockBytes - kChecksumBytes;
 constexpr size_t kBufferBytes = size_t{1} << 20;
 
 uint64_t checksum(std::string_view content, uint64_t identity, uint64_t block) {
-  return hash(content, identity + block);
+  if (content.size() != kContentBytes) return hash(content, identity + block);
+  return inline_hash({content.data(), kContentBytes}, identity + block);
 }
 
 bool is_sound(std::string_view stored, uint64_t identity, uint64_t block) {

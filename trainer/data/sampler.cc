@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "trainer/data/inline_hash.h"
 #include "trainer/tensor/parallel.h"
 
 namespace lockstep::data {
@@ -27,7 +28,8 @@ void permute(std::span<int64_t> indices, uint64_t count, uint64_t key) {
     for (uint64_t round = 0; round < kRounds; ++round) {
       for (int64_t* index : walking) {
         const uint64_t low = *index & half_mask;
-        const uint64_t mixed = (*index >> half_bits) ^ hash_combine(key, low * kRounds + round);
+        const uint64_t mixed =
+            (*index >> half_bits) ^ inline_hash_combine(key, low * kRounds + round);
         *index = static_cast<int64_t>((low << half_bits) | (mixed & half_mask));
       }
     }

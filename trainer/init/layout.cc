@@ -30,6 +30,7 @@ std::unique_ptr<data::LineReader> open_at_content(const Data& settings) {
   }
   for (const std::string& part : parts) {
     auto lines = std::make_unique<data::LineReader>(part, settings);
+    if (settings.format() == Data::TEXT) lines->set_longest_line(data::LineReader::kLongestText);
     lines->skip_blank_lines();
     if (lines->peek(0) != nullptr) return lines;
   }

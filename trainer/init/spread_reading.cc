@@ -15,8 +15,17 @@ constexpr uint64_t kStretchBytes = uint64_t{128} << 10;
 /// over than to read as rows.
 constexpr uint64_t kGzipRatio = 4;
 constexpr uint64_t kSkipSpeed = 16;
-/// Bounds the time for data that unpacks to far more.
+/// These bound time and memory for data that unpacks to far more.
 constexpr int64_t kMostRowsRead = 8'000'000;
+constexpr uint64_t kMostTextRead = uint64_t{128} << 20;
+
+uint64_t text_bytes(const data::Row& row) {
+  uint64_t bytes = 0;
+  for (const data::Cell& cell : row.cells) {
+    for (const std::string& value : cell) bytes += value.size();
+  }
+  return bytes;
+}
 
 /// The parts of an input, laid end to end.
 class Parts {
@@ -85,9 +94,11 @@ Coverage read_spread(data::RowReader& reader, uint64_t most_bytes,
     const uint64_t begin = parts.offset_of(reader.position());
     const auto progress = [&] { return parts.offset_of(reader.position()) - begin; };
     const bool runs_to_end = i + 1 == stretches && reach == 1;
-    for (uint64_t rows = 0; rows < kMostRowsRead / stretches &&
-                            (runs_to_end || progress() < kStretchBytes) && reader.next(row);
+    for (uint64_t rows = 0, text = 0;
+         rows < kMostRowsRead / stretches && text < kMostTextRead / stretches &&
+         (runs_to_end || progress() < kStretchBytes) && reader.next(row);
          ++rows) {
+      text += text_bytes(row);
       visit(row);
     }
     bytes_read += progress();

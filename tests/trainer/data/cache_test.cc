@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <future>
 
+#include "base/hash.h"
 #include "base/temporary_directory.h"
 #include "tests/support/checks.h"
+#include "trainer/data/inline_hash.h"
 
 namespace lockstep::data {
 
@@ -68,6 +70,12 @@ TEST_F(CacheTest, EveryRangeOfEverySizeOfFileReadsBack) {
     std::byte beyond{};
     EXPECT_FALSE(file.try_read(size, {&beyond, 1}));
   }
+}
+
+TEST(InlineHashTest, ItIsTheSameFunction) {
+  const std::string block(120, 'x');
+  EXPECT_EQ(inline_hash(block, 3), hash(block, 3));
+  EXPECT_EQ(inline_hash_combine(3, 4), hash_combine(3, 4));
 }
 
 TEST_F(CacheTest, AFileThatWasTamperedWithIsMadeAgainAtOnce) {

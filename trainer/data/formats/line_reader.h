@@ -39,6 +39,8 @@ struct Line {
 class LineReader {
  public:
   static constexpr size_t kLongestLine = size_t{64} << 20;
+  /// For TEXT, since some corpora are a single line.
+  static constexpr size_t kLongestText = size_t{1} << 30;
 
   /// "-" is stdin.
   LineReader(const std::string& path, const config::Data& settings);

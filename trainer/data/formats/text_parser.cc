@@ -58,8 +58,7 @@ class TextParser final : public RowParser {
   }
 
   void begin_part(LineReader& lines) override {
-    // Some corpora are a single line.
-    if (request_.format == config::Data::TEXT) lines.set_longest_line(size_t{1} << 30);
+    if (request_.format == config::Data::TEXT) lines.set_longest_line(LineReader::kLongestText);
     if (request_.format == config::Data::LINES && !labels_by_word() && wants_label_) {
       label_ = label_of_file(lines.name());
     }
