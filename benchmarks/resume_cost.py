@@ -34,7 +34,8 @@ def write_rows(path: Path, megabytes: int) -> None:
     """Copies of one megabyte of rows. Each copy has a word of its own, so no row repeats."""
     rng = random.Random(1)
     rows = (
-        " ".join(f"word{rng.randrange(10**5):05}" for _ in range(18)) + f" copy#####,class{i % 10}\n"
+        " ".join(f"word{rng.randrange(10**5):05}" for _ in range(18))
+        + f" copy#####,class{i % 10}\n"
         for i in range(5_000)
     )
     block = "".join(rows).encode()

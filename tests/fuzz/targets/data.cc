@@ -77,7 +77,7 @@ void tokenize(std::string_view input) {
   for (const auto split : {data::split_words, data::split_at_whitespace}) {
     std::vector<std::string> tokens;
     const auto check = [](std::string_view token) {
-      ensure(!token.empty() && is_utf8(token), "tokens are UTF-8 and not empty");
+      ensure(!token.empty() && is_utf8(std::string(token)), "tokens are UTF-8 and not empty");
     };
     split(text, [&](std::string_view token) {
       check(tokens.emplace_back(token));

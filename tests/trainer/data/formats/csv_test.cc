@@ -41,8 +41,8 @@ TEST(Csv, BrokenFilesAreRefusedWithTheirLine) {
               HasSubstr("a.csv:2: a quoted cell is not closed"));
   EXPECT_THAT(csv.error("text,label\n\"a,x\n\"b\",y\n"),
               HasSubstr("a.csv:2: a quoted cell is not closed"));
-  EXPECT_THAT(csv.rows("text,label\n" + std::string(1'000'000, ',')).at(0).problem,
-              HasSubstr("the row has more than 1000000 cells"));
+  EXPECT_THAT(csv("text,label\n" + std::string(1'000'000, ',')),
+              ElementsAre("2! the row has more than 1000000 cells"));
 }
 
 TEST(Csv, ReadingGoesOnAfterAMalformedRow) {
