@@ -1,6 +1,7 @@
 #include "trainer/job/learnability.h"
 
 #include "tests/support/checks.h"
+#include "trainer/graph/apply.h"
 #include "trainer/job/inference_graph.h"
 #include "trainer/job/loss_watch.h"
 #include "trainer/nn/layers.h"
