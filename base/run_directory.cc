@@ -74,14 +74,15 @@ std::vector<std::string> RunDirectory::own_entries(FileSystem& files) const {
                                  model(),  logs(),   cache()};
   fixed.insert({tensorboard(), checkpoints(), lock_file(), attempt_file()});
   // Of checkpoint/ and of the launcher.
-  for (const char* name : {"model.tmp", "origin.pbtxt", ".saved_step", ".launched_config"})
+  for (const char* name : {"origin.pbtxt", ".saved_step", ".launched_config"})
     fixed.insert(join_path(path_, name));
 
   std::vector<std::string> paths;
   for (const std::string& name : names_in(files, path_)) {
     const std::string path = join_path(path_, name);
     const bool is_profile = name.starts_with("profile-rank-") && name.ends_with(".json");
-    if (fixed.contains(path) || is_profile || name.starts_with(kDraftPrefix)) paths.push_back(path);
+    const bool is_scratch = name.starts_with(kDraftPrefix) || name.starts_with("model.lockstep-");
+    if (fixed.contains(path) || is_profile || is_scratch) paths.push_back(path);
   }
   return paths;
 }

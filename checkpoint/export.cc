@@ -82,17 +82,9 @@ Manifest manifest_of_model(Manifest checkpoint) {
 
 Manifest export_model(FileSystem& files, const Reader& stored, const std::string& path) {
   const Manifest& source = stored.manifest();
-  const Stability& stability = source.stability();
-  const bool falls_back =
-      !source.has_best() && stability.fallback_step() > 0 && stability.excess() > 0;
   Manifest manifest = stored.is_model() ? source : manifest_of_model(source);
-  if (falls_back) {
-    manifest.clear_metrics();
-    manifest.set_metrics_step(stability.fallback_step());
-  }
-
   LoadedTensors weights;
-  if (!stored.is_model() && (source.has_best() || falls_back)) {
+  if (!stored.is_model() && source.has_best()) {
     weights = stored.load([](const std::string& key) { return key.starts_with(kBestPrefix); });
     for (Buffer& weight : weights.buffers) weight.key.erase(0, kBestPrefix.size());
   } else {

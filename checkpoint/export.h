@@ -11,8 +11,7 @@ namespace lockstep::checkpoint {
 Manifest manifest_of_model(Manifest checkpoint);
 
 /// Writes a checkpoint as a model, and returns the manifest of that. It has no optimizer state, and
-/// the first of these that there is: the best weights so far; those to fall back to, if the loss is
-/// exploding; the averaged ones; the last ones.
+/// the first of these that there is: the best weights so far; the averaged ones; the last ones.
 Manifest export_model(FileSystem& files, const Reader& stored, const std::string& path);
 
 /// Likewise, for `ckpt export`. Throws an InputError unless `target` is missing or an empty

@@ -31,12 +31,11 @@ std::string describe_weights(const Manifest& model) {
   std::string weights = fmt::format("the weights of step {}", model.metrics_step());
   const std::string steps = counted(model.progress().step(), "step");
   if (model.diverged_at_step() != 0) {
-    return fmt::format("{}, left by a run that diverged at step {}", weights,
+    return fmt::format("{}, left by a run that diverged after step {}", weights,
                        model.diverged_at_step());
   }
   if (model.has_best()) return fmt::format("{}, which did best in {}", weights, steps);
-  if (model.metrics_step() == model.progress().step()) return weights;
-  return fmt::format("{}, since the loss was exploding after {}", weights, steps);
+  return weights;
 }
 
 }  // namespace lockstep::checkpoint

@@ -187,7 +187,8 @@ class Planner {
     choose(Source::kOtherRun, path, manifest_at(path));
     if (start_.manifest.diverged_at_step() != 0) {
       throw InputError(
-          "cannot resume from {}: it has only the weights that were left when its run diverged at "
+          "cannot resume from {}: it has only the weights that were left when its run diverged "
+          "after "
           "step {}. Name a checkpoint, or start again without --resume_from",
           path, start_.manifest.diverged_at_step());
     }

@@ -19,7 +19,9 @@ DEFINE_int64(stop_at_step, 0, "Saves after this step and exits 75. The schedule 
 DEFINE_string(allow_change, "",
               "Fields that may differ from the checkpoint's, such as "
               "optimizer.learning_rate,train.batch_size.");
-DEFINE_string(resume_from, "", "Starts a new run directory from this checkpoint of another run.");
+DEFINE_string(resume_from, "",
+              "Starts a new run directory from this checkpoint of another run, or rolls the run "
+              "back to one of its own, once.");
 DEFINE_double(collective_timeout, 600,
               "Seconds that a rank waits for the others before it fails. Under the launcher, "
               "--hang_timeout takes its place unless it is given.");

@@ -65,16 +65,6 @@ TEST_F(ExportTest, TheBestWeightsComeWithTheirStepMetricsAndConfig) {
   EXPECT_EQ(export_model(disk_, {disk_, at("model")}, at("again")).checksum(), model.checksum());
 }
 
-TEST_F(ExportTest, FallbackWeightsServeOnlyWhileTheLossExplodes) {
-  manifest_.set_metrics_step(50);
-  manifest_.mutable_stability()->set_fallback_step(16);
-  EXPECT_EQ(exported(kLast).metrics_step(), 50);
-  manifest_.mutable_stability()->set_excess(3);
-  const Manifest model = exported(kEarlier);
-  EXPECT_THAT(describe_weights(model), HasSubstr("step 16, since the loss was exploding"));
-  EXPECT_EQ(describe_metrics(model), "");
-}
-
 TEST_F(ExportTest, NothingThatIsThereIsReplaced) {
   const Reader source = stored();
   const auto export_to = [&](const std::string& name) {

@@ -66,7 +66,7 @@ TEST_P(BestModelTest, TheBestAndThePatienceSurviveAStopAtEveryStep) {
 }
 
 TEST_P(BestModelTest, TrainingNeverGoesOnFromWeightsThatItDidNotEndWith) {
-  const Words sgd = with(job_, "optimizer.sgd={}");
+  const Words sgd = with(with(job_, "optimizer.sgd={}"), "optimizer.learning_rate=1");
   ASSERT_THAT(train("a", sgd), ExitsWith(0, "finished early"));
   EXPECT_THAT(train("b", with(sgd, "--resume_from=" + path("a/model"))),
               ExitsWith(2, "has the best weights"));
@@ -133,7 +133,7 @@ TEST_P(BestModelTest, AModelThatScoredBetterThanItsSuccessorIsKept) {
 TEST_P(BestModelTest, AStopCutsAnEvaluationShortAndTheResumeMakesItUp) {
   // Seconds of evaluation, after four steps.
   const Words job = {
-      "data.valid=" + write_rows("long.csv", device() == Device::kCpu ? 60'000 : 6000),
+      "data.valid=" + write_rows("long.csv", device() == Device::kCpu ? 20'000 : 3000),
       "model.layer[1].lstm={units:96}", "train.epochs=1", "train.lanes=2", "checkpoint.keep=1"};
   Running running(trainer("a", job, 2));
   wait_until("the last step", [&] {

@@ -8,8 +8,9 @@ namespace lockstep {
 class CustomModelTest : public JobTest {
  protected:
   static Words with_model(const std::string& custom, Words more = {}) {
-    more.insert(more.begin(), {"model={ layer { custom { " + custom + " } } }", "train.lanes=3",
-                               "optimizer.ema_decay=0.5", "train.epochs=10"});
+    more.insert(more.begin(),
+                {"model={ layer { custom { " + custom + " } } }", "train.lanes=3",
+                 "optimizer.ema_decay=0.5", "train.epochs=10", "data.feature[0].text.min_count=1"});
     return more;
   }
   Outcome train_custom(const std::string& run, const Words& arguments) const {

@@ -145,7 +145,8 @@ TEST_P(InferenceTest, InputNeedNotBeSavedAsTheTrainingFileWas) {
 TEST_P(InferenceTest, AnActivationBeforeTheLossIsRefused) {
   std::string job = read_file(path("job.pbtxt"));
   write_file(path("job.pbtxt"), job.insert(job.find("linear {}") + 8, "activation: SIGMOID"));
-  EXPECT_THAT(train("a"), ExitsWith(2, "would squash the scores"));
+  for (const Words& flags : {Words{}, Words{"--dry_run"}})
+    EXPECT_THAT(train("a", flags), ExitsWith(2, "activation: would squash the scores"));
 }
 
 }  // namespace lockstep

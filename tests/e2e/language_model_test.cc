@@ -69,7 +69,7 @@ TEST_P(LanguageModelTest, WithoutLanesAnyNumberOfRanksGoesOnFromTheCarriedState)
 TEST_P(LanguageModelTest, TheWindowChangesNoLossWhileTheWeightsStandStill) {
   // 120 tokens are five runs of 24, so each step of either window has as many tokens as the next.
   write_lines("train.txt", 20);
-  const Words frozen = {"optimizer.learning_rate=0", "model.layer[1].lstm.dropout=0"};
+  const Words frozen = {"optimizer.learning_rate=1e-30", "model.layer[1].lstm.dropout=0"};
   ASSERT_THAT(train("long", with(frozen, "data.next_token.window=24")), Succeeds());
   ASSERT_THAT(train("short", with(frozen, "data.next_token.window=8")), Succeeds());
   const Floats parts = logged("short", "train", "loss");

@@ -9,8 +9,12 @@ ON_BOTH_DEVICES(RanksTest);
 // Plain SGD without clipping, so that a wrongly weighted gradient shows in the weights.
 TEST_P(RanksTest, UnevenAndEmptySharesGiveTheGradientOfOneBigBatch) {
   for (const int rows : {1, 2, 3, 4, 5, 29}) {
-    const Words job = {"data.train=" + write_rows("few.csv", rows), "optimizer.sgd={}",
-                       "optimizer.clip_norm=", "train.batch_size=4"};
+    const Words job = {"data.train=" + write_rows("few.csv", rows),
+                       "optimizer.sgd={}",
+                       "optimizer.clip_norm=",
+                       "train.batch_size=4",
+                       "train.best_metric=last",
+                       "data.feature[0].text.min_count=1"};
     const std::string alone = fmt::format("{}on1", rows);
     ASSERT_THAT(train(alone, job), ExitsWith(0, rows == 1 ? "there is nothing to learn" : ""));
     for (const int ranks : {2, 3, 4}) {
@@ -40,8 +44,8 @@ TEST_P(RanksTest, ARunMayChangeItsRankCount) {
 
 TEST_P(RanksTest, EvaluationCountsEachRowOnceAndHasTheSameBits) {
   for (const int rows : {101, 1031}) {
-    const Words job = {"data.valid=" + write_rows("many.csv", rows), "optimizer.learning_rate=0",
-                       "train.epochs=1"};
+    const Words job = {"data.valid=" + write_rows("many.csv", rows),
+                       "optimizer.learning_rate=1e-30", "train.epochs=1"};
     for (const int ranks : {1, 2, 3, 4}) {
       const std::string run = fmt::format("{}on{}", rows, ranks);
       ASSERT_THAT(train(run, job, ranks), Succeeds());

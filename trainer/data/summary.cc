@@ -176,10 +176,10 @@ class Survey {
   /// The row must have been counted.
   void add_target(double target) {
     Summary::LabelStatistics& seen = *summary_.mutable_label_statistics();
-    const auto rows = static_cast<double>(summary_.examples());
-    seen.set_mean_square(seen.mean_square() + (target * target - seen.mean_square()) / rows);
-    seen.set_lowest(rows == 1 ? target : std::min(seen.lowest(), target));
-    seen.set_highest(rows == 1 ? target : std::max(seen.highest(), target));
+    targets_.add(target);
+    seen.set_variance(targets_.squares / targets_.count);
+    seen.set_lowest(targets_.count == 1 ? target : std::min(seen.lowest(), target));
+    seen.set_highest(targets_.count == 1 ? target : std::max(seen.highest(), target));
   }
 
   void add_feature(const Example& example, int index) {
@@ -251,6 +251,8 @@ class Survey {
   /// For a binary loss, up to two.
   std::set<std::string> valid_labels_;
   std::vector<FeatureSurvey> features_;
+  /// For regression.
+  Moments targets_;
   RowSampler train_rows_;
   RowSampler valid_rows_;
 };

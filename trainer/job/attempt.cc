@@ -40,7 +40,8 @@ ExitCode Attempt::run() {
     return ExitCode::kFinished;
   } catch (const SharedError& error) {
     if (error.code() == ExitCode::kStopped) {
-      log::info("stopped by {} before the first step", error.what());
+      log::info("stopped by {} while {}", error.what(),
+                state_ ? "scoring the best weights again" : "preparing the data");
       record_.end(RunStatus::State::kStopped, error.what());
       return error.code();
     }

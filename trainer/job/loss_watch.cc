@@ -15,7 +15,7 @@ constexpr int kLastingExcess = 12;
 constexpr int kFatalExcess = 200;
 
 double loss_of_a_guess(config::Task task, const data::Summary& summary) {
-  if (task == config::Task::kRegression) return summary.label_statistics().mean_square();
+  if (task == config::Task::kRegression) return summary.label_statistics().variance();
   return std::log(static_cast<double>(class_count(task, summary)));
 }
 

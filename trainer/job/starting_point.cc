@@ -107,8 +107,8 @@ StartingPoint find_starting_point(comm::World& world, config::Invocation& invoca
   const checkpoint::Start plan = checkpoint::load_start(world, files, request, prepare, load);
   if (plan.source == Source::kNothing) {
     world.together([&] {
-      check_can_learn(config, summary);
       build(summary);
+      check_can_learn(config, summary);
       check_can_be_saved(start.state->learner().model(), start.state->learner().empty_inputs());
     });
   }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/run_directory.h"
 #include "base/run_status.h"
+#include "checkpoint/directories.h"
 #include "config/validate.h"
 #include "trainer/compile/executable.h"
 #include "trainer/compile/pass_manager.h"
@@ -40,7 +41,8 @@ std::vector<std::optional<data::FileStamp>> version_of(const std::string& path) 
 
 checkpoint::Reader open_model(const std::string& path) {
   FileSystem& files = local_file_system();
-  for (const std::string& directory : {path, RunDirectory(path).model()}) {
+  for (const std::string& named : {path, RunDirectory(path).model()}) {
+    const std::string directory = checkpoint::current_version(files, named);
     if (!files.exists(join_path(directory, checkpoint::kModelFile))) continue;
     checkpoint::Reader model(files, directory);
     warn_if_outdated(files, model);

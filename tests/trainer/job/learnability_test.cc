@@ -21,7 +21,7 @@ data::Summary summary_of_ratings() {
   data::Summary summary;
   summary.mutable_label_statistics()->set_lowest(1);
   summary.mutable_label_statistics()->set_highest(5);
-  summary.mutable_label_statistics()->set_mean_square(2);
+  summary.mutable_label_statistics()->set_variance(2);
   return summary;
 }
 
