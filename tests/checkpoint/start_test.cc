@@ -89,7 +89,7 @@ TEST_F(StartTest, WhatADivergenceLeftIsNoPlaceToStart) {
   StoredRun run = run_with("run", {});
   run.publish(30, /*diverged_at_step=*/31);
   EXPECT_EQ(run.plan().source, Start::Source::kNothing);
-  EXPECT_THAT(run_at("fork").refusal(at("run")), HasSubstr("diverged at step 31"));
+  EXPECT_THAT(run_at("fork").refusal(at("run")), HasSubstr("diverged after step 31"));
   run.save(20);
   EXPECT_EQ(run.start(), 20);
 }
