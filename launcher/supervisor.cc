@@ -93,6 +93,7 @@ class Supervisor {
     const std::string scratch = scratch_ / "mpi";
     local_file_system().remove_all(scratch);
     local_file_system().make_directory(scratch);
+    journal_.check_ownership();  // The survey of the hosts may have taken long.
     if (copies_config()) local_file_system().replace(config_copy(), job_.config_text);
     RankGroup group(job_.hosts.site(placement, scratch), plan_attempt(supervision),
                     [&](int /*rank*/, int descriptor, const std::string& bytes) {

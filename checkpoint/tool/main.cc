@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/local_path.h"
 #include "base/log.h"
 #include "base/output.h"
 #include "base/privacy.h"
@@ -194,6 +195,7 @@ bool run(const std::vector<std::string>& words) {
     if (word.empty()) throw InputError("an argument is empty; see --help");
     if (word == "--version") throw InputError("--version takes no other arguments");
     if (word.starts_with('-')) throw InputError("unknown flag {}; see --help", quote(word));
+    if (const auto fault = fault_of_path(word)) throw InputError("{}", *fault);
   }
   std::vector<std::string> names;
   for (const Command& command : kCommands) {

@@ -55,6 +55,22 @@ TEST_P(PrivateDataTest, OnePrivatePartClosesItsEntriesInASharedCache) {
   EXPECT_THAT(closed_in("all"), Not(IsEmpty()));
 }
 
+TEST_P(PrivateDataTest, WhatASharedCacheHeldOfOpenDataIsClosedWithIt) {
+  const Words shared = {"--dry_run", "data.cache_dir=" + path("cache")};
+  ASSERT_THAT(train("a", shared), Succeeds());
+  EXPECT_THAT(open_in("cache"), testing::Contains(testing::EndsWith("train.records")));
+  set_mode("train.csv", 0600);
+  ASSERT_THAT(train("a", shared), Succeeds());
+  EXPECT_THAT(open_in("cache"), Each(Not(AnyOf(HasSubstr("/train."), HasSubstr("/summary.")))));
+}
+
+TEST_P(PrivateDataTest, AnExportIsAsPrivateAsItsCheckpoint) {
+  set_mode("train.csv", 0600);
+  ASSERT_THAT(train("a"), Succeeds());
+  ASSERT_THAT(ckpt({"export", path("a"), path("out")}), Succeeds());
+  EXPECT_THAT(open_in("out"), IsEmpty());
+}
+
 TEST_P(PrivateDataTest, AForkStaysAsPrivateAsItsParentEvenOnceThatIsGone) {
   ASSERT_EQ(train("parent", {"--stop_at_step=3"}).code, 75);
   set_mode("parent", 0700);

@@ -81,6 +81,12 @@ TEST_P(SafeguardTest, AUrlOrATildeIsRefusedBeforeAnythingIsMade) {
                         AnyOf(ExitsWith(2, "is a URL"), ExitsWith(2, "no shell has expanded"))));
     }
   }
+  ASSERT_THAT(train("b"), Succeeds());
+  for (const char* target : {"~", "s3://bucket"}) {
+    EXPECT_THAT(Running({{"env", "-C", path("here"), program("ckpt"), "export", path("b"), target}})
+                    .finish(),
+                ExitsWith(2, target));
+  }
   EXPECT_THAT(local_file_system().list(path("here")), IsEmpty());
   EXPECT_FALSE(local_file_system().exists(path("a")));
 }

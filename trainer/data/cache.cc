@@ -10,6 +10,8 @@
 
 #include "base/file_descriptor.h"
 #include "base/hash.h"
+#include "base/log.h"
+#include "base/privacy.h"
 #include "base/progress_board.h"
 #include "trainer/data/formats/interruption.h"
 
@@ -45,7 +47,7 @@ Cache::Entry open_entry(const std::string& folder, const Cache::Recipe& recipe) 
 
 /// The holder shows progress by touching the lock's file.
 FileDescriptor wait_for_turn(const std::string& path, Seconds patience) {
-  FileDescriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  FileDescriptor lock(::open(path.c_str(), O_RDWR | O_CLOEXEC));
   if (!lock) throw RuntimeError("cannot open {}: {}", path, describe_errno(errno));
   const progress::WaitScope waiting("the data cache");
   std::optional<FileStamp> touched;
@@ -65,6 +67,15 @@ FileDescriptor wait_for_turn(const std::string& path, Seconds patience) {
   return lock;
 }
 
+void remove_unfinished(FileSystem& files, const std::string& folder, const Cache::Recipe& recipe) {
+  try {
+    for (const std::string& name : recipe.files) files.remove_all(scratch_path(folder, name));
+    files.remove(folder);
+  } catch (const RuntimeError& error) {
+    log::detail("{}", error.what());
+  }
+}
+
 }  // namespace
 
 void Cache::Writer::show_progress() const {
@@ -72,7 +83,22 @@ void Cache::Writer::show_progress() const {
   note_work_or_stop();
 }
 
+Cache Cache::through(FileSystem& files) const {
+  Cache cache = *this;
+  cache.files_ = &files;
+  return cache;
+}
+
+Cache Cache::private_part() const {
+  Cache part = *this;
+  part.directory_ = join_path(directory_, fmt::format("private-{}", ::geteuid()));
+  part.shared_directory_ = directory_;
+  return part;
+}
+
 std::optional<Cache::Entry> Cache::find(const Recipe& recipe) const {
+  if (!is_read_only()) withhold(join_path(directory_, recipe.name));
+  if (!shared_directory_.empty()) withhold(join_path(shared_directory_, recipe.name));
   // NFS goes on hiding a name that another host has made, until its directory is opened.
   if (!FileStamp::of(directory_)) return std::nullopt;
   try {
@@ -86,8 +112,9 @@ std::optional<Cache::Entry> Cache::find(const Recipe& recipe) const {
 
 Cache::Entry Cache::get(const Recipe& recipe) const {
   if (auto entry = find(recipe)) return *std::move(entry);
-  local_file_system().make_directories(directory_);
+  files_->make_directories(directory_);
   const std::string folder = join_path(directory_, recipe.name);
+  files_->open(folder + ".lock", FileSystem::Mode::kAppend);
   const FileDescriptor lock = wait_for_turn(folder + ".lock", patience_);
   if (auto entry = find(recipe)) return *std::move(entry);
   make(recipe, lock.get());
@@ -101,19 +128,18 @@ bool Cache::is_read_only() const {
 }
 
 void Cache::make(const Recipe& recipe, int lock) const {
-  FileSystem& files = local_file_system();
+  FileSystem& files = *files_;
   const std::string folder = join_path(directory_, recipe.name);
   files.make_directory(folder);
   try {
     Writer writer(lock);
     for (const std::string& name : recipe.files) {
-      writer.files_.try_emplace(name, scratch_path(folder, name), identity_of(recipe, name));
+      writer.files_.try_emplace(name, files, scratch_path(folder, name), identity_of(recipe, name));
     }
     recipe.make(writer);
     for (auto& [name, file] : writer.files_) file.close();
   } catch (const std::exception&) {
-    for (const std::string& name : recipe.files) ::unlink(scratch_path(folder, name).c_str());
-    ::rmdir(folder.c_str());
+    remove_unfinished(files, folder, recipe);
     throw;
   }
   // The name decides the content, so old files and new ones go together.

@@ -49,8 +49,15 @@ class Cache {
   explicit Cache(std::string directory, Seconds patience = Seconds(600))
       : directory_(std::move(directory)), patience_(patience) {}
 
+  /// This cache, with every change going through `files`, such as a run's fence.
+  Cache through(FileSystem& files) const;
+  /// A folder of this cache for the entries that only this user may read. Another user with the
+  /// same data would otherwise find them, and could neither read nor replace them.
+  Cache private_part() const;
+
   /// Opens the entry, if it is there and shows no damage. That reads a whole file only if it has
   /// been written to since it was made.
+  /// Either way, no entry of that name stays more readable than the data.
   std::optional<Entry> find(const Recipe& recipe) const;
   /// Finds the entry, or else makes it. Waiting and making both give way to a stop signal.
   Entry get(const Recipe& recipe) const;
@@ -62,6 +69,9 @@ class Cache {
 
   std::string directory_;
   Seconds patience_;
+  FileSystem* files_ = &local_file_system();
+  /// For a private part: where its entries were made while the data was more readable.
+  std::string shared_directory_;
 };
 
 }  // namespace lockstep::data

@@ -101,8 +101,8 @@ void CheckedFile::verify() const {
   }
 }
 
-CheckedFileWriter::CheckedFileWriter(const std::string& path, uint64_t identity)
-    : file_(local_file_system().open(path, FileSystem::Mode::kTruncate)), identity_(identity) {}
+CheckedFileWriter::CheckedFileWriter(FileSystem& files, const std::string& path, uint64_t identity)
+    : file_(files.open(path, FileSystem::Mode::kTruncate)), identity_(identity) {}
 
 void CheckedFileWriter::append(std::string_view content) {
   while (!content.empty()) {

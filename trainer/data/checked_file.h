@@ -50,7 +50,7 @@ class CheckedFile {
 
 class CheckedFileWriter {
  public:
-  CheckedFileWriter(const std::string& path, uint64_t identity);
+  CheckedFileWriter(FileSystem& files, const std::string& path, uint64_t identity);
 
   void append(std::string_view content);
   /// Without it the file has no end, and cannot be opened.

@@ -106,12 +106,10 @@ data::Cache cache_of(const config::LoadedJob& config, const std::string& fallbac
   if (!settings.has_cache_dir()) return data::Cache(fallback);
   make_cache_dir(config);
   const std::string& shared = settings.cache_dir();
-  // Another user with the same data would find private entries, and could not read or replace them.
   const bool needs_own_folder = (withheld_permissions() & S_IRGRP) != 0 &&
                                 ::access(shared.c_str(), W_OK) == 0 &&
                                 is_more_private(data_files(settings), {shared});
-  return data::Cache(needs_own_folder ? join_path(shared, fmt::format("private-{}", ::geteuid()))
-                                      : shared);
+  return needs_own_folder ? data::Cache(shared).private_part() : data::Cache(shared);
 }
 
 }  // namespace lockstep::job

@@ -55,7 +55,7 @@ TEST_F(CacheTest, EveryRangeOfEverySizeOfFileReadsBack) {
   for (const size_t size : {0, 1, 119, 120, 121, 240, 4000}) {
     std::string content;
     while (content.size() < size) content += static_cast<char>(content.size() % 251);
-    CheckedFileWriter writer(scratch_ / "file", 7);
+    CheckedFileWriter writer(local_file_system(), scratch_ / "file", 7);
     writer.append(content);
     writer.close();
     const CheckedFile file(scratch_ / "file", 7);
