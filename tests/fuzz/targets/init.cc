@@ -31,7 +31,7 @@ Target init_target() {
 {"v": [1.5, 2], "tags": ["c"], "label": 0})",
         "click:1 d:0.5 d:1 3:7\nclick:0 d:1.5 d:2 3:8\n",
         "__label__a one two\n__label__b three\n",
-        "Plain text, with <unk>\nin it.\n"};
+        "Plain text, with <unk>\nin plain text, again.\n"};
   };
   return {"init", seeds, propose_for};
 }

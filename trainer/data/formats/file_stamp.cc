@@ -9,7 +9,7 @@ namespace lockstep::data {
 
 std::optional<FileStamp> FileStamp::of(int descriptor) {
   struct stat info = {};
-  if (::fstat(descriptor, &info) != 0 || !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))) {
+  if (::fstat(descriptor, &info) != 0 || (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode))) {
     return std::nullopt;
   }
   const auto since_epoch = [](timespec time) {
