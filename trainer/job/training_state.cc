@@ -138,6 +138,7 @@ checkpoint::Manifest TrainingState::manifest() const {
   *manifest.mutable_config() = job_;
   manifest.mutable_config()->mutable_data()->set_format(format_);
   *manifest.mutable_data() = summary_;
+  manifest.mutable_data()->clear_label_statistics();  // Its extremes are single rows' labels.
   manifest.mutable_trained_rows()->Add(trained_rows_.begin(), trained_rows_.end());
   manifest.mutable_metrics()->insert(score_.metrics.begin(), score_.metrics.end());
   manifest.set_metrics_step(score_.step);
