@@ -30,9 +30,10 @@ TEST(RunDirectory, NeverTakesOverSomeoneElsesFiles) {
 
 TEST(RunDirectory, RefusesAUsersFileOfAnyNameThatARunWrites) {
   FileSystem& files = local_file_system();
-  for (const char* name : {"config.pbtxt", "status.json", "metrics.jsonl", "history.pbtxt", "model",
-                           "model.tmp", "origin.pbtxt", "profile-rank-3.json", ".lock", ".attempt",
-                           ".launched_config", "logs", "cache", "checkpoints", "tensorboard"}) {
+  for (const char* name :
+       {"config.pbtxt", "status.json", "metrics.jsonl", "history.pbtxt", "model",
+        "model.lockstep-new", "origin.pbtxt", "profile-rank-3.json", ".lock", ".attempt",
+        ".launched_config", "logs", "cache", "checkpoints", "tensorboard"}) {
     const TemporaryDirectory scratch;
     const std::string theirs = write_file(scratch / name, "mine");
     EXPECT_THAT(error_of([&] { return RunDirectory(scratch.path()).claim(files); }),

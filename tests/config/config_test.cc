@@ -131,7 +131,10 @@ TEST(Config, SettingsThatContradictEachOtherOrDoNothingAreRefused) {
            {{language, "data.label=", "data.feature[0].text.ngrams=2"}, "takes no `ngrams`"},
            {{language, "data.label=", "data.feature[0].ids={}"}, "exactly one feature, of text"},
            {{"model.layer[2].linear.tied_to=sequence_pool_0"}, "no earlier embedding is named"},
-           {{"train.patience=2"}, "needs train.best_metric"},
+           {{"train.patience=2"}, "needs data.valid"},
+           {{"data.valid=v.csv", "train.patience=2", "train.best_metric=last"}, "needs a metric"},
+           {{"data.split_seed=2"}, "needs data.valid_fraction"},
+           {{"optimizer.ema_debias=false"}, "needs optimizer.ema_decay"},
            {{"train.best_metric=loss"}, "needs data.valid or data.valid_fraction"},
            {{"train.best_metric=auc", "data.valid_fraction=0.1"}, "this job reports no \"auc\""}}) {
     EXPECT_THAT(error_of([&overrides = overrides] { job_with(overrides); }), HasSubstr(message));

@@ -63,6 +63,25 @@ TEST_P(DivergenceTest, TheStepDependsOnNeitherRanksNorStopsAndASoundCheckpointIs
   EXPECT_LT(rmse("a/model"), 0.1);
 }
 
+TEST_P(DivergenceTest, NeitherAStopNorAValidationOutlierCostsTheGoodWeights) {
+  ASSERT_EQ(train("calm").code, 3);
+  for (const int64_t step : {int64_t{40}, manifest("calm/model").diverged_at_step() - 3}) {
+    const std::string run = fmt::format("stopped{}", step);
+    ASSERT_EQ(train(run, {fmt::format("--stop_at_step={}", step)}).code, 75);
+    EXPECT_EQ(train(run).code, 3);
+    EXPECT_LT(rmse(run + "/model"), 0.1);
+  }
+  EXPECT_EQ(train("a", {"data.valid=" + write_file(path("odd.csv"), "x,label\n1,3\n0,500\n")}).code,
+            3);
+  EXPECT_LT(rmse("a/model"), 0.1);
+}
+
+TEST_P(DivergenceTest, AWreckDoesNotBecomeTheYardstickOnOtherRows) {
+  ASSERT_EQ(train("a", {"checkpoint.every_steps=1"}).code, 3);
+  write_file(path("line.csv"), read_file(path("line.csv")) + "1,3\n");
+  EXPECT_EQ(train("a", {"optimizer.learning_rate=1e-4", "--allow_change=data,optimizer"}).code, 3);
+}
+
 TEST_P(DivergenceTest, ARunThatEndsAsAWreckIsNoSuccess) {
   EXPECT_THAT(train("a", {"optimizer.schedule=", "train.epochs=1"}),
               ExitsWith(3, "that of an untrained one"));

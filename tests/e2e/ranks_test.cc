@@ -8,7 +8,7 @@ ON_BOTH_DEVICES(RanksTest);
 
 // Plain SGD without clipping, so that a wrongly weighted gradient shows in the weights.
 TEST_P(RanksTest, UnevenAndEmptySharesGiveTheGradientOfOneBigBatch) {
-  for (const int rows : {1, 2, 3, 4, 5, 29}) {
+  for (const int rows : {2, 3, 4, 5, 29}) {
     const Words job = {"data.train=" + write_rows("few.csv", rows),
                        "optimizer.sgd={}",
                        "optimizer.clip_norm=",
@@ -16,7 +16,7 @@ TEST_P(RanksTest, UnevenAndEmptySharesGiveTheGradientOfOneBigBatch) {
                        "train.best_metric=last",
                        "data.feature[0].text.min_count=1"};
     const std::string alone = fmt::format("{}on1", rows);
-    ASSERT_THAT(train(alone, job), ExitsWith(0, rows == 1 ? "there is nothing to learn" : ""));
+    ASSERT_THAT(train(alone, job), Succeeds());
     for (const int ranks : {2, 3, 4}) {
       const std::string run = fmt::format("{}on{}", rows, ranks);
       ASSERT_THAT(train(run, job, ranks), Succeeds());

@@ -96,4 +96,41 @@ TEST_P(ResumeChangeTest, RowsThatAnyAncestorTrainedOnNeverBecomeValidationRows) 
               ExitsWith(2, "Take those out of data.valid"));
 }
 
+TEST_P(ResumeChangeTest, AModelsRowsAreKnownFromItsFile) {
+  const Words job = {"optimizer.sgd={}", "train.best_metric=last"};
+  ASSERT_THAT(train("a", job), Succeeds());
+  Words fork = with(job, "--resume_from=" + path("a/model"));
+  fork.insert(fork.end(), {"data.train=" + write_rows("more.csv", 35), "train.epochs=4",
+                           "data.valid=" + write_rows("seen.csv", 5), "--allow_change=data"});
+  EXPECT_THAT(train("b", fork), ExitsWith(2, "trained on at least 5 of"));
+}
+
+TEST_P(ResumeChangeTest, RowsThatRecurByChanceAreNoLeak) {
+  const auto draw = [&](const std::string& name, int first) {
+    std::string rows = "text,label\n";
+    for (int row = first; row < first + 40; ++row)
+      rows += fmt::format("w{0} hint{1},class{1}\n", row % 4, row % 3);
+    return write_file(path(name), rows);
+  };
+  ASSERT_THAT(train("a", {"data.train=" + draw("monday.csv", 0)}), Succeeds());
+  EXPECT_THAT(train("a", {"data.train=" + draw("tuesday.csv", 1), "train.epochs=4",
+                          "data.valid=" + draw("wednesday.csv", 2), "--allow_change=data"}),
+              Succeeds());
+}
+
+TEST_P(ResumeChangeTest, ARollbackToBeforeALargerKeepPrunesNothingThatItKept) {
+  const std::string every = "checkpoint={every_steps:1}";
+  ASSERT_EQ(train("a", {every, "--stop_at_step=4"}).code, 75);
+  ASSERT_THAT(train("a", {every, "checkpoint.keep=50"}), Succeeds());
+  ASSERT_THAT(train("a", {every, "--resume_from=" + path("a/checkpoints/step-000000004")}),
+              Succeeds());
+  EXPECT_THAT(checkpoints("a"), testing::Contains("step-000000002"));
+}
+
+TEST_P(ResumeChangeTest, OneLabelIsNoTask) {
+  EXPECT_THAT(train("a", {"data.train=" +
+                          write_file(path("one.csv"), "text,label\nw1,class0\nw1,class0\n")}),
+              ExitsWith(2, "nothing to learn"));
+}
+
 }  // namespace lockstep

@@ -53,11 +53,9 @@ std::vector<std::string> arrange_labels(const config::LoadedJob& config,
                                         std::vector<std::string>& warnings) {
   const config::Data& settings = config.job.data();
   const bool is_binary = config::task_of(config.job) == config::Task::kBinary;
-  if (labels.size() == 1) {
-    const std::string finding =
-        fmt::format("every row of {} has the label {}", settings.train(), quote(labels[0]));
-    if (is_binary) throw InputError("{}, and a binary loss needs two", finding);
-    warnings.push_back(finding + ", so there is nothing to learn");
+  if (is_binary && labels.size() == 1) {
+    throw InputError("every row of {} has the label {}, and a binary loss needs two",
+                     settings.train(), quote(labels[0]));
   }
   warn_of_numbers(labels, examples, warnings);
   if (!is_binary) return labels;

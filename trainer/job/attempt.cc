@@ -67,7 +67,7 @@ bool Attempt::load_or_start() {
   StartingPoint start = find_starting_point(world_, invocation_, hardware_, execution_, files_);
   state_ = std::move(start.state);
   is_saved_ = start.source == Source::kOwnCheckpoint || start.source == Source::kNothing;
-  state_->rescore_best(world_);
+  state_->settle(world_);
   if (!state_->is_finished()) return false;
   return start.source == Source::kOwnModel || world_.leader_says([&] {
     return record_.was_finished_at(state_->learner().steps_done()) &&
@@ -119,10 +119,13 @@ ExitCode Attempt::stop(const std::string& reason) {
   const Learner& learner = state_->learner();
   save(Saving::kAtOnce);
   progress_.reset();
+  // The weights to fall back on are in no checkpoint, and the next attempt would lack them.
+  const bool is_exploding = state_->losses().stays_high() && !state_->best().exists();
+  const std::string salvaged = is_exploding ? ", with an exploding loss" + keep_good_weights() : "";
   record_.note_progress(learner.steps_done(), state_->score());
   record_.end(RunStatus::State::kStopped, reason);
-  log::info("stopped by {} after step {} of {}", reason, learner.steps_done(),
-            learner.total_steps());
+  log::info("stopped by {} after step {} of {}{}", reason, learner.steps_done(),
+            learner.total_steps(), salvaged);
   return ExitCode::kStopped;
 }
 

@@ -55,8 +55,16 @@ void BestModel::consider(int64_t step, const Metrics& metrics, const nn::State& 
     record_.Clear();
     record_.set_step(step);
     *record_.mutable_metrics() = {metrics.begin(), metrics.end()};
+    record_.set_last_evaluated_step(step);
     copy_to_host(weights, weights_);
-  } else if (is_scheduled && step > record_.last_evaluated_step()) {
+  } else {
+    pass_over(step, is_scheduled);
+  }
+}
+
+void BestModel::pass_over(int64_t step, bool is_scheduled) {
+  if (!exists()) return;
+  if (is_scheduled && step > record_.last_evaluated_step()) {
     record_.set_evaluations_since(record_.evaluations_since() + 1);
   }
   record_.set_last_evaluated_step(step);
@@ -75,7 +83,14 @@ void BestModel::note_change(const config::Job& before, const config::Job& now) {
   const std::string trained_on = own.data().train();
   *own.mutable_data() = now.data();
   own.mutable_data()->set_train(trained_on);
-  *own.mutable_model() = now.model();
+  config::Model model = now.model();
+  for (int i = 0; i < std::min(model.layer_size(), own.model().layer_size()); ++i) {
+    // Dropout acts in training alone.
+    const config::Layer& old = own.model().layer(i);
+    const bool has_dropout = old.has_dropout() || old.has_lstm() || old.has_gru();
+    if (has_dropout && old.kind_case() == model.layer(i).kind_case()) *model.mutable_layer(i) = old;
+  }
+  *own.mutable_model() = model;
   own.mutable_train()->set_best_metric(now.train().best_metric());
   *record_.mutable_config() = own;
 }

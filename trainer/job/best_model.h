@@ -23,6 +23,8 @@ class BestModel {
   /// The earlier of two equal results stays. Only a scheduled evaluation uses up patience, and each
   /// step's once, so it does not matter where a run once ended.
   void consider(int64_t step, const Metrics& metrics, const nn::State& weights, bool is_scheduled);
+  /// An evaluation of weights that are no candidates.
+  void pass_over(int64_t step, bool is_scheduled);
   /// After a change to what an evaluation means: what the best weights score now.
   void rescore(const Metrics& metrics);
   /// The run goes on with other settings, and with all of its patience. The best weights keep a
@@ -53,7 +55,7 @@ class BestModel {
 /// that ended the stretch of steps with the lowest mean training loss.
 ///
 /// Stretches end at steps 8, 16, 32 and so on, so that copies cost little. No checkpoint holds
-/// them: after a resume, that checkpoint itself is there to fall back on.
+/// them: a resume begins with the weights that it restores.
 class FallbackModel {
  public:
   /// Returns whether the weights after this step should be kept.

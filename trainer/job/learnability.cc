@@ -48,21 +48,28 @@ void check_output_layer(const config::Job& job, const data::Summary& summary, Ob
   const double lowest = activation == config::Linear::TANH ? -1 : 0;
   const double highest = activation == config::Linear::RELU ? HUGE_VAL : 1;
   const data::Summary::LabelStatistics& labels = summary.label_statistics();
-  const bool is_last = index + 1 == job.model().layer_size();
-  if (is_last && (labels.lowest() < lowest || labels.highest() > highest)) {
+  const auto& layers = job.model().layer();
+  const bool is_pooled = std::any_of(layers.begin() + index, layers.end(),
+                                     [](const auto& layer) { return layer.has_sequence_pool(); });
+  if (!is_pooled && (labels.lowest() < lowest || labels.highest() > highest)) {
     found[path + ".activation"] =
         fmt::format("gives values from {} to {}, and the labels go from {:g} to {:g}; leave it out",
                     lowest, highest, labels.lowest(), labels.highest());
   }
 }
 
-void check_features_are_read(const config::Job& job, Obstacles& found) {
+void check_features(const config::Job& job, Obstacles& found) {
   std::set<std::string> inputs;
   for (int i = 0; i < job.model().layer_size(); ++i) {
     std::ranges::copy(config::layer_inputs(job, i), std::inserter(inputs, inputs.end()));
   }
   for (int i = 0; i < job.data().feature_size(); ++i) {
     const std::string& name = job.data().feature(i).name();
+    const config::Feature& feature = job.data().feature(i);
+    if (feature.text().buckets() == 1 || feature.ids().buckets() == 1) {
+      found[fmt::format("data.feature[{}].{}.buckets", i, feature.has_text() ? "text" : "ids")] =
+          "is 1, so all values would look alike";
+    }
     if (inputs.contains(name)) continue;
     found[fmt::format("data.feature[{}]", i)] = fmt::format(
         "no layer reads the feature {}; name it as a layer's `input`, or remove it", quote(name));
@@ -106,8 +113,12 @@ Obstacles obstacles_of(const config::Job& job, const data::Summary& summary) {
   if (static_cast<float>(job.optimizer().learning_rate()) == 0) {
     found["optimizer.learning_rate"] = "is 0, so no weight would change";
   }
+  if (config::task_of(job) == config::Task::kClasses && summary.label_size() == 1) {
+    found["data.label"] = fmt::format("is {} in every training row, so there is nothing to learn",
+                                      quote(summary.label(0)));
+  }
   check_output_layer(job, summary, found);
-  check_features_are_read(job, found);
+  check_features(job, found);
   check_gradients_flow(job, found);
   return found;
 }

@@ -11,7 +11,7 @@ namespace lockstep::job {
 namespace {
 
 constexpr int kMostExcessOfAStep = 10;
-constexpr int kLastingExcess = 12;
+constexpr int kLastingExcess = 25;
 constexpr int kFatalExcess = 200;
 
 double loss_of_a_guess(config::Task task, const data::Summary& summary) {
@@ -39,8 +39,8 @@ bool LossWatch::stays_high() const { return record_.excess() >= kLastingExcess; 
 void LossWatch::add(int64_t step, double loss) {
   if (record_.first_loss() == 0) record_.set_first_loss(loss);
   if (!is_wreck(loss)) {
-    record_.clear_excess();
-    record_.clear_high_since_step();
+    if (is_high()) record_.set_excess(record_.excess() - 1);
+    if (!is_high()) record_.clear_high_since_step();
     return;
   }
   if (!is_high()) record_.set_high_since_step(step);

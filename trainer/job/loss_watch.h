@@ -10,7 +10,8 @@ namespace lockstep::job {
 /// The yardstick is the loss of a model that has learned nothing: that of the first step, or that
 /// of a constant guess if it is higher. Each step with at least twice that loss adds to an
 /// *excess* the number of times that the yardstick must double to reach it, up to 10. Any other
-/// step clears the excess. At 200 the run has diverged, which takes from 20 to 200 steps in a row.
+/// step takes 1 off. So the excess drifts down while the mean loss is below the yardstick, however
+/// noisy it is. At 200 the run has diverged, which takes at least 20 steps.
 ///
 /// All ranks see the same losses, and checkpoints hold the record, so the step at which a run
 /// diverges depends on neither ranks nor stops.
@@ -24,9 +25,9 @@ class LossWatch {
 
   /// Whether weights with this loss are far worse than untrained ones.
   bool is_wreck(double loss) const;
-  /// Whether the latest step's loss was such a one.
+  /// Whether recent steps have had such a loss.
   bool is_high() const { return record_.excess() > 0; }
-  /// Whether it has been so for too long to blame an odd batch.
+  /// Whether too many have to blame odd batches.
   bool stays_high() const;
   double untrained_loss() const;
 

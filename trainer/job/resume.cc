@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "config/reflection.h"
 #include "trainer/data/feed.h"
-#include "trainer/data/row_sample.h"
 #include "trainer/job/learnability.h"
+#include "trainer/job/trained_rows.h"
 
 namespace lockstep::job {
 namespace {
@@ -113,44 +113,6 @@ Changes classify(const std::vector<config::Change>& changes) {
   return kinds;
 }
 
-void check_validation_rows_are_unseen(const checkpoint::Reader& stored, const config::Job& job,
-                                      const data::Summary& current) {
-  const checkpoint::Manifest& manifest = stored.manifest();
-  if (current.valid_fingerprint() == 0 ||
-      current.valid_fingerprint() == manifest.data().valid_fingerprint())
-    return;
-  const bool is_holdout = job.data().has_valid_fraction();
-  const bool trains_as_before = manifest.data().fingerprint() == current.fingerprint();
-  const auto& trained = manifest.trained_rows().empty() && trains_as_before
-                            ? current.train_sample()
-                            : manifest.trained_rows();
-  if (trained.empty() && is_holdout) {
-    throw refusal(
-        stored,
-        "it does not record the rows that it was trained on, so data.valid_fraction might "
-        "hold some of them out. Name a file of unseen rows as data.valid");
-  }
-  std::vector<uint64_t> seen;
-  std::ranges::set_intersection(trained, current.valid_sample(), std::back_inserter(seen));
-  if (is_holdout) {
-    // A row that the file holds twice can be on both sides in any run, resumed or not.
-    const auto& sample = current.train_sample();
-    std::erase_if(seen, [&](uint64_t row) {
-      return std::ranges::binary_search(sample, row) ||
-             (std::cmp_equal(sample.size(), data::kRowSampleSize) && row > *sample.rbegin());
-    });
-  }
-  if (seen.empty()) return;
-  throw refusal(stored,
-                fmt::format("its weights were trained on at least {} of the validation "
-                            "rows, whose score would flatter. {}",
-                            seen.size(),
-                            is_holdout ? "Keep data.valid_fraction, data.split_seed and the "
-                                         "order of the rows, and add new rows at the end; "
-                                         "or name a file of unseen rows as data.valid"
-                                       : "Take those out of data.valid"));
-}
-
 data::Pace pace_of(const config::Job& job, const data::Summary& summary) {
   return data::pace_of(job, job.data().has_next_token() ? summary.tokens() : summary.examples());
 }
@@ -194,7 +156,10 @@ Resumption check_resumable(const checkpoint::Reader& stored, const config::Invoc
   check_state_can_follow(stored, job, changes);
   check_allowed(stored, invocation, changes);
   check_can_learn(invocation.config, current, &checkpoint::run_config(manifest));
-  check_validation_rows_are_unseen(stored, job, current);
+  std::vector<uint64_t> trained = trained_rows_of(manifest, current);
+  if (const auto fault = fault_of_validation_rows(manifest, trained, job, current)) {
+    throw refusal(stored, *fault);
+  }
 
   const Changes kinds = classify(changes);
   const optim::SchedulePosition next = next_position(manifest.progress(), job, current);
@@ -210,7 +175,7 @@ Resumption check_resumable(const checkpoint::Reader& stored, const config::Invoc
   *summary.mutable_label() = manifest.data().label();
   *summary.mutable_vocabulary() = manifest.data().vocabulary();
   *summary.mutable_statistics() = manifest.data().statistics();
-  return {summary, kinds, bridge_from(manifest, job, current)};
+  return {summary, kinds, bridge_from(manifest, job, current), std::move(trained)};
 }
 
 }  // namespace lockstep::job

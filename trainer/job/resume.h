@@ -29,6 +29,8 @@ struct Resumption {
   Changes changes;
   /// Keeps the learning rate from jumping where the run's length or schedule has changed.
   optim::Bridge bridge;
+  /// See `trained_rows_of`.
+  std::vector<uint64_t> trained_rows;
 };
 
 /// Decides whether the job, whose data now has the summary `current`, may go on from a checkpoint.

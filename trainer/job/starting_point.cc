@@ -34,6 +34,22 @@ void list_inherited(const config::Message& before, const config::Message& after,
   }
 }
 
+/// The checkpoint to start from may be older than a larger `keep`, as in a rollback.
+void inherit_retention(const RunDirectory& run, config::Job& job) {
+  config::Job latest;
+  try {
+    latest = config::parse_job(config::read_config(run.config()), run.config()).job;
+  } catch (const InputError&) {
+    return;  // Checkpoints may have been copied without it.
+  }
+  config::Checkpoint retention;
+  if (latest.checkpoint().has_keep()) retention.set_keep(latest.checkpoint().keep());
+  if (latest.checkpoint().has_keep_every())
+    retention.set_keep_every(latest.checkpoint().keep_every());
+  retention.MergeFrom(job.checkpoint());
+  if (latest.has_checkpoint()) *job.mutable_checkpoint() = retention;
+}
+
 }  // namespace
 
 checkpoint::StartRequest start_request(const config::Invocation& invocation) {
@@ -45,6 +61,9 @@ void inherit_from(const checkpoint::Start& start, const checkpoint::StartRequest
                   config::LoadedJob& config) {
   config.job = request.job;
   if (start.source == checkpoint::Start::Source::kNothing) return;
+  if (start.source == checkpoint::Start::Source::kOwnCheckpoint) {
+    inherit_retention(request.run, config.job);
+  }
   config::inherit_settings(checkpoint::run_config(start.manifest), config.job);
   std::vector<std::string> settings;
   list_inherited(request.job, config.job, "", settings);

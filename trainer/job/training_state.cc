@@ -60,9 +60,20 @@ void TrainingState::note_step(const Group& group, double loss) {
   losses_.add(step, loss);
   is_evaluation_due_ = !has_steps_left() || is_evaluation_scheduled();
   if (!group.is_leader() || best_.exists()) return;
-  if (!fallback_.ends_lowest_stretch(step, loss) || losses_.is_high()) return;
+  if (fallback_.ends_lowest_stretch(step, loss) && !losses_.is_high()) {
+    fallback_.keep(step, latest_weights());
+  }
+}
+
+nn::State TrainingState::latest_weights() {
   const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
-  fallback_.keep(step, (averaged ? *averaged : learner_.model()).state());
+  return (averaged ? *averaged : learner_.model()).state();
+}
+
+bool TrainingState::is_wreck(const Score& score) const {
+  // On validation rows alone, a high loss may be mere overfitting, or an outlier.
+  return losses_.is_wreck(score.metrics.at("loss")) &&
+         (!has_validation_rows() || losses_.stays_high());
 }
 
 Score TrainingState::model_score() const {
@@ -104,13 +115,21 @@ Evaluation TrainingState::evaluate(Group& group) {
   Evaluation evaluation = evaluate_with(group, averaged ? predictor_of(*averaged) : predictor_);
   score_ = {learner_.steps_done(), evaluation.metrics};
   is_evaluation_due_ = false;
-  if (best_.is_chosen() && !losses_.is_high()) fallback_ = {};
-  best_.consider(score_.step, score_.metrics, (averaged ? *averaged : learner_.model()).state(),
-                 is_evaluation_scheduled());
+  if (is_wreck(score_)) {
+    best_.pass_over(score_.step, is_evaluation_scheduled());
+  } else if (best_.is_chosen()) {
+    fallback_ = {};
+    best_.consider(score_.step, score_.metrics, (averaged ? *averaged : learner_.model()).state(),
+                   is_evaluation_scheduled());
+  }
   return evaluation;
 }
 
-void TrainingState::rescore_best(Group& group) {
+void TrainingState::settle(Group& group) {
+  if (group.is_leader() && has_steps_left() && !best_.exists() && !losses_.is_high() &&
+      learner_.steps_done() > 0) {
+    fallback_.keep(learner_.steps_done(), latest_weights());
+  }
   if (!std::exchange(is_best_score_stale_, false)) return;
   const std::shared_ptr<nn::Layer> model = learner_.model().deep_copy();
   const nn::State weights = best_.weights("");
@@ -155,8 +174,10 @@ void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& 
   const Changes& changes = resumption.changes;
   learner_.move_to(progress.step(), {progress.epochs_done(), progress.examples_done()});
   learner_.set_bridge(resumption.bridge);
-  trained_rows_ = data::merge_samples(trained_rows_, data::span_of(before.trained_rows()));
-  if (!changes.of_training_rows) losses_ = {job_, summary_, before.stability()};
+  trained_rows_ = data::merge_samples(trained_rows_, resumption.trained_rows);
+  // Other rows need another yardstick, but not one that a wreck sets.
+  if (!changes.of_training_rows || before.stability().excess() > 0)
+    losses_ = {job_, summary_, before.stability()};
 
   // A fork that trains otherwise is after a model of its own, and its parent still has the best.
   const bool branches_off = source == Source::kOtherRun && changes.of_training;
@@ -235,13 +256,11 @@ size_t TrainingState::content_bytes() {
 }
 
 void TrainingState::check_model_is_no_wreck() const {
-  const double loss = model_score().metrics.at("loss");
-  // On validation rows a high loss may be mere overfitting, or an outlier.
-  if (!losses_.is_wreck(loss) || (has_validation_rows() && !losses_.stays_high())) return;
+  if (best_.exists() || !is_wreck(score_)) return;
   throw SharedError(DivergedError(
       "diverged by step {}: the model's loss is {:.3g}, and that of an untrained one {:.3g}. Try a "
       "lower optimizer.learning_rate, or set optimizer.clip_norm",
-      learner_.steps_done(), loss, losses_.untrained_loss()));
+      learner_.steps_done(), score_.metrics.at("loss"), losses_.untrained_loss()));
 }
 
 checkpoint::Manifest TrainingState::final_manifest() const {
@@ -249,18 +268,15 @@ checkpoint::Manifest TrainingState::final_manifest() const {
 }
 
 FinalModel TrainingState::final_model() {
-  if (best_.exists()) return {final_manifest(), best_.weights(""), attachments_};
-  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
-  return {final_manifest(), (averaged ? *averaged : learner_.model()).state(), attachments_};
+  return {final_manifest(), best_.exists() ? best_.weights("") : latest_weights(), attachments_};
 }
 
 std::optional<FinalModel> TrainingState::salvage() const {
   FinalModel model{final_manifest(), best_.weights(""), attachments_};
   model.manifest.set_diverged_at_step(std::max<int64_t>(learner_.steps_done(), 1));
-  if (best_.exists() && !losses_.is_wreck(best_.metrics().at("loss"))) return model;
+  if (best_.exists()) return model;
   if (!fallback_.exists()) return std::nullopt;
   model.weights = fallback_.weights();
-  model.manifest.clear_best();
   model.manifest.clear_metrics();
   model.manifest.set_metrics_step(fallback_.step());
   return model;

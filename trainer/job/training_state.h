@@ -47,10 +47,10 @@ class TrainingState {
   using Source = checkpoint::Start::Source;
   /// If the run is finished, its own model will do in the place of a checkpoint.
   void restore(const checkpoint::Reader& stored, const Resumption& resumption, Source source);
-  /// Call after `restore`. If the validation rows or the like have changed, scores the best weights
-  /// again, so that they compete fairly with those to come. Collective, and may throw as
-  /// `evaluate`.
-  void rescore_best(Group& group);
+  /// Call after `restore`. Makes the restored weights those to fall back on. If the validation rows
+  /// or the like have changed, scores the best weights again, so that they compete fairly with
+  /// those to come. Collective, and may throw as `evaluate` does.
+  void settle(Group& group);
 
   /// What a checkpoint holds. With `needs_copy`, training may go on while it is written.
   /// Collective.
@@ -69,6 +69,10 @@ class TrainingState {
  private:
   bool has_steps_left() const;
   bool is_evaluation_scheduled() const;
+  /// Averaged, if the job says so.
+  nn::State latest_weights();
+  /// Of the latest weights. Such never become the best, or the model.
+  bool is_wreck(const Score& score) const;
   Evaluation evaluate_with(Group& group, const Predictor& model) const;
   Predictor predictor_of(nn::Layer& model) const;
   checkpoint::Manifest manifest() const;

@@ -86,8 +86,9 @@ TEST_P(EquivalenceTest, EachEngineAgrees) {
   const std::vector<Names> on_cpu = {{"onednn"}, {"example"}, {"example", "onednn"}};
   for (const Names& names : device() == Device::kCpu ? on_cpu : std::vector<Names>{{"nvrtc"}}) {
     SCOPED_TRACE(names[0]);
+    const Names plugins = names[0] == "example" ? Names{plugin} : Names{};
     const auto ops =
-        compare({.engines = engines::select_engines(names, {plugin}, device())}, /*exactly=*/false);
+        compare({.engines = engines::select_engines(names, plugins, device())}, /*exactly=*/false);
     for (const std::string& name : names) EXPECT_TRUE(ops.contains("engine:" + name));
   }
 }

@@ -58,6 +58,7 @@ TEST(Learnability, ConfigsThatCannotLearnAreRefusedByField) {
        "layer[1].linear.activation: would squash"},
       {{activation + "=SIGMOID", "model.loss=SQUARED_ERROR"}, "the labels go from 1 to 5"},
       {{"model.layer[2].linear.tied_to=embedding_0"}, "only a language model can tie"},
+      {{"data.feature[0].ids.buckets=1"}, "all values would look alike"},
       {{"model.init_range=0"}, "model.layer[2]: starts with weights of 0"},
       {{"data={ train: 'a' feature { name: 'item' ids {} } feature { name: 'age' numbers {} } }"},
        "no layer reads the feature \"age\""}};
@@ -91,9 +92,17 @@ TEST(Learnability, AModelThatNothingCouldLoadIsRefused) {
 TEST(LossWatch, OutliersAndALuckyFirstBatchAreNoDivergence) {
   LossWatch watch(pooled_job({"model.loss=SQUARED_ERROR"}).job, summary_of_ratings());
   watch.add(1, 1e-6);
-  for (int64_t step = 2; step < 1000; ++step) watch.add(step, step % 20 == 0 ? 3.9 : 1e30);
-  EXPECT_EQ(watch.record().excess(), 190);
-  EXPECT_EQ(watch.record().high_since_step(), 981);
+  for (int64_t step = 2; step < 1000; ++step) watch.add(step, step % 12 == 0 ? 1e30 : 3.9);
+  EXPECT_EQ(watch.record().excess(), 7);
+  EXPECT_EQ(watch.record().high_since_step(), 996);
+}
+
+TEST(LossWatch, LuckyBatchesDoNotExcuseAWreck) {
+  LossWatch watch(pooled_job({"model.loss=SQUARED_ERROR"}).job, summary_of_ratings());
+  const auto train = [&] {
+    for (int64_t step = 1; step < 1000; ++step) watch.add(step, step % 4 == 0 ? 1e5 : 0.1);
+  };
+  EXPECT_THAT(error_of(train, ExitCode::kDiverged), HasSubstr("diverged at step 116"));
 }
 
 TEST(LossWatch, TheHigherTheLossTheSoonerTheEnd) {
