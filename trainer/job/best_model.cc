@@ -111,11 +111,11 @@ void BestModel::restore(const checkpoint::Reader& stored, const nn::State& like)
       nn::HostState(weights(stored.is_model() ? "" : checkpoint::kBestPrefix)).buffers());
 }
 
-bool FallbackModel::ends_lowest_stretch(int64_t step, double loss) {
-  constexpr int64_t kFirstStretch = 8;
+bool FallbackModel::ends_lowest_stretch(double loss) {
+  constexpr uint64_t kFirstStretch = 8;
   sum_ += loss;
   ++count_;
-  if (step < kFirstStretch || !std::has_single_bit(static_cast<uint64_t>(step))) return false;
+  if (++steps_seen_ < kFirstStretch || !std::has_single_bit(steps_seen_)) return false;
   const double mean = std::exchange(sum_, 0) / std::exchange(count_, 0);
   if (mean >= lowest_mean_) return false;
   lowest_mean_ = mean;

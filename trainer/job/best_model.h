@@ -54,12 +54,12 @@ class BestModel {
 /// What a run leaves if it diverges before it has best weights, or with no validation rows: those
 /// that ended the stretch of steps with the lowest mean training loss.
 ///
-/// Stretches end at steps 8, 16, 32 and so on, so that copies cost little. No checkpoint holds
-/// them: a resume begins with the weights that it restores.
+/// Stretches end after an attempt's first 8, 16, 32... steps, so that copies cost little. No
+/// checkpoint holds them: a resume begins with the weights that it restores.
 class FallbackModel {
  public:
   /// Returns whether the weights after this step should be kept.
-  bool ends_lowest_stretch(int64_t step, double loss);
+  bool ends_lowest_stretch(double loss);
   void keep(int64_t step, const nn::State& weights);
 
   bool exists() const { return step_ > 0; }
@@ -67,6 +67,7 @@ class FallbackModel {
   const nn::State& weights() const { return weights_; }
 
  private:
+  uint64_t steps_seen_ = 0;
   double sum_ = 0;
   double count_ = 0;
   double lowest_mean_ = HUGE_VAL;
