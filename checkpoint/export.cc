@@ -84,7 +84,7 @@ Manifest export_model(FileSystem& files, const Reader& stored, const std::string
   const Manifest& source = stored.manifest();
   Manifest manifest = stored.is_model() ? source : manifest_of_model(source);
   LoadedTensors weights;
-  if (!stored.is_model() && source.has_best()) {
+  if (stored.has_best_apart()) {
     weights = stored.load([](const std::string& key) { return key.starts_with(kBestPrefix); });
     for (Buffer& weight : weights.buffers) weight.key.erase(0, kBestPrefix.size());
   } else {

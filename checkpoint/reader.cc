@@ -58,6 +58,12 @@ bool Reader::is_model() const {
   return manifest_.shard_size() == 1 && manifest_.shard(0).file() == kModelFile;
 }
 
+bool Reader::has_best_apart() const {
+  return std::ranges::any_of(manifest_.tensor(), [](const StoredTensor& tensor) {
+    return tensor.key().starts_with(kBestPrefix);
+  });
+}
+
 uint64_t Reader::size() const {
   uint64_t total = 0;
   for (const Shard& shard : manifest_.shard()) total += shard.size();

@@ -27,6 +27,9 @@ class Reader {
   const Manifest& manifest() const { return manifest_; }
   /// A model has weights alone, and none of the other state that training needs.
   bool is_model() const;
+  /// Whether the best weights are tensors of their own, under kBestPrefix. They are not in a model,
+  /// nor if they are just the weights that training goes on from.
+  bool has_best_apart() const;
   /// The size of all shards together.
   uint64_t size() const;
 

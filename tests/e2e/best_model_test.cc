@@ -103,6 +103,18 @@ TEST_P(BestModelTest, ByDefaultTheModelIsTheMostAccurateAndOfThoseTheOneWithTheL
   expect_eval_agrees("a", path("valid.csv"));
 }
 
+TEST_P(BestModelTest, BestWeightsThatAreTheLatestAreStoredOnce) {
+  const Words job = {"train.eval_every=1"};
+  ASSERT_EQ(train("a", with(job, "--stop_at_step=1")).code, 75);
+  EXPECT_THAT(ckpt({"inspect", path("a")}).out, Not(HasSubstr("best.linear")));
+  ASSERT_THAT(ckpt({"export", path("a"), path("first/model")}), Succeeds());
+
+  const Words frozen = with(with(job, "optimizer.learning_rate=1e-30"), "--allow_change=optimizer");
+  ASSERT_THAT(train("a", frozen), ExitsWith(0, "the weights of step 1,"));
+  EXPECT_THAT(ckpt({"inspect", path("a")}).out, HasSubstr("best.linear"));
+  EXPECT_EQ(weights("a"), weights("first"));
+}
+
 TEST_P(BestModelTest, TheBestWeightsCompeteOnNewRowsAndByANewMetric) {
   const Words job = with(with(job_, "train.patience="), "--allow_change=data.valid,train");
   ASSERT_THAT(train("a", job), Succeeds());

@@ -108,7 +108,7 @@ void BestModel::restore(const checkpoint::Reader& stored, const nn::State& like)
   record_ = stored.manifest().best();
   weights_ = host_tensors_like(like);
   stored.restore(
-      nn::HostState(weights(stored.is_model() ? "" : checkpoint::kBestPrefix)).buffers());
+      nn::HostState(weights(stored.has_best_apart() ? checkpoint::kBestPrefix : "")).buffers());
 }
 
 bool FallbackModel::ends_lowest_stretch(double loss) {

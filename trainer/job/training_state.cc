@@ -70,6 +70,12 @@ nn::State TrainingState::latest_weights() {
   return (averaged ? *averaged : learner_.model()).state();
 }
 
+bool TrainingState::best_is_latest() const {
+  const checkpoint::Best& best = best_.record();
+  const config::Job& trained_with = best.has_config() ? best.config() : job_;
+  return best.step() == learner_.steps_done() && !trained_with.optimizer().has_ema_decay();
+}
+
 bool TrainingState::is_wreck(const Score& score) const {
   // On validation rows alone, a high loss may be mere overfitting, or an outlier.
   return losses_.is_wreck(score.metrics.at("loss")) &&
@@ -240,7 +246,7 @@ checkpoint::Content TrainingState::content(Group& group, bool needs_copy) const 
   learner_.share_carried_state(group);
   nn::State state = learner_.state();
   append(state, learner_.carried_state());
-  append(state, best_.weights(checkpoint::kBestPrefix));
+  if (!best_is_latest()) append(state, best_.weights(checkpoint::kBestPrefix));
   const bool is_usable_in_place = !needs_copy && hardware_.device == Device::kCpu;
   return {manifest(), nn::buffers_in_place(state), attachments_,
           is_usable_in_place ? nullptr : fetch_from(hardware_.device)};

@@ -31,7 +31,8 @@ def check_losses(bench: Bench, workload: Workload, variant: Variant) -> str:
     dataset = bench.dataset(replace(workload, dropout=0, batches=batches, learning_rate=rate))
 
     # A step that changes nothing leaves the initial weights in a checkpoint.
-    with bench.start_ours(dataset.config, "--stop_at_step=1", "optimizer.learning_rate=0") as start:
+    too_small = "optimizer.learning_rate=1e-30"
+    with bench.start_ours(dataset.config, "--stop_at_step=1", too_small) as start:
         start.wait_for_exit(STOPPED_ON_REQUEST)
     model = start.folder / "exported"
     _ckpt(bench, "export", start.folder, model)
