@@ -59,9 +59,10 @@ bool Reader::is_model() const {
 }
 
 bool Reader::has_best_apart() const {
-  return std::ranges::any_of(manifest_.tensor(), [](const StoredTensor& tensor) {
-    return tensor.key().starts_with(kBestPrefix);
-  });
+  return manifest_.has_best() &&
+         std::ranges::any_of(manifest_.tensor(), [](const StoredTensor& tensor) {
+           return tensor.key().starts_with(kBestPrefix);
+         });
 }
 
 uint64_t Reader::size() const {

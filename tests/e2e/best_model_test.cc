@@ -145,8 +145,12 @@ TEST_P(BestModelTest, AModelThatScoredBetterThanItsSuccessorIsKept) {
 TEST_P(BestModelTest, AStopCutsAnEvaluationShortAndTheResumeMakesItUp) {
   // Seconds of evaluation, after four steps.
   const Words job = {
-      "data.valid=" + write_rows("long.csv", device() == Device::kCpu ? 20'000 : 3000),
-      "model.layer[1].lstm={units:96}", "train.epochs=1", "train.lanes=2", "checkpoint.keep=1"};
+      "data.valid=" + write_rows("long.csv", device() == Device::kCpu ? 20'000 : 1500),
+      "model.layer[1].lstm={units:320}",
+      "--threads=1",
+      "train.epochs=1",
+      "train.lanes=2",
+      "checkpoint.keep=1"};
   Running running(trainer("a", job, 2));
   wait_until("the last step", [&] {
     return local_file_system().exists(path("a/metrics.jsonl")) &&
