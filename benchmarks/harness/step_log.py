@@ -17,7 +17,7 @@ class Line:
     step: int
     loss: float
     seen_at: float
-    # Grows whenever the file is replaced, which each attempt does before its first step.
+    # Grows whenever the file is replaced or cut, as by an attempt that repeats lost steps.
     attempt: int
 
 
@@ -57,7 +57,9 @@ class StepLog:
         if not self._path.exists():
             return
         if self._file:
-            if os.path.samestat(os.fstat(self._file.fileno()), self._path.stat()):
+            now = self._path.stat()
+            is_same = os.path.samestat(os.fstat(self._file.fileno()), now)
+            if is_same and now.st_size >= self._file.tell():
                 return
             self._file.close()
         self._file = self._path.open("rb", buffering=0)
