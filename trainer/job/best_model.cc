@@ -115,7 +115,8 @@ bool FallbackModel::ends_lowest_stretch(double loss) {
   constexpr uint64_t kFirstStretch = 8;
   sum_ += loss;
   ++count_;
-  if (++steps_seen_ < kFirstStretch || !std::has_single_bit(steps_seen_)) return false;
+  ++steps_seen_;
+  if (steps_seen_ < kFirstStretch || !std::has_single_bit(steps_seen_)) return false;
   const double mean = std::exchange(sum_, 0) / std::exchange(count_, 0);
   if (mean >= lowest_mean_) return false;
   lowest_mean_ = mean;
