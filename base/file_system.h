@@ -23,7 +23,8 @@ class WritableFile {
 class FileSystem {
  public:
   enum class Kind { kMissing, kFile, kDirectory };
-  enum class Mode { kTruncate, kAppend };
+  /// kContinue starts at the file's end like kAppend, and then keeps its own place.
+  enum class Mode { kTruncate, kAppend, kContinue };
 
   virtual ~FileSystem() = default;
 

@@ -29,8 +29,15 @@ FileDescriptor open_descriptor(const std::string& path, int flags) {
 
 class LocalFile final : public WritableFile {
  public:
-  LocalFile(const std::string& path, int flags)
-      : path_(path), descriptor_(open_descriptor(path, flags)) {}
+  using Mode = FileSystem::Mode;
+
+  LocalFile(const std::string& path, Mode mode)
+      : path_(path),
+        descriptor_(open_descriptor(path, O_WRONLY | O_CREAT |
+                                              (mode == Mode::kAppend ? O_APPEND : 0) |
+                                              (mode == Mode::kTruncate ? O_TRUNC : 0))) {
+    if (mode == Mode::kContinue && ::lseek(descriptor_.get(), 0, SEEK_END) < 0) fail("open", path);
+  }
 
   void append(std::string_view bytes) override {
     while (!bytes.empty()) {
@@ -110,8 +117,7 @@ class LocalFileSystem final : public FileSystem {
   }
 
   std::unique_ptr<WritableFile> open(const std::string& path, Mode mode) override {
-    return std::make_unique<LocalFile>(
-        path, O_WRONLY | O_CREAT | (mode == Mode::kAppend ? O_APPEND : O_TRUNC));
+    return std::make_unique<LocalFile>(path, mode);
   }
 
   void truncate(const std::string& path, uint64_t size) override {

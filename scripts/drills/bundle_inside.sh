@@ -16,14 +16,15 @@ check() {
 }
 
 # A program of the host's, as a rank, has the host's variables and none that leads to the bundle.
-# mpirun records its own command line in variables that are only for information.
+# mpirun records its own command line in variables that are only for information. Rank 0 has the
+# launcher's library for loopback, which is a file in memory.
 # shellcheck disable=SC2317 # `check` calls it.
 host_program_is_untouched() {
   rm -f seen.*
   # shellcheck disable=SC2016 # It is the rank that expands this.
   timeout 60 "$@" sh -c 'env >seen.$OMPI_COMM_WORLD_RANK' || return
   for seen in seen.0 seen.1; do
-    if grep -vE '^(_|OMPI_ARGV|OMPI_COMMAND)=' $seen | grep -E "$bundle|^LD_"; then return 1; fi
+    if grep -vE '^(_|OMPI_ARGV|OMPI_COMMAND)=|^LD_PRELOAD= /proc/[0-9]+/fd/[0-9]+$' $seen | grep -E "$bundle|^LD_"; then return 1; fi
     for variable in PATH OPAL_PREFIX OPAL_DESTDIR PMIX_PREFIX; do
       grep -qxF "$variable=${!variable}" $seen || { echo "$variable has changed" && return 1; }
     done
@@ -36,7 +37,8 @@ loads_only_its_own() {
   LD_DEBUG=files LD_DEBUG_OUTPUT=$PWD/loads \
     $bundle/bin/launcher doctor --device cpu --nproc 2 --run_dir run --hang_timeout 30 || return
   sed -n 's/.*calling init: //p' loads.* | sort -u >loaded
-  grep -q "^$bundle/runtime/pmix/" loaded && ! grep -vE "^$bundle/|/libc\.so\.6$|/ld-linux[^/]*$" loaded
+  grep -q "^$bundle/runtime/pmix/" loaded &&
+    ! grep -vE "^$bundle/|^/proc/[0-9]+/fd/[0-9]+$|/libc\.so\.6$|/ld-linux[^/]*$" loaded
 }
 
 check "the host's programs run untouched under mpirun" \

@@ -93,6 +93,7 @@ TEST_P(ClusterTest, TheSshScriptRestartsAndTurnsSigtermIntoASave) {
 }
 
 TEST_P(ClusterTest, TheSshScriptEndsAHungJobOnARepeatedCtrlC) {
+  std::signal(SIGINT, SIG_DFL);  // In case the tests run in the background.
   write_script("mpirun", R"(trap '' USR1; : >"${0%/*}/up"; exec sleep 1000)");
   Running job({{program("../fixtures/ssh_job.sh"), path("hosts")},
                {"TRAINER=" + program("trainer"),

@@ -43,8 +43,13 @@ bool drop_lost_records(FileSystem& files, const std::string& path,
 
   if (is_intact(tail, start == 0 ? 0 : records.sound.front().offset, records)) {
     const auto lost = std::ranges::find_if(records.sound, is_lost);
-    files.truncate(path,
-                   start + (lost == records.sound.end() ? records.torn_offset : lost->offset));
+    const size_t end = lost == records.sound.end() ? records.torn_offset : lost->offset;
+    // A new file is out of reach of an earlier attempt that still has the old one open.
+    if (start == 0) {
+      files.replace(path, std::string_view(tail).substr(0, end));
+    } else {
+      files.truncate(path, start + end);
+    }
     return has_settled(records);
   }
 

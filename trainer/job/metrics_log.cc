@@ -30,7 +30,9 @@ CurveRecords find_lines(std::string_view bytes, CurveEnd end) {
 MetricsLog::MetricsLog(FileSystem& files, const std::string& path, CurveEnd end) {
   if (files.exists(path))
     drop_lost_records(files, path, [&](std::string_view bytes) { return find_lines(bytes, end); });
-  file_ = files.open(path, FileSystem::Mode::kAppend);
+  // A rank that froze just past the fence may wake and write one more line. That then lands where
+  // the next attempt, which repeats its steps, has the same line.
+  file_ = files.open(path, FileSystem::Mode::kContinue);
   files.sync_directory(parent_path(path));
 }
 

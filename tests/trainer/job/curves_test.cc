@@ -204,4 +204,21 @@ TEST_F(CurvesTest, SettingThemAsideMayBeCutAnywhereAndRepeated) {
   }
 }
 
+TEST(MetricsLog, ALateLineOfAnEarlierAttemptIsNotRepeated) {
+  const TemporaryDirectory scratch;
+  FileSystem& files = local_file_system();
+  const auto write = [](MetricsLog& log, int64_t first, int64_t last) {
+    for (int64_t step = first; step <= last; ++step) log.add_train(step, 1, 0.5F, 0.1);
+  };
+  MetricsLog calm(files, scratch / "calm", {0});
+  write(calm, 1, 3020);
+  MetricsLog frozen(files, scratch / "shaken", {0});
+  write(frozen, 1, 3010);
+  MetricsLog next(files, scratch / "shaken", {3000});
+  write(next, 3001, 3005);
+  write(frozen, 3011, 3011);
+  write(next, 3006, 3020);
+  EXPECT_TRUE(read_file(scratch / "shaken") == read_file(scratch / "calm"));
+}
+
 }  // namespace lockstep::job
