@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -38,8 +39,12 @@ void HostPool::begin_survey() {
     return std::ranges::count(options_.hosts, name, &Host::name) == 0;
   });
   for (const Host& host : options_.hosts) {
-    const Site site = options_.site({{host.name}}, scratch_);
+    // An mpirun that ends removes the folder in which another may be about to make its own.
+    const std::string own = fmt::format("{}/{}", scratch_, probes_.size());
+    const Site site = options_.site({{host.name}}, own, /*is_trial=*/true);
     if (site.starter == Starter::kLocalMpirun) continue;
+    std::error_code ignored;  // The probe then fails and says why, and a running job goes on.
+    std::filesystem::create_directories(own, ignored);
     probes_.emplace_back(host.name,
                          start_command(site, {.program = {"true"}, .needs_gpus = false}));
   }

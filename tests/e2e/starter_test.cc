@@ -1,4 +1,5 @@
 #include "base/process.h"
+#include "base/text.h"
 #include "tests/e2e/loopback_hosts_test.h"
 
 namespace lockstep {
@@ -85,6 +86,16 @@ TEST_P(StarterTest, AHostThatDoesNotAnswerComesWithTheReason) {
   EXPECT_THAT(Running(over_loopback(job({"--hostfile", path("hosts")}))).finish(),
               ExitsWith(1, "host 127.0.0.3 does not answer: mpirun exited with code"));
   EXPECT_THAT(status("a").error, HasSubstr("> no route to 127.0.0.3"));
+}
+
+TEST_P(StarterTest, TheProbesOfASurveyShareNoTemporaryFolder) {
+  list_hosts("127.0.0.2\n127.0.0.3\n");
+  replace_mpirun(fmt::format(R"([ -d "$TMPDIR" ] && echo "$TMPDIR" >>"{}"; exit 1)", path("used")));
+  EXPECT_THAT(Running(over_loopback(job({"--hostfile", path("hosts")}))).finish(),
+              ExitsWith(1, "too few hosts"));
+  const Words used = split_list(local_file_system().read(path("used")), '\n');
+  ASSERT_EQ(used.size(), 2);
+  EXPECT_NE(used[0], used[1]);
 }
 
 TEST_P(StarterTest, AStopDoesNotWaitForHostsThatHang) {
