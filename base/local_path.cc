@@ -39,4 +39,13 @@ std::optional<std::string> fault_of_path(std::string_view path) {
   return std::nullopt;
 }
 
+std::string resolved(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path whole = fs::absolute(path, error);
+  const fs::path real = fs::weakly_canonical(whole, error);
+  const fs::path& best = error ? whole : real;
+  return best.has_filename() ? best : best.parent_path();
+}
+
 }  // namespace lockstep

@@ -11,4 +11,7 @@ namespace lockstep {
 /// of a folder. Empty for an ordinary path.
 std::optional<std::string> fault_of_path(std::string_view path);
 
+/// The absolute path, with the links resolved in the part of it that exists.
+std::string resolved(const std::string& path);
+
 }  // namespace lockstep

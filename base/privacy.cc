@@ -16,6 +16,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/local_path.h"
 
 namespace lockstep {
 namespace {
@@ -49,15 +50,6 @@ std::vector<posix_acl_xattr_entry> acl_entries(const fs::path& path, const char*
   if (bytes.empty() || ::getxattr(path.c_str(), attribute, bytes.data(), bytes.size()) <= 0)
     return {};
   return load_all<posix_acl_xattr_entry>(bytes.substr(sizeof(posix_acl_xattr_header)));
-}
-
-/// Absolute and without links, as far as it exists.
-fs::path resolved(const fs::path& path) {
-  std::error_code error;
-  const fs::path whole = fs::absolute(path, error);
-  const fs::path real = fs::weakly_canonical(whole, error);
-  const fs::path& best = error ? whole : real;
-  return best.has_filename() ? best : best.parent_path();
 }
 
 /// The files of `sources`, and every folder that leads to one.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/lazy_average.h"
+#include "base/local_path.h"
 #include "base/text.h"
 #include "checkpoint/directories.h"
 #include "checkpoint/links.h"

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/local_path.h"
 
 namespace lockstep::checkpoint {
 
@@ -11,13 +12,6 @@ namespace fs = std::filesystem;
 bool is_link(const std::string& path) {
   std::error_code ignored;
   return fs::is_symlink(path, ignored);
-}
-
-std::string resolved(const std::string& path) {
-  std::error_code error;
-  const fs::path result = fs::weakly_canonical(fs::absolute(path, error), error);
-  if (error) return path;
-  return result.has_filename() ? result : result.parent_path();
 }
 
 bool is_same_place(const std::string& first, const std::string& second) {

@@ -8,9 +8,6 @@ namespace lockstep::checkpoint {
 
 bool is_link(const std::string& path);
 
-/// The absolute path, with the links resolved in the part of it that exists.
-std::string resolved(const std::string& path);
-
 /// Whether both paths lead to one place, which need not exist.
 bool is_same_place(const std::string& first, const std::string& second);
 

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/local_path.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/links.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/local_path.h"
 #include "base/text.h"
 #include "checkpoint/directories.h"
 #include "checkpoint/links.h"
@@ -188,8 +189,7 @@ class Planner {
     if (start_.manifest.diverged_at_step() != 0) {
       throw InputError(
           "cannot resume from {}: it has only the weights that were left when its run diverged "
-          "after "
-          "step {}. Name a checkpoint, or start again without --resume_from",
+          "after step {}. Name a checkpoint, or start again without --resume_from",
           path, start_.manifest.diverged_at_step());
     }
     if (const RunDirectory other(from_); path == other.model() && later_saved_step(other) > 0) {

@@ -115,8 +115,7 @@ void refuse_model_that_lacks_state(const checkpoint::Start& start, const config:
   if (!stored.is_model() || has_all) return;
   throw InputError(
       "{} is a model, and lacks {}. To go on, a run needs a checkpoint; to start again, use "
-      "another "
-      "--run_dir",
+      "another --run_dir",
       start.path, has_last_weights ? "the optimizer's state" : "the last weights");
 }
 

@@ -3,8 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <regex>
-
 #include "base/hash.h"
 #include "base/privacy.h"
 #include "base/process.h"
@@ -84,10 +82,6 @@ void withhold_earlier_outputs(const RunDirectory& run) {
   if (withheld_permissions() == 0) return;
   FileSystem& files = local_file_system();
   for (const std::string& path : run.own_entries(files)) withhold(path);
-  const std::regex set_aside(R"((model|curves)(\.\d+)?\.(previous|rolled-back-\d+))");
-  for (const std::string& name : files.list(run.path())) {
-    if (std::regex_match(name, set_aside)) withhold(join_path(run.path(), name));
-  }
   // What was set aside has a suffix, and checkpoints may be behind a link, among other things.
   for (const std::string& stem : {run.model() + '.', join_path(run.path(), "curves."),
                                   join_path(run.checkpoints(), "step-")}) {

@@ -4,10 +4,9 @@
 #include <cmath>
 
 #include "base/log.h"
-#include "base/progress.h"
-#include "base/stop_signal.h"
 #include "checkpoint/manifest.h"
 #include "config/task.h"
+#include "trainer/data/formats/interruption.h"
 #include "trainer/data/row_sample.h"
 #include "trainer/tensor/parallel.h"
 
@@ -39,13 +38,10 @@ bool holds_out_alike(const config::Job& a, const config::Job& b) {
 
 std::optional<data::Summary> read_again(config::Job job) {
   job.mutable_data()->clear_valid();
-  const auto heed_stop = [] {
-    progress::note_work();
-    if (const auto signal = stop_signal()) throw Error(ExitCode::kStopped, signal_name(*signal));
-  };
   try {
     std::vector<std::string> warnings;
-    return data::summarize({job, config::Origins()}, {cpu::thread_count(), heed_stop}, warnings);
+    return data::summarize({job, config::Origins()}, {cpu::thread_count(), data::note_work_or_stop},
+                           warnings);
   } catch (const InputError& error) {
     log::detail("{}", error.what());
     return std::nullopt;
@@ -83,8 +79,7 @@ std::optional<std::string> fault_of_validation_rows(const checkpoint::Manifest& 
     if (!is_holdout) return std::nullopt;
     return fmt::format(
         "it does not record the rows that it was trained on, so data.valid_fraction might hold "
-        "some "
-        "of them out. Restore {}, or name {}",
+        "some of them out. Restore {}, or name {}",
         before.data().train(), kNameAFile);
   }
 
