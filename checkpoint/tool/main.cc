@@ -119,8 +119,15 @@ bool inspect(const Paths& paths) {
   } else {
     show("step      {}\n", progress);
   }
-  show("data      {} examples, {} labels, fingerprint {:016x}\n", manifest.data().examples(),
-       manifest.data().label_size(), manifest.data().fingerprint());
+  const auto show_rows = [&](const auto& rows) {
+    show("data      {} examples, {} labels, fingerprint {:016x}\n", rows.examples(),
+         manifest.data().label_size(), rows.fingerprint());
+  };
+  if (reader.is_model() && manifest.best().has_training_rows()) {
+    show_rows(manifest.best().training_rows());
+  } else {
+    show_rows(manifest.data());
+  }
   if (reader.is_model()) show("holds     {}\n", describe_weights(manifest));
   if (!manifest.metrics().empty()) show("metrics   {}\n", describe_metrics(manifest));
   if (manifest.has_best()) {

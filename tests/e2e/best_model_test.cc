@@ -88,6 +88,25 @@ TEST_P(BestModelTest, AChangedRunGetsItsPatienceAgain) {
   EXPECT_THAT(train("a", slower), ExitsWith(0, "already finished"));
 }
 
+TEST_P(BestModelTest, AModelNamesTheRowsThatItsWeightsWereTrainedOn) {
+  const auto data_line = [&](const std::string& stored) {
+    const std::string text = ckpt({"inspect", path(stored)}).out;
+    const size_t start = text.find("\ndata ") + 1;
+    return text.substr(start, text.find('\n', start) - start);
+  };
+  ASSERT_THAT(train("a", job_), ExitsWith(0, "finished early"));
+  const Floats best = weights("a");
+  const std::string first_rows = data_line("a/model");
+  ASSERT_THAT(first_rows, HasSubstr("fingerprint"));
+  for (const int rows : {60, 75}) {
+    const Words more = with(job_, "data.train=" + write_rows("more.csv", rows));
+    ASSERT_THAT(train("a", with(more, "--allow_change=data.train")), Succeeds());
+    ASSERT_EQ(weights("a"), best);
+    EXPECT_EQ(data_line("a/model"), first_rows);
+    EXPECT_THAT(data_line("a/checkpoints"), HasSubstr(fmt::format("{} examples", rows)));
+  }
+}
+
 TEST_P(BestModelTest, ByDefaultTheModelIsTheMostAccurateAndOfThoseTheOneWithTheLowestLoss) {
   const Words job = {"train.eval_every=1", "train.epochs=6"};
   const Outcome outcome = train("a", job);

@@ -75,11 +75,17 @@ void BestModel::rescore(const Metrics& metrics) {
   *record_.mutable_metrics() = {metrics.begin(), metrics.end()};
 }
 
-void BestModel::note_change(const config::Job& before, const config::Job& now) {
+void BestModel::note_change(const checkpoint::Manifest& stored,
+                            const checkpoint::Manifest& current) {
   record_.clear_evaluations_since();
   if (!exists()) return;
+  if (!record_.has_training_rows() && stored.data().fingerprint() != current.data().fingerprint()) {
+    record_.mutable_training_rows()->set_fingerprint(stored.data().fingerprint());
+    record_.mutable_training_rows()->set_examples(stored.data().examples());
+  }
   // They are scored and applied as `now` says.
-  config::Job own = record_.has_config() ? record_.config() : before;
+  const config::Job& now = current.config();
+  config::Job own = record_.has_config() ? record_.config() : stored.config();
   const std::string trained_on = own.data().train();
   *own.mutable_data() = now.data();
   own.mutable_data()->set_train(trained_on);

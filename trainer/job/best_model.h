@@ -27,9 +27,9 @@ class BestModel {
   void pass_over(int64_t step, bool is_scheduled);
   /// After a change to what an evaluation means: what the best weights score now.
   void rescore(const Metrics& metrics);
-  /// The run goes on with other settings, and with all of its patience. The best weights keep a
-  /// record of those that they were trained with.
-  void note_change(const config::Job& before, const config::Job& now);
+  /// The run goes on with other settings or rows, and with all of its patience. The best weights
+  /// keep a record of those that they were trained with.
+  void note_change(const checkpoint::Manifest& stored, const checkpoint::Manifest& current);
 
   bool is_chosen() const { return !criteria_.empty(); }
   bool exists() const { return record_.step() > 0; }

@@ -189,7 +189,7 @@ void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& 
   const bool branches_off = source == Source::kOtherRun && changes.of_training;
   if (!branches_off) {
     best_.restore(stored, learner_.model().state());
-    if (changes.any()) best_.note_change(before.config(), manifest().config());
+    if (changes.any()) best_.note_change(before, manifest());
     is_best_score_stale_ = changes.of_scores && best_.exists();
   }
   if (!changes.of_scores && !before.metrics().empty()) {
