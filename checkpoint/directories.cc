@@ -18,12 +18,6 @@ bool is_real_directory(FileSystem& files, const std::string& path) {
   return files.kind(path) == FileSystem::Kind::kDirectory && !is_link(path);
 }
 
-std::string free_name(FileSystem& files, const std::string& path, std::string_view suffix) {
-  std::string name = path + std::string(suffix);
-  for (int n = 2; is_taken(files, name); ++n) name = fmt::format("{}.{}{}", path, n, suffix);
-  return name;
-}
-
 void move(FileSystem& files, const std::string& from, const std::string& to) {
   files.rename(from, to);
   files.sync_directory(parent_path(to));
@@ -70,6 +64,12 @@ void discard(FileSystem& files, const std::string& path,
 }
 
 }  // namespace
+
+std::string free_name(FileSystem& files, const std::string& path, std::string_view suffix) {
+  std::string name = path + std::string(suffix);
+  for (int n = 2; is_taken(files, name); ++n) name = fmt::format("{}.{}{}", path, n, suffix);
+  return name;
+}
 
 std::string set_aside(FileSystem& files, const std::string& path, std::string_view suffix) {
   std::string target = free_name(files, path, suffix);

@@ -17,8 +17,10 @@ inline constexpr std::string_view kReplacedSuffix = ".lockstep-old";
 /// An empty file that marks a checkpoint as never to be pruned.
 inline constexpr std::string_view kKeepFile = "KEEP";
 
-/// Renames the directory to `path` + `suffix`, with a number if that is taken. Returns the new
-/// path.
+/// `path` + `suffix`, with a number between them if that is taken.
+std::string free_name(FileSystem& files, const std::string& path, std::string_view suffix);
+
+/// Renames the directory to that, and returns the new path.
 std::string set_aside(FileSystem& files, const std::string& path, std::string_view suffix);
 
 /// Whether `path` is a directory, and no link, with no other files than a save writes.

@@ -29,6 +29,7 @@ class Planner {
   Start plan() && {
     refuse_if_dangling(run_.checkpoints());
     refuse_if_dangling(run_.model());
+    refuse_if_dangling(run_.tensorboard());
     check_ownership(files_, run_);
     start_.origin = read_origin(files_, run_);
     own_ = Store(files_, run_).by_step();

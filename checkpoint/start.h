@@ -54,7 +54,7 @@ struct Start {
 ///   5. nothing.
 ///
 /// Throws an InputError if that would ignore --resume_from, if what the run has saved is away, all
-/// damaged or misnamed, or if its checkpoints are another run's. Reads no shard.
+/// damaged or misnamed, or if its storage is another run's. Reads no shard.
 Start plan_start(FileSystem& files, const StartRequest& request);
 
 /// Plans on rank 0, and has all ranks call `prepare`, which may use the group, and then `load`,

@@ -37,7 +37,7 @@ void roll_back(FileSystem& files, const RunDirectory& run, const Origin::Rollbac
 
 void start_up(FileSystem& files, const RunDirectory& run, const Start& start,
               const std::function<void(const std::string&)>& copy_curves) {
-  take_ownership(files, run);
+  take_over_checkpoints(files, run);
   for (const auto& [path, cause] : start.skipped) {
     log::warn("skipped a damaged checkpoint: {}", cause);
     set_aside(files, path, ".damaged");

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <filesystem>
 
 #include "tests/e2e/job_test.h"
 #include "tests/trainer/job/stored_events.h"
@@ -33,6 +34,44 @@ TEST_P(TensorBoardTest, AKilledAndResumedRunHasEachPointOfTheMetricsOnce) {
   EXPECT_EQ(events.values["valid/accuracy"], logged("a", "valid", "accuracy"));
   EXPECT_THAT(events.values["train/examples_per_second"],
               AllOf(testing::SizeIs(13), Each(testing::Gt(0))));
+}
+
+TEST_P(TensorBoardTest, CurvesBehindALinkAreCutOnlyByTheRunThatWroteThem) {
+  namespace fs = std::filesystem;
+  FileSystem& files = local_file_system();
+  const auto link_to_board = [&](const std::string& run) {
+    files.make_directory(path(run));
+    fs::create_directory_symlink(path("board"), path(run + "/tensorboard"));
+  };
+  const auto points = [&] { return job::StoredEvents(files, path("board")).steps["train/loss"]; };
+  link_to_board("a");
+  EXPECT_THAT(train("a"), ExitsWith(2, "is a link to " + path("board")));
+  files.make_directory(path("board"));
+  ASSERT_EQ(train("a", {"--stop_at_step=5"}).code, 75);
+  fs::copy(path("a"), path("copy"), fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  fs::rename(path("a"), path("moved"));
+  ASSERT_THAT(train("moved"), Succeeds());
+  EXPECT_FALSE(files.exists(path("board/earlier.kept")));
+
+  link_to_board("new");
+  for (const char* run : {"copy", "new"})
+    EXPECT_THAT(train(run), ExitsWith(2, "each run would cut the other's"));
+  EXPECT_THAT(points(), testing::SizeIs(kSteps));
+
+  std::vector<std::string> written;
+  for (const std::string& name : files.list(path("board"))) {
+    if (name.starts_with("events")) written.push_back(read_file(path("board/" + name)));
+  }
+  ASSERT_EQ(written.size(), 2);
+  // A new run in the owner's place is another run all the same.
+  files.remove_all(path("moved"));
+  link_to_board("moved");
+  ASSERT_EQ(train("moved", {"--stop_at_step=2"}).code, 75);
+  EXPECT_THAT(points(), ElementsAre(1, 2));
+  std::vector<std::string> kept;
+  for (const std::string& name : files.list(path("board/earlier.kept")))
+    kept.push_back(read_file(path("board/earlier.kept/" + name)));
+  EXPECT_TRUE(kept == written);
 }
 
 }  // namespace lockstep

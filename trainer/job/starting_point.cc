@@ -4,6 +4,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/wording.h"
+#include "checkpoint/ownership.h"
 #include "checkpoint/start_up.h"
 #include "config/reflection.h"
 #include "config/validate.h"
@@ -138,6 +139,9 @@ StartingPoint find_starting_point(comm::World& world, config::Invocation& invoca
             hardware.kind, counted(cpu::thread_count(), "thread"));
   if (!start.state->is_finished()) warn_of_slow_settings(config.job, hardware.device);
   world.on_leader([&] {
+    checkpoint::take_over_tensorboard(files, run, [&](const std::string& folder) {
+      TensorBoardLog::copy_out_of_sight(files, run.tensorboard(), folder);
+    });
     if (plan.source == Source::kOtherRun && files.exists(run.metrics())) {
       // They are of steps that were never saved, and may be from before this start's step.
       const Curves emptied(files, run, 0, unit_of(config.job), /*is_evaluation_due=*/false);

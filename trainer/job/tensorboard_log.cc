@@ -101,8 +101,8 @@ TensorBoardLog::TensorBoardLog(FileSystem& files, const std::string& directory, 
 void TensorBoardLog::copy_out_of_sight(FileSystem& files, const std::string& from,
                                        const std::string& to) {
   if (!files.exists(from)) return;
-  files.make_directories(to);
   for (const int64_t stamp : stamps_in(files, from)) {
+    files.make_directories(to);
     files.replace(join_path(to, fmt::format("events.out.{:010}{}", stamp, kEventFileSuffix)),
                   files.read(join_path(from, file_name(stamp))));
   }
