@@ -53,9 +53,16 @@ void migrate_from_version_1(Manifest& manifest) {
   if (!job.train().has_best_metric()) job.mutable_train()->set_best_metric("last");
   if (job.optimizer().has_ema_decay()) job.mutable_optimizer()->set_ema_debias(false);
   for (config::Feature& feature : *job.mutable_data()->mutable_feature()) {
-    if (feature.has_text() && !feature.text().has_buckets() && !feature.text().has_min_count())
-      feature.mutable_text()->set_min_count(1);
+    if (!feature.has_text()) continue;
+    config::Text& text = *feature.mutable_text();
+    if (!text.has_buckets() && !text.has_min_count()) text.set_min_count(1);
+    text.set_cut_unspaced(false);
   }
+  config::Data& data = *job.mutable_data();
+  data.set_group_copies(false);
+  data.set_exact_labels(true);
+  data.set_read_lists(false);
+  data.set_keep_totals(true);
 
   const Progress& done = manifest.progress();
   const int64_t interval = job.train().eval_every();

@@ -8,6 +8,8 @@
 #include "base/decimal.h"
 #include "base/text.h"
 #include "config/task.h"
+#include "trainer/data/formats/column_names.h"
+#include "trainer/data/numbers.h"
 
 namespace lockstep::data {
 namespace {
@@ -47,6 +49,23 @@ void warn_of_numbers(const std::vector<std::string>& labels, int64_t examples,
 }
 
 }  // namespace
+
+std::string label_key(std::string_view label) {
+  std::string key = fold_name(label);
+  const size_t point = key.find_first_not_of("+-0123456789");
+  const bool has_fraction = point != std::string::npos && key[point] == '.';
+  if (!parse_decimal(key) || (point != std::string::npos && !has_fraction)) return key;
+  // By its digits, since ids may be too long for a double. 007 is a code, and 1.10 no 1.1.
+  if (has_fraction && key.find_first_not_of('0', point + 1) == std::string::npos) key.resize(point);
+  return key.starts_with('+') ? key.substr(1) : key;
+}
+
+bool is_missing_label(std::string_view label) {
+  static constexpr auto kClasses =
+      std::to_array<std::string_view>({"none", "NONE", "missing", "Missing", "MISSING", "nat",
+                                       "Nat", "NAT", "na", "Na", ".", "-", "--", "–", "—"});
+  return is_missing(label) && std::ranges::count(kClasses, label) == 0;
+}
 
 std::vector<std::string> arrange_labels(const config::LoadedJob& config,
                                         std::vector<std::string> labels, int64_t examples,

@@ -1,61 +1,157 @@
 #include "trainer/data/numbers.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
 #include "base/decimal.h"
-#include "base/error.h"
 #include "base/text.h"
 
 namespace lockstep::data {
 namespace {
 
-std::optional<double> read_with_comma(std::string_view text) {
-  if (text.find('.') != std::string_view::npos) return {};
-  std::string respelt(text);
-  std::ranges::replace(respelt, ',', '.');
-  return parse_decimal(respelt);
+/// Digits with one decimal mark, and perhaps with groups.
+class Digits {
+ public:
+  Digits(char decimal_mark, char grouping_mark)
+      : decimal_mark_(decimal_mark),
+        // In India, all groups but the last have two digits.
+        pattern_(fmt::format(
+            R"((\d*|[1-9]\d?\d?({1}\d\d\d)+|[1-9]\d?({1}\d\d)+{1}\d\d\d))"
+            R"(([{0}]\d*)?([eE][-+]?\d+)?)",
+            decimal_mark,
+            fmt::format(R"([{}' \x{{A0}}\x{{2009}}\x{{202F}}\x{{2019}}])", grouping_mark))) {}
+
+  std::optional<double> read(std::string_view text) const {
+    if (!RE2::FullMatch({text.data(), text.size()}, pattern_)) return {};
+    std::string plain;
+    for (const char c : text) {
+      if (c == decimal_mark_) plain += '.';
+      if ((c >= '0' && c <= '9') || c == 'e' || c == 'E' || c == '-') plain += c;
+    }
+    return parse_decimal(plain);
+  }
+
+ private:
+  char decimal_mark_;
+  RE2 pattern_;
+};
+
+/// What a cell is worth under each notation.
+struct Readings {
+  std::optional<double> with_point;
+  std::optional<double> with_comma;
+  /// Whether its currency or per cent sign speaks for the first.
+  bool suggests_point = false;
+};
+
+Readings read_formatted(std::string_view text) {
+  static const RE2 parts([] {
+    const std::string space = R"([ \x{A0}\x{202F}]*)";
+    const std::string sign = R"([-+\x{2212}\x{2013}]?)";
+    const std::string currency =
+        R"([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|Rs\.?|zł|Kč|円|元)";
+    return fmt::format(R"({0}({1}\(?{1})({2}|){0}(\(?{1}){0}([.,]?\d(?:.*\d)?))"
+                       R"((?:[.,]-)?(\)?){0}(%|{2}|)(\)|-?){0})",
+                       space, sign, currency);
+  }());
+  static const Digits with_point('.', ',');
+  static const Digits with_comma(',', '.');
+  constexpr size_t kLongest = 64;
+
+  std::string before, currency, between, digits, after, unit, last;
+  if (text.size() > kLongest ||
+      !RE2::FullMatch({text.data(), text.size()}, parts, &before, &currency, &between, &digits,
+                      &after, &unit, &last)) {
+    return {};
+  }
+  const std::string signs = before + between + after + last;
+  const bool is_negative = signs == "()" || signs == "-" || signs == "−" || signs == "–";
+  if (!is_negative && !signs.empty() && signs != "+") return {};
+
+  Readings readings{with_point.read(digits), with_comma.read(digits)};
+  for (std::optional<double>* value : {&readings.with_point, &readings.with_comma}) {
+    if (*value) **value /= (is_negative ? -1 : 1) * (unit == "%" ? 100 : 1);
+  }
+  constexpr std::array kPointCurrencies = {"$", "US$", "£", "¥", "₹"};
+  readings.suggests_point = std::ranges::count(kPointCurrencies, currency) > 0 ||
+                            (unit == "%" && digits.find(',') == std::string::npos);
+  return readings;
+}
+
+/// Of any size.
+std::optional<double> read(std::string_view text, Notation notation) {
+  // Nearly all numbers are plain, and need no pattern.
+  if (notation != Notation::kComma) {
+    if (const auto value = parse_decimal(text)) return value;
+  } else if (text.find('.') == std::string_view::npos) {
+    std::string respelt(text);
+    std::ranges::replace(respelt, ',', '.');
+    if (const auto value = parse_decimal(respelt)) return value;
+  }
+  if (text.find_first_of("0123456789") == std::string_view::npos) {
+    const std::string word = text.size() <= 5 ? ascii_lower(text) : "";
+    return word == "true" || word == "false" ? std::optional<double>(word == "true") : std::nullopt;
+  }
+  const auto [with_point, with_comma, suggests_point] = read_formatted(text);
+  if (notation == Notation::kComma) return with_comma;
+  const bool is_ambiguous = with_comma && with_comma != with_point && !suggests_point;
+  return notation == Notation::kUnsettled && is_ambiguous ? std::nullopt : with_point;
 }
 
 }  // namespace
 
+Notation notation_of(const config::Data& settings) {
+  if (!settings.has_decimal_comma()) return Notation::kUnsettled;
+  return settings.decimal_comma() ? Notation::kComma : Notation::kPoint;
+}
+
 bool is_missing(std::string_view text) {
-  constexpr std::array<std::string_view, 10> kMissing = {"",     "na",   "n/a",  "#n/a", "nan",
-                                                         "-nan", "null", "none", "?",    "\\n"};
-  return std::ranges::count(kMissing, ascii_lower(trim(text))) != 0;
-}
-
-std::optional<double> as_number(std::string_view text, bool decimal_comma) {
+  static constexpr auto kMissing = std::to_array<std::string_view>(
+      {"na",   "n/a",     "n.a.",    "<na>",    "nan",   "-nan",   "nat",
+       "null", "(null)",  "none",    "missing", "\\n",   "?",      ".",
+       "-",    "--",      "–",       "—",       "$-",    "$ -",    "#n/a",
+       "#nv",  "#div/0!", "#value!", "#ref!",   "#num!", "#name?", "#null!"});
   text = trim(text);
-  if (const auto value = decimal_comma ? read_with_comma(text) : parse_decimal(text)) {
-    return std::abs(*value) <= std::numeric_limits<float>::max() ? value : std::nullopt;
-  }
-  const std::string word = ascii_lower(text);
-  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
-  return std::nullopt;
+  return text.empty() || (text.size() <= 7 && std::ranges::count(kMissing, ascii_lower(text)) != 0);
 }
 
-std::optional<double> parse_number(std::string_view text, bool decimal_comma) {
-  if (const auto value = as_number(text, decimal_comma)) return value;
+std::optional<double> as_number(std::string_view text, Notation notation) {
+  const std::optional<double> value = read(trim(text), notation);
+  return value && std::abs(*value) <= std::numeric_limits<float>::max() ? value : std::nullopt;
+}
+
+std::optional<double> parse_number(std::string_view text, Notation notation) {
+  if (text.empty()) return std::nullopt;
+  if (const auto value = as_number(text, notation)) return value;
   if (is_missing(text)) return std::nullopt;
-
   text = trim(text);
-  if (decimal_comma ? read_with_comma(text) : parse_decimal(text)) {
-    throw InputError("{} is too large for a 32-bit number", quote(text));
+  if (read(text, notation)) throw InputError("{} is too large for a 32-bit number", quote(text));
+
+  const Readings other = read_formatted(text);
+  if (!other.with_point && !other.with_comma) throw InputError("{} is not a number", quote(text));
+  if (notation != Notation::kUnsettled) {
+    throw InputError("{} is not a number, since data.decimal_comma is {}", quote(text),
+                     notation == Notation::kComma);
   }
-  std::string_view advice;
-  if (decimal_comma && parse_decimal(text)) advice = ", since data.decimal_comma is set";
-  if (!decimal_comma && read_with_comma(text)) {
-    advice = "; if its comma is a decimal one, set data.decimal_comma";
+  if (!other.with_point) {
+    throw AmbiguousCell(
+        "{} is a number only if commas are decimal; set data.decimal_comma to say "
+        "whether they are",
+        quote(text));
   }
-  throw InputError("{} is not a number{}", quote(text), advice);
+  throw AmbiguousCell(
+      "{} is {} if data.decimal_comma is true, and {} if it is false, so that commas group "
+      "thousands; set it",
+      quote(text), other.with_comma.value_or(0), *other.with_point);
 }
 
-std::vector<std::string_view> split_numbers(std::string_view list, bool decimal_comma) {
+std::vector<std::string_view> split_numbers(std::string_view list, Notation notation) {
   constexpr std::string_view kBlank = " \t\n[]";
-  const std::string_view separators = decimal_comma ? ";|" : ";|,";
+  const std::string_view separators = notation == Notation::kComma ? ";|" : ";|,";
   std::vector<std::string_view> items;
   for (size_t at = 0, end = 0; end != std::string_view::npos; at = end + 1) {
     end = list.find_first_of(separators, at);

@@ -4,19 +4,41 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
+#include "config/job.pb.h"
+
+// Numbers as programs and spreadsheets write them.
 namespace lockstep::data {
 
-/// Whether there is no text, or a usual word for a missing value, such as NA, NaN or null.
+/// A cell that is sound, but has to be read as a setting says. Such cells are of one kind, as all
+/// prices from 1,000 up are, so they are never skipped as malformed.
+class AmbiguousCell : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Which mark is the decimal one. The other one groups digits.
+enum class Notation {
+  /// The point, but a cell that suggests otherwise is not read.
+  kUnsettled,
+  kPoint,
+  kComma,
+};
+
+Notation notation_of(const config::Data& settings);
+
+/// Whether there is no text, or a usual sign for a missing value, such as NA, null, - or #DIV/0!.
 bool is_missing(std::string_view text);
 
-/// Empty unless `text` is a number that a float can hold. True and false are 1 and 0. Digit
-/// grouping is not read, since 1,234 has two readings.
-std::optional<double> as_number(std::string_view text, bool decimal_comma);
+/// Empty unless `text` is a number that a float can hold. It may have grouped digits, a currency,
+/// a per cent sign, which divides it by 100, or brackets for a minus. True and false are 1 and 0.
+std::optional<double> as_number(std::string_view text, Notation notation);
 
-/// Empty for a missing value. Throws an InputError for anything else that is not a number.
-std::optional<double> parse_number(std::string_view text, bool decimal_comma);
+/// Empty for a missing value. Throws an InputError for anything else that is not a number, which is
+/// an AmbiguousCell if `data.decimal_comma` would settle it.
+std::optional<double> parse_number(std::string_view text, Notation notation);
 
 /// The items of a list within one cell, such as "1 2 3" or "[1, 2, 3]". "4,,6" has an empty one.
-std::vector<std::string_view> split_numbers(std::string_view list, bool decimal_comma);
+std::vector<std::string_view> split_numbers(std::string_view list, Notation notation);
 
 }  // namespace lockstep::data

@@ -84,7 +84,7 @@ void Schema::read_label(Example& example) const {
   if (task_ != Task::kRegression) return;
   std::optional<double> value;
   try {
-    value = parse_number(label(example), settings().decimal_comma());
+    value = parse_number(label(example), notation_of(settings()));
   } catch (const InputError& error) {
     throw InputError("must be a number for SQUARED_ERROR, and {}", error.what());
   }
@@ -94,12 +94,12 @@ void Schema::read_label(Example& example) const {
 
 void Schema::read_numbers(const Cell& cell, size_t count, std::vector<double>& numbers) const {
   const size_t first = numbers.size();
-  const bool decimal_comma = settings().decimal_comma();
+  const Notation notation = notation_of(settings());
   const auto add = [&](std::string_view text) {
-    numbers.push_back(parse_number(text, decimal_comma).value_or(NAN));
+    numbers.push_back(parse_number(text, notation).value_or(NAN));
   };
   if (cell.size() == 1 && count > 1) {
-    std::vector<std::string_view> items = split_numbers(cell[0], decimal_comma);
+    std::vector<std::string_view> items = split_numbers(cell[0], notation);
     if (items.size() == count + 1 && items.back().empty()) items.pop_back();  // As in "1;2;3;".
     std::ranges::for_each(items, add);
   } else {

@@ -11,7 +11,8 @@ namespace lockstep::init {
 namespace {
 
 bool is_any_number(const std::string& cell) {
-  return data::as_number(cell, false) || data::as_number(cell, true);
+  return data::as_number(cell, data::Notation::kPoint) ||
+         data::as_number(cell, data::Notation::kComma);
 }
 
 /// Above 0 if the top cell of a column looks like its name, and below if like one of its values.

@@ -48,7 +48,8 @@ void add_if_number_list(const std::vector<std::string_view>& items, bool decimal
                         Profile& profile) {
   bool is_whole = true;
   for (const std::string_view item : items) {
-    const std::optional<double> number = data::as_number(item, decimal_comma);
+    const std::optional<double> number =
+        data::as_number(item, decimal_comma ? data::Notation::kComma : data::Notation::kUnsettled);
     if (!number && !data::is_missing(item)) return;
     is_whole = is_whole && (!number || *number == std::floor(*number));
   }
@@ -59,7 +60,8 @@ void add_if_number_list(const std::vector<std::string_view>& items, bool decimal
 }
 
 void add_single_value(const std::string& text, bool decimal_comma, Profile& profile) {
-  if (const std::optional<double> number = data::as_number(text, decimal_comma)) {
+  if (const std::optional<double> number = data::as_number(
+          text, decimal_comma ? data::Notation::kComma : data::Notation::kUnsettled)) {
     profile.numbers.push_back(*number);
     profile.zero_padded += text.size() > 3 && text[0] == '0' && *number >= 1 ? 1 : 0;
     profile.is_whole = profile.is_whole && *number == std::floor(*number);
@@ -72,7 +74,9 @@ void add_single_value(const std::string& text, bool decimal_comma, Profile& prof
   for (size_t i = 0; i < kListSeparators.size(); ++i) {
     profile.separated[i] += text.find(kListSeparators[i]) != std::string::npos ? 1 : 0;
   }
-  if (const auto items = data::split_numbers(text, decimal_comma); items.size() > 1) {
+  if (const auto items = data::split_numbers(
+          text, decimal_comma ? data::Notation::kComma : data::Notation::kUnsettled);
+      items.size() > 1) {
     add_if_number_list(items, decimal_comma, profile);
   }
 }
@@ -122,8 +126,8 @@ bool has_decimal_commas(const Sample& sample, bool has_semicolons) {
     int64_t others = 0;
     for (const data::Cell& cell : column.cells) {
       if (cell.size() != 1 || data::is_missing(cell[0])) continue;
-      const bool reads_point = data::as_number(cell[0], false).has_value();
-      const bool reads_comma = data::as_number(cell[0], true).has_value();
+      const bool reads_point = data::as_number(cell[0], data::Notation::kPoint).has_value();
+      const bool reads_comma = data::as_number(cell[0], data::Notation::kComma).has_value();
       const bool may_be_grouped =
           cell[0].size() - cell[0].find(',') == 4 && !cell[0].starts_with('0');
       with_point += reads_point && !reads_comma ? 1 : 0;

@@ -123,7 +123,7 @@ Rehearsal rehearse_and_mend(const Layout& layout, uint64_t most_bytes, Proposal&
   // Among malformed rows may be some in UTF-8, which a fixed encoding would garble in silence.
   if (found.guessed_encoding && found.malformed_rows == 0) {
     config::Data& settings = *proposal.job.mutable_data();
-    settings.set_encoding(settings.fallback_encoding());
+    settings.set_encoding("Windows-1252");
     proposal.tell("data.encoding", fmt::format("The file is not UTF-8, so it is taken for {}.",
                                                settings.encoding()));
   }

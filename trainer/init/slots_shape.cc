@@ -27,8 +27,9 @@ std::vector<std::string> items_of_line(std::string_view line, bool has_commas) {
 /// Slots recur, and values vary. And where only one side has words, those are the slots.
 bool has_values_first(const std::set<std::string>& left, const std::set<std::string>& right) {
   const auto is_numeric = [](const std::set<std::string>& side) {
-    return std::ranges::all_of(
-        side, [](const auto& text) { return data::as_number(text, false).has_value(); });
+    return std::ranges::all_of(side, [](const auto& text) {
+      return data::as_number(text, data::Notation::kPoint).has_value();
+    });
   };
   return right.size() < left.size() && (is_numeric(left) || !is_numeric(right));
 }

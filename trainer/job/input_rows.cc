@@ -29,7 +29,6 @@ void loosen(config::Data& data, const std::string& path) {
   }
   const std::string encoding = ascii_lower(data.encoding());
   if (data.has_encoding() && !encoding.starts_with("utf") && !encoding.starts_with("ucs")) {
-    data.set_fallback_encoding(data.encoding());
     data.clear_encoding();
   }
   if (encoding.starts_with("utf-16") || encoding.starts_with("utf16")) data.clear_encoding();

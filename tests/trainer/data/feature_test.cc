@@ -22,15 +22,16 @@ TEST(Tokenizer, NormalisesAndSplitsWordsMarksAndCjk) {
 }
 
 TEST(Numbers, AreReadAsWrittenAndNeverGuessed) {
-  EXPECT_EQ(parse_number(" +1.5e3 ", false), 1500);
-  EXPECT_EQ(parse_number("-.5", false), -0.5);
-  EXPECT_EQ(parse_number("1,25", true), 1.25);
-  EXPECT_EQ(parse_number("TRUE", false), 1);
+  EXPECT_EQ(parse_number(" +1.5e3 ", Notation::kPoint), 1500);
+  EXPECT_EQ(parse_number("-.5", Notation::kPoint), -0.5);
+  EXPECT_EQ(parse_number("1,25", Notation::kComma), 1.25);
+  EXPECT_EQ(parse_number("TRUE", Notation::kPoint), 1);
   for (const char* missing : {"", " ", "NA", "#N/A", "NaN", "null"}) {
-    EXPECT_EQ(parse_number(missing, false), std::nullopt) << missing;
+    EXPECT_EQ(parse_number(missing, Notation::kPoint), std::nullopt) << missing;
   }
   const auto error = [](std::string_view text, bool decimal_comma = false) {
-    return error_of([&] { parse_number(text, decimal_comma); });
+    return error_of(
+        [&] { parse_number(text, decimal_comma ? Notation::kComma : Notation::kUnsettled); });
   };
   EXPECT_THAT(error("1,234"), HasSubstr("set data.decimal_comma"));
   EXPECT_THAT(error("1.234", true), HasSubstr("since data.decimal_comma is set"));

@@ -32,8 +32,8 @@ void refuse_binary(const std::string& name, std::string_view start) {
 LineReader::LineReader(const std::string& path, const config::Data& settings)
     : bytes_(path),
       drops_long_lines_(settings.max_bad_rows() > 0),
-      fallback_encoding_(settings.fallback_encoding()),
-      fallback_is_guess_(!settings.has_fallback_encoding()) {
+      fallback_encoding_("Windows-1252"),
+      fallback_is_guess_(true) {
   constexpr size_t kLongestMark = 4;
   std::string start;
   while (start.size() < kLongestMark && !start.ends_with('\n')) {

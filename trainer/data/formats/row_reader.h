@@ -26,6 +26,9 @@ struct Row {
   int64_t line = 0;
   /// Why the row is malformed, without its place. Empty for a sound row.
   std::string problem;
+  /// In a table: the first cell that is not empty, if it is short, whether it was asked for or not.
+  /// A row of totals has its caption there.
+  std::string caption;
 };
 
 /// A name that the rows of JSONL or SLOTS give to values.

@@ -170,11 +170,4 @@ TEST(DetectFormat, GoesByTheSettingThenTheNameThenTheContent) {
   EXPECT_THAT(error_of([] { detect_format({}, "-"); }), HasSubstr("set data.format"));
 }
 
-TEST(Input, AFallbackEncodingGivesWayToUtf8) {
-  const Reading read{.settings = "fallback_encoding: 'Windows-1251'"};
-  EXPECT_THAT(read("text,label\n\xE4\xE0,a\n"), ElementsAre("2:\u0434\u0430|a"));
-  EXPECT_THAT(read("text,label\n\u0434\u0430,a\n"), ElementsAre("2:\u0434\u0430|a"));
-  EXPECT_THAT(read.warnings("text,label\n\xE4\xE0,a\n"), IsEmpty());
-}
-
 }  // namespace lockstep::data
