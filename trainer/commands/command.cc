@@ -1,9 +1,15 @@
 #include "trainer/commands/command.h"
 
+#include <gflags/gflags.h>
+
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
+
+DEFINE_string(encoding, "",
+              "For init, eval and predict: the data's encoding, such as GBK or Windows-1252. "
+              "Default: UTF-8.");
 
 namespace lockstep::commands {
 namespace {
@@ -16,11 +22,11 @@ struct NamedCommand {
 
 const std::vector<NamedCommand>& named_commands() {
   static const std::vector<NamedCommand> commands = {
-      {Command::kInit, "init", {"label", "task"}},
-      {Command::kEval, "eval", {"model", "input", "device", "threads"}},
+      {Command::kInit, "init", {"label", "task", "encoding"}},
+      {Command::kEval, "eval", {"model", "input", "encoding", "device", "threads"}},
       {Command::kPredict,
        "predict",
-       {"model", "input", "all_scores", "keep_columns", "device", "threads"}}};
+       {"model", "input", "encoding", "all_scores", "keep_columns", "device", "threads"}}};
   return commands;
 }
 
@@ -41,6 +47,7 @@ bool takes_flag(const NamedCommand* command, const std::string& flag) {
 
 std::string advice_on(const std::string& flag) {
   if (flag == "label") return "; it is for `trainer init`, and elsewhere write data.label=NAME";
+  if (flag == "encoding") return "; write data.encoding=NAME";
   std::vector<std::string> owners;
   for (const NamedCommand& command : named_commands()) {
     if (takes_flag(&command, flag)) owners.push_back(fmt::format("`trainer {}`", command.word));
@@ -62,7 +69,7 @@ void refuse_stray_command(const std::string& argument) {
 
 /// These name what a command works on, so a later value would not refine the earlier, but drop it.
 void refuse_repeats(const config::CommandLine& line) {
-  for (const std::string_view name : {"model", "input", "label", "task"}) {
+  for (const std::string_view name : {"model", "input", "label", "task", "encoding"}) {
     if (std::ranges::count(line.flags, name, &config::CommandLine::Flag::name) < 2) continue;
     throw InputError("--{} can be given only once{}", name,
                      name == "input" ? "; for several files, put a glob in quotes" : "");

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <gflags/gflags_declare.h>
+
 #include <string>
 #include <vector>
 
 #include "config/command_line.h"
+
+DECLARE_string(encoding);
 
 namespace lockstep::commands {
 

@@ -24,7 +24,9 @@ void run_inference(Command command, const config::CommandLine& line) {
 
   comm::World world;
   if (world.size() > 1) throw InputError("{} runs in one process; start it without mpirun", word);
-  const job::InputFile input{FLAGS_input, line.arguments};
+  job::InputFile input{FLAGS_input, line.arguments};
+  if (config::is_given(line, "encoding"))
+    input.overrides.push_back("data.encoding=" + FLAGS_encoding);
   const auto model = job::TrainedModel::load(
       FLAGS_model, job::set_up_hardware(world, config::read_run_options(line)).device);
   if (command == Command::kEval) {
