@@ -1,0 +1,87 @@
+#include "trainer/data/totals.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep::data {
+namespace {
+
+/// A sheet shows its numbers rounded, and adds them up as they are.
+bool is_about(double number, double sum) {
+  return number != 0 && std::abs(number - sum) <= 1e-3 * std::abs(number);
+}
+
+}  // namespace
+
+bool names_totals(std::string_view caption) {
+  static const RE2 pattern(
+      R"((?i)(\PL*|.* )((sub|grand)?[- ]?(totals?|totale|totaal|totalt)|sum|summe|summa|suma|somme|)"
+      R"(gesamt\pL*|insgesamt|razem|celkem|yhteensä|toplam|итого|всего|合计|总计|小计|合計|総計|小計|)"
+      R"(합계|average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)(\PL.*)?)");
+  return !caption.empty() && RE2::FullMatch({caption.data(), caption.size()}, pattern);
+}
+
+bool Totals::Column::is_summed_by(double number, double start) const {
+  constexpr int64_t kLeastTerms = 10;
+  return nonzero >= kLeastTerms && std::abs(number) > largest && is_about(number, start + sum);
+}
+
+bool Totals::has_sums(const Row& row, bool is_named) const {
+  for (size_t i = 0; i < std::min(row.numbers.size(), columns_.size()); ++i) {
+    const Column& column = columns_[i];
+    if (column.is_summed_by(row.numbers[i], column.first)) return true;
+    if (is_named && rows_in_subtotal_ > 1 && is_about(row.numbers[i], column.subtotal)) return true;
+  }
+  return false;
+}
+
+bool Totals::sums_up_others(const Row& row, const std::function<bool()>& is_last) {
+  if (row.numbers.empty() && !row.is_malformed) return false;
+  const bool is_named = names_totals(row.caption);
+  bool is_totals = false;
+  if (has_sums(row, is_named)) {
+    is_totals = is_named || is_last();
+  } else if (is_named && !has_caption_among_data_) {
+    // Averages, and sums over rows that we have skipped, show by their place.
+    const bool follows_totals = !caption_before_.empty() && caption_before_ != row.caption;
+    is_totals = row.is_malformed || follows_totals || (rows_ > 1 && is_last());
+  }
+
+  caption_before_ = is_totals ? row.caption : "";
+  if (is_totals) {
+    rows_in_subtotal_ = 0;
+    for (Column& column : columns_) column.subtotal = 0;
+  } else if (!row.is_malformed) {
+    has_caption_among_data_ |= is_named;
+    add(row);
+  }
+  return is_totals;
+}
+
+void Totals::add(const Row& row) {
+  columns_.resize(row.numbers.size());
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const double number = row.numbers[i];
+    Column& column = columns_[i];
+    if (std::isnan(number) || number == 0) continue;
+    column.subtotal += number;
+    if (rows_ == 0) {
+      column.first = number;
+      continue;
+    }
+    column.sum += number;
+    column.largest = std::max(column.largest, std::abs(number));
+    ++column.nonzero;
+  }
+  ++rows_;
+  ++rows_in_subtotal_;
+}
+
+bool Totals::came_first() const {
+  return std::ranges::any_of(columns_,
+                             [](const Column& one) { return one.is_summed_by(one.first, 0); });
+}
+
+}  // namespace lockstep::data
