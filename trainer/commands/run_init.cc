@@ -14,7 +14,6 @@
 #include "trainer/data/formats/format_detection.h"
 #include "trainer/init/config_text.h"
 #include "trainer/init/propose.h"
-#include "trainer/init/wording.h"
 
 DEFINE_string(label, "", "For init: the column to predict. Default: a guess.");
 DEFINE_string(task, "",

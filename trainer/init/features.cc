@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "trainer/data/schema.h"
-#include "trainer/init/token_census.h"
-#include "trainer/init/wording.h"
+#include "trainer/init/config_text.h"
+#include "trainer/init/sample.h"
 
 namespace lockstep::init {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "trainer/init/column.h"
-#include "trainer/init/proposal.h"
+#include "trainer/init/columns.h"
+#include "trainer/init/propose.h"
 
 namespace lockstep::init {
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "trainer/data/numbers.h"
-#include "trainer/init/name_hints.h"
+#include "trainer/init/columns.h"
 
 namespace lockstep::init {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "trainer/data/formats/column_names.h"
-#include "trainer/init/name_hints.h"
+#include "trainer/init/columns.h"
 
 namespace lockstep::init {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/init/column.h"
+#include "trainer/init/columns.h"
 
 namespace lockstep::init {
 

@@ -7,12 +7,12 @@
 #include "base/wording.h"
 #include "trainer/data/formats/format_detection.h"
 #include "trainer/data/formats/table_layout.h"
+#include "trainer/init/columns.h"
+#include "trainer/init/config_text.h"
 #include "trainer/init/header.h"
-#include "trainer/init/name_hints.h"
 #include "trainer/init/plain_lines.h"
+#include "trainer/init/sample.h"
 #include "trainer/init/slots_shape.h"
-#include "trainer/init/spread_reading.h"
-#include "trainer/init/wording.h"
 
 namespace lockstep::init {
 namespace {

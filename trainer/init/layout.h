@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/init/proposal.h"
-#include "trainer/init/request.h"
+#include "trainer/init/propose.h"
 
 namespace lockstep::init {
 

@@ -11,12 +11,11 @@
 #include "trainer/data/example_reader.h"
 #include "trainer/data/numbers.h"
 #include "trainer/data/summary.h"
+#include "trainer/init/columns.h"
+#include "trainer/init/config_text.h"
 #include "trainer/init/features.h"
 #include "trainer/init/label.h"
-#include "trainer/init/leaks.h"
-#include "trainer/init/network.h"
-#include "trainer/init/pacing.h"
-#include "trainer/init/wording.h"
+#include "trainer/init/model.h"
 
 namespace lockstep::init {
 namespace {

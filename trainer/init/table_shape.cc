@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "trainer/data/formats/csv_reader.h"
 #include "trainer/data/formats/table_layout.h"
-#include "trainer/init/name_hints.h"
+#include "trainer/init/columns.h"
 
 namespace lockstep::init {
 namespace {

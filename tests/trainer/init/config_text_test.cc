@@ -1,5 +1,4 @@
 #include "tests/trainer/init/guessing.h"
-#include "trainer/init/wording.h"
 
 namespace lockstep::init {
 namespace {
