@@ -30,6 +30,8 @@ class ByteReader {
   /// Moves ahead to about `position` where that takes no reading, so not in gzip data or a pipe.
   void seek_ahead(uint64_t position);
 
+  /// Or anything else that is no regular file.
+  bool is_pipe() const { return !stamp_; }
   bool is_gzipped() const { return gzip_ != nullptr; }
   /// Whether the bytes ended early, because the gzip data is corrupt or cut short.
   bool damaged() const { return damaged_; }

@@ -70,6 +70,12 @@ const Line* LineReader::peek(size_t ahead) {
   return &peeked_[ahead];
 }
 
+bool LineReader::would_wait() const {
+  if (!bytes_.is_pipe() || !std::ranges::all_of(peeked_, &Line::is_blank)) return false;
+  const size_t start = unread_.find_first_not_of(" \t\r\n");
+  return unread_.find_first_of("\r\n", start) == std::string_view::npos;
+}
+
 void LineReader::skip_lines(size_t count) {
   for (Line line; count > 0; --count) next(line);
 }

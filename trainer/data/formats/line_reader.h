@@ -50,6 +50,8 @@ class LineReader {
   /// The line that `next` would give after skipping `ahead` lines, or null past the end. It is
   /// valid until `next` takes it.
   const Line* peek(size_t ahead);
+  /// Whether this is a pipe, and no whole line that is not blank has been taken from it yet.
+  bool would_wait() const;
   void skip_lines(size_t count);
   void skip_blank_lines();
 

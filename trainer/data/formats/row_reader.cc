@@ -40,6 +40,8 @@ bool RowReader::next(Row& row) {
   return false;
 }
 
+bool RowReader::would_wait() const { return lines_ && lines_->would_wait(); }
+
 void RowReader::move_to_part(int part) {
   // One part's warning stands for those of all the others.
   if (!guessed_encoding_ && !lines_->warning().empty()) {

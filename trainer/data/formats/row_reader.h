@@ -57,6 +57,9 @@ class RowReader {
 
   /// Returns false at the end.
   bool next(Row& row);
+  /// Whether `next` has to go back to a pipe for more, and so may wait for its writer. It is always
+  /// false for regular files.
+  bool would_wait() const;
 
   /// A part, and a count of its stored bytes.
   struct Position {
