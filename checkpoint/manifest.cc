@@ -1,5 +1,7 @@
 #include "checkpoint/manifest.h"
 
+#include <google/protobuf/unknown_field_set.h>
+
 #include <algorithm>
 #include <set>
 
@@ -47,7 +49,8 @@ void check_consistency(const Manifest& manifest, const std::string& path) {
   }
 }
 
-/// Version 1 had other defaults, and did not say which step its metrics were of.
+/// Version 1 had other defaults and `data.fallback_encoding`, and did not say which step its
+/// metrics were of.
 void migrate_from_version_1(Manifest& manifest) {
   config::Job& job = *manifest.mutable_config();
   if (!job.train().has_best_metric()) job.mutable_train()->set_best_metric("last");
@@ -63,6 +66,17 @@ void migrate_from_version_1(Manifest& manifest) {
   data.set_exact_labels(true);
   data.set_read_lists(false);
   data.set_keep_totals(true);
+  constexpr int kFallbackEncodingField = 19;
+  google::protobuf::UnknownFieldSet& retired =
+      *config::Data::GetReflection()->MutableUnknownFields(&data);
+  for (int i = 0; i < retired.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = retired.field(i);
+    if (field.number() == kFallbackEncodingField && !data.has_encoding() &&
+        field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
+      data.set_encoding(std::string(field.length_delimited()));
+    }
+  }
+  retired.Clear();
 
   const Progress& done = manifest.progress();
   const int64_t interval = job.train().eval_every();

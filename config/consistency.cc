@@ -43,6 +43,8 @@ class ConsistencyCheck {
       const Numbers& numbers = feature.numbers();
       refuse_if(numbers.has_size() && numbers.columns_size() > 0, path + ".numbers.size",
                 "is for a list in the column of the feature's name, and `columns` is set too");
+      refuse_if(numbers.has_size() && numbers.dates(), path + ".numbers.size",
+                "is for a list of numbers, and a cell of `dates` holds one date");
     }
   }
 

@@ -22,8 +22,9 @@ Tensor take_numbers(std::vector<const int32_t*>& records, const Spec& spec) {
   return Tensor::from(spec, numbers);
 }
 
-Tensor take_sequences(std::vector<const int32_t*>& records, int sequences_each,
+Tensor take_sequences(std::vector<const int32_t*>& records, const config::Ids& settings,
                       const Extent& examples, Device device) {
+  const int sequences_each = std::max(settings.columns_size(), 1);
   const int64_t count = std::ssize(records);
   const int64_t cost = 32 * (sequences_each + 4);  // Mostly waiting for memory.
   std::vector<int64_t> first_ids(count + 1);
@@ -50,10 +51,14 @@ Tensor take_sequences(std::vector<const int32_t*>& records, int sequences_each,
     first_sequences[example + 1] = static_cast<int32_t>((example + 1) * sequences_each);
     records[example] = word;
   });
+  if (settings.weighted()) {
+    for (int32_t& start : starts) start /= 2;
+  }
   std::vector<std::vector<int32_t>> levels;
   if (sequences_each > 1) levels.push_back(std::move(first_sequences));
   levels.push_back(std::move(starts));
-  return Tensor::from(Spec::ragged(make_lod(levels, device, examples), {}, device, DType::kI32),
+  return Tensor::from(Spec::ragged(make_lod(levels, device, examples),
+                                   settings.weighted() ? Shape{2} : Shape{}, device, DType::kI32),
                       ids);
 }
 
@@ -97,8 +102,7 @@ Batch batch_of_records(const config::Job& job, std::vector<const int32_t*> recor
     batch.features.push_back(
         feature.has_numbers()
             ? take_numbers(records, per_example.with_rows_of({number_count(feature)}))
-            : take_sequences(records, std::max(feature.ids().columns_size(), 1), per_example.rows,
-                             device));
+            : take_sequences(records, feature.ids(), per_example.rows, device));
   }
   return batch;
 }

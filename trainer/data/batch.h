@@ -10,7 +10,8 @@
 namespace lockstep::data {
 
 struct Batch {
-  /// One for each feature, in the config's order.
+  /// One for each feature, in the config's order. Weighted ids have two words in a row: see
+  /// UnpackIds.
   Tensors features;
   /// I32 for classes and tokens, F32 for a binary label or a regression's target.
   Tensor labels;

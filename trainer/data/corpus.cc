@@ -17,7 +17,7 @@ namespace {
 
 /// Part of every key. Raise it with any change to what an entry holds for given files and settings:
 /// to its layout, or to how rows are read, tokenized, summarized or encoded.
-constexpr uint64_t kCacheFormat = 1;
+constexpr uint64_t kCacheFormat = 2;
 
 std::string records_file(bool is_for_validation) {
   return is_for_validation ? "valid.records" : "train.records";
@@ -124,6 +124,9 @@ Corpus::Corpus(const config::LoadedJob& config, Cache cache, int threads)
       train_(files_of(config, "data.train", config.job.data().train())) {
   const config::Data& settings = config.job.data();
   if (settings.has_valid()) valid_ = files_of(config, "data.valid", settings.valid());
+  if (valid_ && (!settings.has_group_copies() || settings.group_copies())) {
+    check_files_differ(config);
+  }
   const uint64_t train = train_.content_hash(cache_);
   key_ = hash_settings(config.job, hash_combine(train, valid_ ? valid_->content_hash(cache_) : 0));
   while_unchanged([&] { format_ = detect_format(settings, settings.train()); });
@@ -188,12 +191,13 @@ Splits Corpus::encode(const Summary& summary) const {
         const Encoder encoder(schema, summary);
         SplitWriter train(output, false);
         SplitWriter valid(output, true);
-        scan(job, {threads_, [&] { output.show_progress(); }}, [&](const Block& block) {
-          return [&, splits = encode_block(block, schema, encoder)]() mutable {
-            train.add(splits[0]);
-            valid.add(splits[1]);
-          };
-        });
+        scan(job, summary.copies(), {threads_, [&] { output.show_progress(); }},
+             [&](const Block& block) {
+               return [&, splits = encode_block(block, schema, encoder)]() mutable {
+                 train.add(splits[0]);
+                 valid.add(splits[1]);
+               };
+             });
         valid.report_unknown_labels(warnings);
       });
 

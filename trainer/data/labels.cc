@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <map>
 
 #include "base/decimal.h"
 #include "base/text.h"
@@ -22,30 +21,6 @@ bool negates(const std::string& label, const std::string& other) {
   prefix.resize(prefix.find_last_not_of(" _-") + 1);
   constexpr std::array kNegations = {"no", "non", "not", "un"};
   return std::ranges::count(kNegations, prefix) != 0;
-}
-
-void warn_of_numbers(const std::vector<std::string>& labels, int64_t examples,
-                     std::vector<std::string>& warnings) {
-  std::map<double, std::string_view> by_value;
-  bool has_fraction = false;
-  for (const std::string& label : labels) {
-    const double value = parse_decimal(label).value_or(NAN);
-    if (!std::isfinite(value)) return;
-    has_fraction |= value != std::floor(value);
-    const auto [twin, is_new] = by_value.emplace(value, label);
-    if (is_new || label.find('.') == std::string::npos) continue;
-    warnings.push_back(
-        fmt::format("{} and {} count as two labels", quote(twin->second), quote(label)));
-    return;
-  }
-  constexpr int64_t kMostGrades = 20;
-  const int64_t count = std::ssize(labels);
-  if (count > kMostGrades && (has_fraction || 2 * count > examples)) {
-    warnings.push_back(fmt::format(
-        "the labels are {} different numbers, each taken for a class; to predict a number, set "
-        "model.loss to SQUARED_ERROR",
-        count));
-  }
 }
 
 }  // namespace
@@ -67,28 +42,78 @@ bool is_missing_label(std::string_view label) {
   return is_missing(label) && std::ranges::count(kClasses, label) == 0;
 }
 
-std::vector<std::string> arrange_labels(const config::LoadedJob& config,
-                                        std::vector<std::string> labels, int64_t examples,
-                                        std::vector<std::string>& warnings) {
-  const config::Data& settings = config.job.data();
-  const bool is_binary = config::task_of(config.job) == config::Task::kBinary;
-  if (is_binary && labels.size() == 1) {
+std::string LabelCensus::key_of(std::string_view label) const {
+  return config_.job.data().exact_labels() ? std::string(label) : label_key(label);
+}
+
+void LabelCensus::add(std::string_view label) {
+  constexpr size_t kMostLabels = 1'000'000;
+  if (const auto known = spellings_.find(label); known != spellings_.end()) {
+    ++known->second;
+    return;
+  }
+  std::string key = key_of(label);
+  if (config::task_of(config_.job) == config::Task::kBinary && labels_.size() == 2 &&
+      !labels_.contains(key)) {
+    throw InputError(
+        "{} is a third label, after {} and {}; BINARY_CROSS_ENTROPY takes two, and CROSS_ENTROPY "
+        "any number",
+        quote(label), quote(labels_.begin()->second), quote(labels_.rbegin()->second));
+  }
+  if (spellings_.size() == kMostLabels) throw InputError("more than {} labels", kMostLabels);
+  spellings_.emplace(label, 1);
+  labels_.emplace(std::move(key), label);
+}
+
+std::vector<std::string> LabelCensus::arrange(std::vector<std::string>& warnings) const {
+  std::map<std::string, std::string> usual;
+  std::string twins;
+  for (const auto& [spelling, rows] : spellings_) {
+    const auto [entry, is_new] = usual.emplace(key_of(spelling), spelling);
+    if (is_new) continue;
+    if (twins.empty()) twins = fmt::format("{} and {}", quote(entry->second), quote(spelling));
+    if (rows > spellings_.at(entry->second)) entry->second = spelling;
+  }
+  if (!twins.empty()) {
+    warnings.push_back(fmt::format(
+        "spellings such as {} count as one label; data.exact_labels keeps them apart", twins));
+  }
+  std::vector<std::string> labels;
+  for (const auto& [key, spelling] : usual) labels.push_back(spelling);
+  std::ranges::sort(labels);
+  if (config::task_of(config_.job) != config::Task::kBinary) return labels;
+
+  const config::Data& settings = config_.job.data();
+  if (labels.size() == 1) {
     throw InputError("every row of {} has the label {}, and a binary loss needs two",
                      settings.train(), quote(labels[0]));
   }
-  warn_of_numbers(labels, examples, warnings);
-  if (!is_binary) return labels;
-
-  if (settings.has_positive_label() && std::ranges::count(labels, settings.positive_label()) == 0) {
-    throw config.origins.error("data.positive_label",
-                               fmt::format("the labels are {} and {}, not {}", quote(labels[0]),
-                                           quote(labels[1]), quote(settings.positive_label())));
+  const std::string positive = key_of(settings.positive_label());
+  if (settings.has_positive_label() && !usual.contains(positive)) {
+    throw config_.origins.error("data.positive_label",
+                                fmt::format("the labels are {} and {}, not {}", quote(labels[0]),
+                                            quote(labels[1]), quote(settings.positive_label())));
   }
-  if (settings.has_positive_label() ? settings.positive_label() == labels[0]
+  if (settings.has_positive_label() ? positive == key_of(labels[0])
                                     : negates(labels[1], labels[0])) {
     std::ranges::reverse(labels);
   }
   return labels;
+}
+
+bool look_like_amounts(const google::protobuf::RepeatedPtrField<std::string>& labels,
+                       int64_t rows) {
+  constexpr int64_t kMostGrades = 20;
+  int64_t numbers = 0;
+  bool has_fraction = false;
+  for (const std::string& label : labels) {
+    const std::optional<double> value = as_number(label, Notation::kPoint);
+    numbers += value ? 1 : 0;
+    has_fraction |= value && *value != std::floor(*value);
+  }
+  // A few words may stand among amounts, as "on request" does among prices.
+  return numbers > kMostGrades && 10 * numbers > 9 * int64_t{labels.size()} &&
+         (has_fraction || 2 * numbers > rows);
 }
 
 }  // namespace lockstep::data

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,11 +18,30 @@ std::string label_key(std::string_view label);
 /// is narrower than `is_missing`, since `none` and `-` are usual classes.
 bool is_missing_label(std::string_view label);
 
-/// Puts the sorted labels of `examples` training rows into the order of the model's outputs: for a
-/// binary loss, the negative one and then the positive one. Adds a warning for each sign that they
-/// are not the classes that the user takes them for.
-std::vector<std::string> arrange_labels(const config::LoadedJob& config,
-                                        std::vector<std::string> labels, int64_t examples,
-                                        std::vector<std::string>& warnings);
+/// The classes of a job's training rows.
+class LabelCensus {
+ public:
+  /// `config` must outlive it.
+  explicit LabelCensus(const config::LoadedJob& config) : config_(config) {}
+
+  /// Throws an InputError, without the row's place, for a label too many.
+  void add(std::string_view label);
+
+  /// Each label in its usual spelling, in the order of the model's outputs: sorted, or for a binary
+  /// loss, the negative one and then the positive one. Adds a warning if spellings were merged.
+  std::vector<std::string> arrange(std::vector<std::string>& warnings) const;
+
+ private:
+  std::string key_of(std::string_view label) const;
+
+  const config::LoadedJob& config_;
+  /// How many rows have each.
+  std::map<std::string, int64_t, std::less<>> spellings_;
+  /// By key, the first spelling.
+  std::map<std::string, std::string> labels_;
+};
+
+/// Whether the classes of so many rows are rather the values of a measurement.
+bool look_like_amounts(const google::protobuf::RepeatedPtrField<std::string>& labels, int64_t rows);
 
 }  // namespace lockstep::data

@@ -5,8 +5,9 @@
 #include <cmath>
 #include <limits>
 
+#include "base/decimal.h"
 #include "base/hash.h"
-#include "base/text.h"
+#include "trainer/data/labels.h"
 
 namespace lockstep::data {
 namespace {
@@ -23,30 +24,20 @@ int32_t word_of(double number) {
   return std::bit_cast<int32_t>(static_cast<float>(std::clamp(number, -kLargest, kLargest)));
 }
 
-/// Data frames write a column of whole numbers as 17.0 once one of its cells is empty.
-std::string_view without_zero_fraction(std::string_view id) {
-  const bool has_one =
-      id.size() > 2 && id.ends_with(".0") && id.find_first_not_of("-0123456789") == id.size() - 2;
-  return has_one ? id.substr(0, id.size() - 2) : id;
-}
-
 }  // namespace
 
 Encoder::Encoder(const Schema& schema, const Summary& summary)
     : schema_(schema), summary_(summary) {
   for (int32_t id = 0; const std::string& label : summary.label()) label_ids_[label] = id++;
   for (int32_t id = 0; const std::string& label : summary.label()) {
-    label_ids_.emplace(without_zero_fraction(label), id++);
+    label_ids_by_key_.emplace(label_key(label), id++);
   }
   for (const auto& vocabulary : summary.vocabulary()) {
     Index& ids = token_ids_.emplace_back();
     for (int32_t id = 1; const std::string& token : vocabulary.token()) ids[token] = id++;
   }
-  for (const config::Feature& feature : schema.settings().feature()) {
-    std::vector<uint64_t>& salts = salts_.emplace_back();
-    for (const std::string& column : columns_of(feature)) {
-      salts.push_back(feature.ids().shared() ? 0 : hash(ascii_lower(trim(column))));
-    }
+  for (int i = 0; const config::Feature& feature : schema.settings().feature()) {
+    id_rows_.emplace_back(feature.ids().buckets(), summary.vocabulary(i++));
   }
 }
 
@@ -66,8 +57,11 @@ bool Encoder::knows_label(const Example& example) const {
 
 int32_t Encoder::label_id(const Example& example) const {
   const std::string_view label = schema_.label(example);
-  return find_or(label_ids_, label,
-                 find_or(label_ids_, without_zero_fraction(label), kUnknownLabel));
+  if (const auto found = label_ids_.find(label); found != label_ids_.end()) return found->second;
+  // Even among exact labels, 1.0 is the 1 of a data frame that has gaps.
+  if (schema_.settings().exact_labels() && !parse_decimal(label)) return kUnknownLabel;
+  const auto found = label_ids_by_key_.find(label_key(label));
+  return found == label_ids_by_key_.end() ? kUnknownLabel : found->second;
 }
 
 int32_t Encoder::label_word(const Example& example) const {
@@ -90,21 +84,23 @@ void Encoder::encode_text(const Example& example, int feature, std::vector<int32
 }
 
 void Encoder::encode_ids(const Example& example, int feature, std::vector<int32_t>& words) const {
-  const config::Ids& settings = schema_.settings().feature(feature).ids();
-  const std::string& separator = settings.separator();
-  for (size_t column = 0; const Cell& cell : schema_.cells(example, feature)) {
-    const uint64_t salt = salts_[feature][column++];
-    const size_t length_at = words.size();
-    words.push_back(0);
-    for (const std::string_view list : cell) {
-      for (size_t at = 0, end = 0; end != std::string_view::npos; at = end + separator.size()) {
-        end = separator.empty() ? std::string_view::npos : list.find(separator, at);
-        const std::string_view id = without_zero_fraction(trim(list.substr(at, end - at)));
-        if (!id.empty()) words.push_back(static_cast<int32_t>(hash(id, salt) % settings.buckets()));
-      }
+  const bool is_weighted = schema_.settings().feature(feature).ids().weighted();
+  size_t columns_begun = 0;
+  size_t length_at = 0;
+  const auto begin_columns = [&](size_t count) {
+    for (; columns_begun < count; ++columns_begun) {
+      length_at = words.size();
+      words.push_back(0);
     }
+  };
+  const auto add = [&](const Id& id) {
+    begin_columns(id.column + 1);
+    words.push_back(id_rows_[feature](id.hash));
+    if (is_weighted) words.push_back(word_of(id.weight));
     words[length_at] = static_cast<int32_t>(words.size() - length_at - 1);
-  }
+  };
+  schema_.for_each_id(example, feature, std::cref(add));
+  begin_columns(schema_.cells(example, feature).size());
 }
 
 void Encoder::encode_numbers(const Example& example, int feature,

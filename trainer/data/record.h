@@ -6,12 +6,14 @@
 #include <vector>
 
 #include "trainer/data/batch.h"
+#include "trainer/data/id_rows.h"
 #include "trainer/data/schema.h"
 #include "trainer/data/summary.h"
 
 // A record is an example as one run of 32-bit words, so that reading it touches one place in a
 // file. It holds the label, and then each feature: numbers as floats, and each sequence of ids
-// after its length. A language model's record is just its tokens, so its records form the stream.
+// after its length in words. A weighted id is followed by its weight. A language model's record is
+// just its tokens, so its records form the stream.
 
 namespace lockstep::data {
 
@@ -40,9 +42,11 @@ class Encoder {
   const Schema& schema_;
   const Summary& summary_;
   Index label_ids_;
-  /// For each feature, its vocabulary, and the salt of each of its columns.
+  /// For other spellings.
+  std::unordered_map<std::string, int32_t> label_ids_by_key_;
+  /// For each feature, its vocabulary, and the rows of its ids.
   std::vector<Index> token_ids_;
-  std::vector<std::vector<uint64_t>> salts_;
+  std::vector<IdRows> id_rows_;
 };
 
 /// For a language model: the id of kEndOfRow, which is also taken to come before the first row.

@@ -4,7 +4,6 @@
 #include <future>
 
 #include "trainer/data/example_reader.h"
-#include "trainer/data/holdout.h"
 
 namespace lockstep::data {
 namespace {
@@ -31,7 +30,8 @@ struct BlockInFlight {
   std::future<std::function<void()>> result;
 };
 
-void scan_file(ExampleReader& reader, const std::function<bool(const Example&)>& is_for_validation,
+/// `next` reads the next example that is of use, and marks it.
+void scan_file(const ExampleReader& reader, const std::function<bool(Example&)>& next,
                const ScanOptions& options, const BlockWork& work) {
   std::vector<BlockInFlight> ring(options.threads + 1);
   const auto collect = [&](BlockInFlight& slot) {
@@ -50,9 +50,8 @@ void scan_file(ExampleReader& reader, const std::function<bool(const Example&)>&
     size_t rows = 0;
     for (slot.bytes = 0; rows < kMostBlockRows && slot.bytes < kMostBlockBytes; ++rows) {
       Example& example = slot.storage[rows];
-      more = reader.next(example);
+      more = next(example);
       if (!more) break;
-      example.is_for_validation = is_for_validation(example);
       slot.bytes += held_bytes(example.row);
     }
     slot.block.examples = std::span(slot.storage).first(rows);
@@ -64,24 +63,36 @@ void scan_file(ExampleReader& reader, const std::function<bool(const Example&)>&
 
 }  // namespace
 
-std::vector<std::string> scan(const config::Job& job, const ScanOptions& options,
-                              const BlockWork& work) {
+ScanResult scan(const config::Job& job, const Copies& copies, const ScanOptions& options,
+                const BlockWork& work) {
   const Schema schema(job, Labels::kRequired);
   const config::Data& settings = job.data();
-  std::vector<std::string> warnings;
-  const auto read = [&](const std::string& path, const auto& is_for_validation) {
+  ScanResult result;
+  const auto read = [&](const std::string& path, const auto& takes) {
     ExampleReader reader(schema, path, RowReader::Purpose::kTraining);
-    scan_file(reader, is_for_validation, options, work);
-    std::ranges::copy(reader.warnings(), std::back_inserter(warnings));
+    const auto next = [&](Example& example) {
+      while (reader.next(example)) {
+        if (takes(example)) return true;
+      }
+      return false;
+    };
+    scan_file(reader, next, options, work);
+    std::ranges::copy(reader.warnings(), std::back_inserter(result.warnings));
   };
 
-  Holdout holdout(config::split_seed(job), settings.valid_fraction());
-  const bool has_classes = schema.task() != config::Task::kRegression;
-  read(settings.train(), [&](const Example& example) {
-    return settings.has_valid_fraction() && holdout.takes(has_classes ? schema.label(example) : "");
+  if (settings.has_valid()) {
+    read(settings.valid(), [&](Example& example) {
+      example.is_for_validation = true;
+      return copies.in_both().empty() || !is_in_both(copies, key_of(schema, example));
+    });
+  }
+  Holdout holdout(job, schema, copies);
+  read(settings.train(), [&](Example& example) {
+    example.is_for_validation = settings.has_valid_fraction() && holdout.takes(example);
+    return true;
   });
-  if (settings.has_valid()) read(settings.valid(), [](const Example&) { return true; });
-  return warnings;
+  result.dominant_keys = holdout.dominant_keys();
+  return result;
 }
 
 }  // namespace lockstep::data

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "trainer/data/schema.h"
+#include "trainer/data/split.h"
 
 namespace lockstep::data {
 
@@ -29,11 +30,17 @@ struct ScanOptions {
 /// Does the heavy work on a block, and returns what is left to do with the result.
 using BlockWork = std::function<std::function<void()>(const Block&)>;
 
-/// Reads the training rows and then those of `data.valid`, marking which are for validation.
+struct ScanResult {
+  std::vector<std::string> warnings;
+  /// See Holdout.
+  std::vector<uint64_t> dominant_keys;
+};
+
+/// Reads the rows of `data.valid` and then the training rows, marking which are for validation.
 ///
 /// `work` runs on a block for each thread at once. What it returns runs on the calling thread, in
-/// the order of the rows, while the block still exists. Returns the readers' warnings.
-std::vector<std::string> scan(const config::Job& job, const ScanOptions& options,
-                              const BlockWork& work);
+/// the order of the rows, while the block still exists.
+ScanResult scan(const config::Job& job, const Copies& copies, const ScanOptions& options,
+                const BlockWork& work);
 
 }  // namespace lockstep::data

@@ -2,18 +2,69 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <numeric>
 
+#include "base/decimal.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "trainer/data/dates.h"
+#include "trainer/data/labels.h"
+#include "trainer/data/lists.h"
 #include "trainer/data/numbers.h"
 
 namespace lockstep::data {
+namespace {
 
 using config::Task;
 
+/// Data frames write a column of whole numbers as 17.0 once one of its cells is empty.
+std::string_view without_zero_fraction(std::string_view id) {
+  const bool has_one =
+      id.size() > 2 && id.ends_with(".0") && id.find_first_not_of("-0123456789") == id.size() - 2;
+  return has_one ? id.substr(0, id.size() - 2) : id;
+}
+
+/// Visits the trimmed values of a cell of ids, but for empty ones.
+void for_each_value(const Cell& cell, const std::string& separator, const auto& visit) {
+  for (const std::string_view list : cell) {
+    for (size_t at = 0, end = 0; end != std::string_view::npos; at = end + separator.size()) {
+      end = separator.empty() ? std::string_view::npos : list.find(separator, at);
+      if (const std::string_view value = trim(list.substr(at, end - at)); !value.empty()) {
+        visit(value);
+      }
+    }
+  }
+}
+
+/// Normalising makes at most two tokens of a byte, so few rows need theirs counted.
+bool may_exceed(std::span<const Cell> cells, int64_t tokens) {
+  int64_t bytes = 0;
+  for (const Cell& cell : cells) {
+    for (const std::string& value : cell) bytes += std::ssize(value);
+  }
+  return 2 * bytes > tokens;
+}
+
+/// Takes the weight off `id:weight`.
+float take_weight(std::string_view& value) {
+  const size_t colon = value.rfind(':');
+  const std::optional<double> weight =
+      colon == std::string_view::npos ? std::nullopt : parse_decimal(value.substr(colon + 1));
+  if (!weight || std::abs(*weight) > std::numeric_limits<float>::max()) {
+    throw InputError("{} is not an id, a colon and a 32-bit number", quote(value));
+  }
+  value = value.substr(0, colon);
+  return static_cast<float>(*weight);
+}
+
+}  // namespace
+
 int64_t number_count(const config::Feature& feature) {
   const config::Numbers& numbers = feature.numbers();
-  return feature.has_numbers() ? std::max(numbers.columns_size(), numbers.size()) : 0;
+  const int64_t cells =
+      feature.has_numbers() ? std::max(numbers.columns_size(), numbers.size()) : 0;
+  return numbers.dates() ? cells * kNumbersOfMoment : cells;
 }
 
 Schema::Schema(const config::Job& job, Labels labels)
@@ -22,6 +73,7 @@ Schema::Schema(const config::Job& job, Labels labels)
       has_label_(labels == Labels::kRequired && task_ != Task::kNextToken) {
   if (has_label_) columns_.push_back(settings().label());
   first_column_.push_back(columns_.size());
+  salts_.resize(columns_.size());
   for (const config::Feature& feature : settings().feature()) {
     for (const std::string& column : columns_of(feature)) {
       if (has_label_ && fold_name(column) == fold_name(settings().label())) {
@@ -29,6 +81,7 @@ Schema::Schema(const config::Job& job, Labels labels)
                          quote(settings().label()), quote(feature.name()));
       }
       columns_.push_back(column);
+      salts_.push_back(feature.ids().shared() ? 0 : hash(ascii_lower(trim(column))));
     }
     first_column_.push_back(columns_.size());
     first_number_.push_back(first_number_.back() + number_count(feature));
@@ -40,14 +93,16 @@ void Schema::interpret(Example& example) const {
   if (!example.row.problem.empty()) return;
   size_t column = 0;
   try {
-    if (has_label_) read_label(example);
     for (int i = 0; i < settings().feature_size(); ++i) {
-      if (!settings().feature(i).has_numbers()) continue;
       for (column = first_column_[i]; column < first_column_[i + 1]; ++column) {
-        read_numbers(example.row.cells[column], settings().feature(i).numbers().size(),
-                     example.numbers);
+        read_cell(settings().feature(i), example.row.cells[column], example.numbers);
       }
     }
+    // Last, since a row of totals, which its numbers give away, may have no label.
+    column = 0;
+    if (has_label_) read_label(example);
+  } catch (const AmbiguousCell& error) {
+    throw AmbiguousCell("column {}: {}", quote(columns_[column]), error.what());
   } catch (const InputError& error) {
     const std::string name = quote(columns_[column]);
     example.row.problem = has_label_ && column == 0
@@ -65,15 +120,12 @@ void Schema::interpret(Example& example) const {
 bool Schema::has_too_many_tokens(const Example& example, int feature) const {
   const config::Feature& kind = settings().feature(feature);
   if (!kind.has_text() || kind.text().has_max_tokens() || task_ == Task::kNextToken) return false;
-  // Normalising makes at most two tokens of a byte, so few rows need to be counted.
-  size_t bytes = 0;
+  if (!may_exceed(cells(example, feature), kMostTokens)) return false;
+  int64_t count = 0;
   for (const Cell& cell : cells(example, feature)) {
-    for (const std::string& value : cell) bytes += value.size();
+    count += count_tokens(cell, feature, kMostTokens + 1);
   }
-  if (2 * bytes <= kMostTokens) return false;
-  size_t count = 0;
-  split(example, feature, [&](std::string_view /*token*/) { return ++count <= kMostTokens; });
-  return count > kMostTokens;
+  return std::cmp_greater(count, kMostTokens);
 }
 
 void Schema::read_label(Example& example) const {
@@ -81,15 +133,48 @@ void Schema::read_label(Example& example) const {
     throw InputError("has {} values, and a row can have only one", count);
   }
   if (label(example).empty()) throw InputError("is empty");
-  if (task_ != Task::kRegression) return;
+  if (task_ != Task::kRegression) {
+    if (settings().exact_labels() || !is_missing_label(label(example))) return;
+    throw InputError("is missing: {}; if that is a class, set data.exact_labels",
+                     quote(label(example)));
+  }
   std::optional<double> value;
   try {
     value = parse_number(label(example), notation_of(settings()));
+  } catch (const AmbiguousCell&) {
+    throw;
   } catch (const InputError& error) {
     throw InputError("must be a number for SQUARED_ERROR, and {}", error.what());
   }
   if (!value) throw InputError("is missing: {}", quote(label(example)));
   example.target = static_cast<float>(*value);
+}
+
+void Schema::read_cell(const config::Feature& feature, Cell& cell,
+                       std::vector<double>& numbers) const {
+  // A list of numbers has more forms than others, which `read_numbers` knows.
+  if (cell.size() == 1 && cell[0].starts_with('[') && settings().read_lists() &&
+      task_ != Task::kNextToken && feature.numbers().size() == 1) {
+    if (std::optional<Cell> list = as_list(cell[0])) cell = *std::move(list);
+  }
+  if (feature.numbers().dates()) {
+    read_moment(cell, numbers);
+  } else if (feature.has_numbers()) {
+    read_numbers(cell, feature.numbers().size(), numbers);
+  } else if (feature.ids().weighted()) {
+    for_each_value(cell, feature.ids().separator(),
+                   [](std::string_view value) { take_weight(value); });
+  }
+}
+
+void Schema::read_moment(const Cell& cell, std::vector<double>& numbers) const {
+  if (cell.size() > 1) throw InputError("has {} values, and can have one date", cell.size());
+  if (const auto moment =
+          parse_moment(cell.empty() ? "" : trim(cell[0]), date_order_of(settings()))) {
+    std::ranges::copy(numbers_of(*moment), std::back_inserter(numbers));
+  } else {
+    numbers.insert(numbers.end(), kNumbersOfMoment, NAN);
+  }
 }
 
 void Schema::read_numbers(const Cell& cell, size_t count, std::vector<double>& numbers) const {
@@ -126,13 +211,38 @@ std::span<const double> Schema::numbers(const Example& example, int feature) con
       .subspan(first_number_[feature], first_number_[feature + 1] - first_number_[feature]);
 }
 
-void Schema::split(const Example& example, int feature, const TokenVisitor& visit) const {
-  const bool has_words = settings().feature(feature).text().tokenizer() == config::Text::WORDS;
-  for (const Cell& cell : cells(example, feature)) {
-    for (const std::string& value : cell) {
-      if (!(has_words ? split_words : split_at_whitespace)(value, visit)) return;
-    }
+void Schema::split(const Cell& cell, int feature, const TokenVisitor& visit) const {
+  const config::Text& text = settings().feature(feature).text();
+  for (const std::string& value : cell) {
+    const bool wants_more = text.tokenizer() == config::Text::WORDS
+                                ? split_words(value, visit, text.cut_unspaced())
+                                : split_at_whitespace(value, visit);
+    if (!wants_more) return;
   }
+}
+
+int64_t Schema::count_tokens(const Cell& cell, int feature, int64_t most) const {
+  int64_t count = 0;
+  split(cell, feature, [&](std::string_view /*token*/) { return ++count < most; });
+  return count;
+}
+
+std::vector<int64_t> Schema::share_tokens(const Example& example, int feature) const {
+  int64_t room = settings().feature(feature).text().max_tokens();
+  std::vector<int64_t> shares;
+  for (const Cell& cell : cells(example, feature)) {
+    shares.push_back(count_tokens(cell, feature, room));
+  }
+  // Short columns come first, and leave the others what they do not need.
+  std::vector<size_t> order(shares.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t column) { return shares[column]; });
+  for (int64_t left = std::ssize(order); const size_t column : order) {
+    shares[column] = std::min(shares[column], (room + left - 1) / left);
+    room -= shares[column];
+    --left;
+  }
+  return shares;
 }
 
 void Schema::for_each_token(const Example& example, int feature,
@@ -146,18 +256,38 @@ void Schema::for_each_token(const Example& example, int feature,
     if (text.ngrams() > 1) for_ngrams.emplace_back(token);
     return --room > 0;
   };
-  split(example, feature, std::cref(take));
+  std::vector<int64_t> shares;
+  if (text.has_max_tokens() && text.columns_size() > 1 &&
+      may_exceed(cells(example, feature), room)) {
+    shares = share_tokens(example, feature);
+  }
+  for (size_t column = 0; const Cell& cell : cells(example, feature)) {
+    if (!shares.empty()) room = shares[column++];
+    if (room > 0) split(cell, feature, std::cref(take));
+  }
   if (task_ == Task::kNextToken) visit(kEndOfRow);
   for_each_ngram(for_ngrams, text.ngrams(), visit);
 }
 
-uint64_t Schema::fingerprint(const Example& example, uint64_t seed) const {
+void Schema::for_each_id(const Example& example, int feature,
+                         const std::function<void(const Id&)>& visit) const {
+  const config::Ids& ids = settings().feature(feature).ids();
+  for (Id id; const Cell& cell : cells(example, feature)) {
+    for_each_value(cell, ids.separator(), [&](std::string_view value) {
+      if (ids.weighted()) id.weight = take_weight(value);
+      id.hash = hash(without_zero_fraction(value), salts_[first_column_[feature] + id.column]);
+      visit(id);
+    });
+    ++id.column;
+  }
+}
+
+void Schema::hash_cells(const Example& example, std::vector<uint64_t>& hashes) const {
   for (const Cell& cell : std::span(example.row.cells).first(columns_.size())) {
     uint64_t content = hash(cell.empty() ? "" : trim(cell[0]));
     for (size_t i = 1; i < cell.size(); ++i) content = hash(trim(cell[i]), content);
-    seed = hash_combine(seed, content);
+    hashes.push_back(content);
   }
-  return seed;
 }
 
 }  // namespace lockstep::data

@@ -28,6 +28,14 @@ struct Example {
   bool is_for_validation = false;
 };
 
+/// One value of an `ids` feature.
+struct Id {
+  /// Which of the feature's columns it is in.
+  size_t column = 0;
+  uint64_t hash = 0;
+  float weight = 1;
+};
+
 /// With kIgnored the label's column may be missing.
 enum class Labels { kRequired, kIgnored };
 
@@ -49,8 +57,8 @@ class Schema {
   /// What to ask a RowReader for. More columns may follow these.
   const std::vector<std::string>& columns() const { return columns_; }
 
-  /// Reads the numbers of the example's row. A bad number or label, or a text of too many tokens,
-  /// becomes the row's problem.
+  /// Reads the lists, numbers and dates of the example's row. A bad number or label, or a text of
+  /// too many tokens, becomes the row's problem. An AmbiguousCell is thrown, with its column.
   void interpret(Example& example) const;
 
   /// The rest needs a sound example. The label is empty if there is none.
@@ -60,21 +68,33 @@ class Schema {
   /// Visits the tokens of a text feature, and then its n-grams.
   void for_each_token(const Example& example, int feature,
                       const std::function<void(std::string_view)>& visit) const;
-  /// Chains onto `seed` a hash of the cells that the job reads.
-  uint64_t fingerprint(const Example& example, uint64_t seed) const;
+  /// Visits the values of an `ids` feature, column by column.
+  void for_each_id(const Example& example, int feature,
+                   const std::function<void(const Id&)>& visit) const;
+
+  /// Appends a hash of each of `columns`. Fingerprints are made of these, so they can never change.
+  void hash_cells(const Example& example, std::vector<uint64_t>& hashes) const;
 
  private:
-  /// Visits tokens, without n-grams, for as long as `visit` wants them.
-  void split(const Example& example, int feature, const TokenVisitor& visit) const;
+  /// Visits a cell's tokens, without n-grams, for as long as `visit` wants them.
+  void split(const Cell& cell, int feature, const TokenVisitor& visit) const;
+  /// How many tokens a cell has, or `most` if it has more.
+  int64_t count_tokens(const Cell& cell, int feature, int64_t most) const;
+  /// How many tokens each column may keep, of `max_tokens`.
+  std::vector<int64_t> share_tokens(const Example& example, int feature) const;
   bool has_too_many_tokens(const Example& example, int feature) const;
   void read_label(Example& example) const;
+  void read_cell(const config::Feature& feature, Cell& cell, std::vector<double>& numbers) const;
   void read_numbers(const Cell& cell, size_t count, std::vector<double>& numbers) const;
+  void read_moment(const Cell& cell, std::vector<double>& numbers) const;
 
   const config::Job* job_;
   config::Task task_;
   bool has_label_;
   /// The label's, and then those of each feature.
   std::vector<std::string> columns_;
+  /// For each of those, the seed of its ids' hashes.
+  std::vector<uint64_t> salts_;
   /// Where each feature starts, and where the last one ends.
   std::vector<size_t> first_column_;
   std::vector<size_t> first_number_ = {0};

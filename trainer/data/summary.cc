@@ -1,19 +1,21 @@
 #include "trainer/data/summary.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <numeric>
 #include <set>
 #include <unordered_map>
 #include <utility>
 
+#include "base/hash.h"
 #include "base/text.h"
+#include "trainer/data/id_rows.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/row_sample.h"
 
 namespace lockstep::data {
 namespace {
-
-constexpr size_t kMostLabels = 1'000'000;
 
 struct TokenCount {
   int64_t occurrences = 0;
@@ -27,8 +29,12 @@ using TokenCounts = std::unordered_map<std::string, TokenCount>;
 struct BlockSurvey {
   /// For each feature.
   std::vector<TokenCounts> counts;
-  /// For each example.
+  std::vector<IdCensus> ids;
+  /// For each example: its `hash_cells`, one after another, and their chain.
+  std::vector<uint64_t> cells;
   std::vector<uint64_t> hashes;
+  /// For each example, if copies are looked for in `data.valid`.
+  std::vector<std::optional<uint64_t>> keys;
 };
 
 bool has_vocabulary(const config::Feature& feature) {
@@ -68,15 +74,24 @@ struct Moments {
   }
 };
 
+uint64_t chain(uint64_t seed, std::span<const uint64_t> hashes) {
+  return std::accumulate(hashes.begin(), hashes.end(), seed, hash_combine);
+}
+
 /// What the rows so far have shown.
 class Survey {
  public:
-  Survey(const config::LoadedJob& config, std::vector<std::string>& warnings)
+  Survey(const config::LoadedJob& config, const Copies& copies, std::vector<std::string>& warnings)
       : config_(config),
         origins_(config.origins),
         settings_(config.job.data()),
         schema_(config.job, Labels::kRequired),
-        warnings_(warnings) {
+        warnings_(warnings),
+        groups_copies_(copies.are_grouped()),
+        labels_(config),
+        variety_(schema_),
+        has_many_ids_(settings_.feature_size()) {
+    *summary_.mutable_copies() = copies;
     for (const config::Feature& feature : settings_.feature()) {
       features_.push_back({.is_filled = std::vector<bool>(columns_of(feature).size()),
                            .moments = std::vector<Moments>(number_count(feature))});
@@ -85,19 +100,18 @@ class Survey {
 
   /// Changes nothing, so blocks can be surveyed side by side.
   BlockSurvey survey(const Block& block) const {
-    BlockSurvey found{.counts = std::vector<TokenCounts>(settings_.feature_size())};
-    for (const Example& example : block.examples) {
-      found.hashes.push_back(schema_.fingerprint(example, 0));
+    BlockSurvey found{.counts = std::vector<TokenCounts>(settings_.feature_size()),
+                      .ids = std::vector<IdCensus>(settings_.feature_size())};
+    for (int32_t row = 0; const Example& example : block.examples) {
+      schema_.hash_cells(example, found.cells);
+      found.hashes.push_back(chain(0, std::span(found.cells).last(schema_.columns().size())));
+      if (looks_for_overlap()) found.keys.push_back(key_of(schema_, example));
       for (int i = 0; i < settings_.feature_size() && !example.is_for_validation; ++i) {
-        if (!has_vocabulary(settings_.feature(i))) continue;
-        schema_.for_each_token(example, i,
-                               [&counts = found.counts[i], &example](std::string_view token) {
-                                 TokenCount& count = counts[std::string(token)];
-                                 ++count.occurrences;
-                                 if (std::exchange(count.last_row, &example) != &example)
-                                   ++count.rows;
-                               });
+        if (has_vocabulary(settings_.feature(i))) count_tokens(example, i, found.counts[i]);
+        if (!settings_.feature(i).has_ids() || has_many_ids_[i]) continue;
+        schema_.for_each_id(example, i, [&](const Id& id) { found.ids[i].add(id.hash, row); });
       }
+      ++row;
     }
     return found;
   }
@@ -109,17 +123,26 @@ class Survey {
         total.occurrences += count.occurrences;
         total.rows += count.rows;
       }
+      features_[i].ids.merge(found.ids[i]);
+      has_many_ids_[i] = !features_[i].ids.has_few();
     }
-    for (size_t row = 0; const Example& example : block.examples) {
-      (example.is_for_validation ? valid_rows_ : train_rows_).add(found.hashes[row++]);
+    const size_t width = schema_.columns().size();
+    for (size_t row = 0; row < block.examples.size(); ++row) {
+      const Example& example = block.examples[row];
+      const auto cells = std::span(found.cells).subspan(row * width, width);
+      if (groups_copies_) variety_.add(cells);
       if (example.is_for_validation) {
+        if (looks_for_overlap()) overlap_.add_validation_row(found.keys[row]);
+        valid_rows_.add(found.hashes[row]);
         if (is(config::Task::kBinary) && valid_labels_.size() < 2) {
-          valid_labels_.emplace(schema_.label(example));
+          valid_labels_.emplace(label_key(schema_.label(example)));
         }
-        summary_.set_valid_fingerprint(schema_.fingerprint(example, summary_.valid_fingerprint()));
+        summary_.set_valid_fingerprint(chain(summary_.valid_fingerprint(), cells));
         continue;
       }
-      summary_.set_fingerprint(schema_.fingerprint(example, summary_.fingerprint()));
+      if (looks_for_overlap()) overlap_.add_training_row(found.keys[row]);
+      train_rows_.add(found.hashes[row]);
+      summary_.set_fingerprint(chain(summary_.fingerprint(), cells));
       summary_.set_examples(summary_.examples() + 1);
       add_label(block, example);
       if (is(config::Task::kRegression)) add_target(example.target);
@@ -127,15 +150,28 @@ class Survey {
     }
   }
 
+  /// Whether copies are no sign of duplicated data, and the user has not said otherwise.
+  bool has_natural_copies() const {
+    return !settings_.has_group_copies() && variety_.forces_copies() &&
+           summary_.fingerprint() != summary_.valid_fingerprint();
+  }
+
   Summary finish() {
     if (summary_.examples() == 0) throw error_at(settings_.train(), 1, kNoRows);
     if (summary_.valid_fingerprint() == 0) {
       if (settings_.has_valid()) throw error_at(settings_.valid(), 1, kNoRows);
       if (settings_.has_valid_fraction()) {
-        throw origins_.error("data.valid_fraction",
-                             fmt::format("holds out none of the {} rows", summary_.examples()));
+        throw origins_.error(
+            "data.valid_fraction",
+            fmt::format("holds out none of the {} rows{}", summary_.examples(),
+                        static_cast<double>(summary_.examples()) * settings_.valid_fraction() > 2 &&
+                                groups_copies_
+                            ? "; if that is because copies of a row stay on one side, and such "
+                              "rows recur by nature, set data.group_copies to false"
+                            : ""));
       }
     }
+    if (!has_natural_copies()) overlap_.leave_out(config_, *summary_.mutable_copies(), warnings_);
     finish_labels();
     for (int i = 0; i < settings_.feature_size(); ++i) finish_feature(i);
     const std::vector<uint64_t>& train = train_rows_.sample();
@@ -152,25 +188,30 @@ class Survey {
     /// For each column.
     std::vector<bool> is_filled;
     TokenCounts counts;
+    IdCensus ids;
     /// For each number.
     std::vector<Moments> moments;
   };
 
   bool is(config::Task task) const { return schema_.task() == task; }
 
+  bool looks_for_overlap() const { return settings_.has_valid() && groups_copies_; }
+
+  void count_tokens(const Example& example, int feature, TokenCounts& counts) const {
+    schema_.for_each_token(example, feature, [&counts, &example](std::string_view token) {
+      TokenCount& count = counts[std::string(token)];
+      ++count.occurrences;
+      if (std::exchange(count.last_row, &example) != &example) ++count.rows;
+    });
+  }
+
   void add_label(const Block& block, const Example& example) {
-    const std::string_view label = schema_.label(example);
-    if (!schema_.has_label() || is(config::Task::kRegression) || labels_.contains(label)) return;
-    if (is(config::Task::kBinary) && labels_.size() == 2) {
-      throw block.error(
-          example, fmt::format("{} is a third label, after {} and {}; BINARY_CROSS_ENTROPY "
-                               "takes two, and CROSS_ENTROPY any number",
-                               quote(label), quote(*labels_.begin()), quote(*labels_.rbegin())));
+    if (!schema_.has_label() || is(config::Task::kRegression)) return;
+    try {
+      labels_.add(schema_.label(example));
+    } catch (const InputError& error) {
+      throw block.error(example, error.what());
     }
-    if (labels_.size() == kMostLabels) {
-      throw block.error(example, fmt::format("more than {} labels", kMostLabels));
-    }
-    labels_.emplace(label);
   }
 
   /// The row must have been counted.
@@ -198,8 +239,7 @@ class Survey {
   }
 
   void finish_labels() {
-    const std::vector<std::string> labels =
-        arrange_labels(config_, {labels_.begin(), labels_.end()}, summary_.examples(), warnings_);
+    const std::vector<std::string> labels = labels_.arrange(warnings_);
     if (valid_labels_.size() == 1) {
       warnings_.push_back(fmt::format("every validation row has the label {}, so there is no AUC",
                                       quote(*valid_labels_.begin())));
@@ -234,6 +274,7 @@ class Survey {
     }
     Summary::Vocabulary& vocabulary = *summary_.add_vocabulary() =
         make_vocabulary(feature.counts, settings.text().min_count());
+    feature.ids.move_collisions(settings.ids().buckets(), vocabulary);
     // Every row has an end, so a language model that knows nothing else knows nothing.
     if (is(config::Task::kNextToken) && vocabulary.token_size() == 1) vocabulary.clear_token();
     Summary::Statistics& statistics = *summary_.add_statistics();
@@ -246,8 +287,13 @@ class Survey {
   const config::Data& settings_;
   Schema schema_;
   std::vector<std::string>& warnings_;
+  bool groups_copies_;
   Summary summary_;
-  std::set<std::string, std::less<>> labels_;
+  LabelCensus labels_;
+  Variety variety_;
+  Overlap overlap_;
+  /// For each feature. It only saves the threads work.
+  std::vector<std::atomic<bool>> has_many_ids_;
   /// For a binary loss, up to two.
   std::set<std::string> valid_labels_;
   std::vector<FeatureSurvey> features_;
@@ -261,12 +307,24 @@ class Survey {
 
 Summary summarize(const config::LoadedJob& config, const ScanOptions& options,
                   std::vector<std::string>& warnings) {
-  Survey survey(config, warnings);
-  const std::vector<std::string> from_readers = scan(config.job, options, [&](const Block& block) {
-    return [&, found = survey.survey(block)] { survey.add(block, found); };
-  });
-  warnings.insert(warnings.end(), from_readers.begin(), from_readers.end());
-  return survey.finish();
+  const config::Data& settings = config.job.data();
+  Copies copies;
+  copies.set_are_grouped(config::has_validation_rows(config.job) &&
+                         (!settings.has_group_copies() || settings.group_copies()));
+  for (bool may_split_again = settings.has_valid_fraction();; may_split_again = false) {
+    Survey survey(config, copies, warnings);
+    const ScanResult result = scan(config.job, copies, options, [&](const Block& block) {
+      return [&, found = survey.survey(block)] { survey.add(block, found); };
+    });
+    if (may_split_again && survey.has_natural_copies()) {
+      copies.set_are_grouped(false);
+    } else if (may_split_again && !result.dominant_keys.empty()) {
+      copies.mutable_in_both()->Add(result.dominant_keys.begin(), result.dominant_keys.end());
+    } else {
+      warnings.insert(warnings.end(), result.warnings.begin(), result.warnings.end());
+      return survey.finish();
+    }
+  }
 }
 
 void check_vocabularies(const config::LoadedJob& config, const Summary& summary) {
@@ -293,6 +351,13 @@ bool is_summary_for(const config::Job& job, const Summary& summary) {
   if (task == config::Task::kClasses && summary.label().empty()) return false;
   for (int i = 0; i < features; ++i) {
     const config::Feature& feature = job.data().feature(i);
+    const Summary::Vocabulary& moved = summary.vocabulary(i);
+    if (moved.moved_hash_size() != moved.moved_to_size() ||
+        std::ranges::any_of(moved.moved_to(), [&](int32_t row) {
+          return row < 0 || row >= feature.ids().buckets();
+        })) {
+      return false;
+    }
     if (feature.numbers().transform() != config::Numbers::STANDARDIZE) continue;
     if (i >= summary.statistics_size() ||
         summary.statistics(i).mean_size() != number_count(feature) ||

@@ -15,10 +15,17 @@ namespace {
 
 constexpr size_t kPieceBytes = 1 << 16;
 
-enum class Role { kSeparates, kJoins, kStandsAlone };
+enum class Role { kSeparates, kJoins, kStandsAlone, kBeginsWord };
 
 const utf8proc_uint8_t* as_utf8(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
+/// `blocks` are in order.
+bool is_within(std::span<const std::pair<int32_t, int32_t>> blocks, int32_t code_point) {
+  return code_point >= blocks[0].first && std::ranges::any_of(blocks, [&](const auto& block) {
+           return code_point >= block.first && code_point <= block.second;
+         });
 }
 
 bool is_cjk(int32_t code_point) {
@@ -30,16 +37,31 @@ bool is_cjk(int32_t code_point) {
       {0xF900, 0xFAFF},    // Han, compatibility
       {0x20000, 0x3FFFF},  // Han, later extensions
   }};
-  return code_point >= kBlocks[0].first && std::ranges::any_of(kBlocks, [&](const auto& block) {
-           return code_point >= block.first && code_point <= block.second;
-         });
+  return is_within(kBlocks, code_point);
 }
 
-Role role_of(int32_t code_point) {
+bool is_unspaced(int32_t code_point) {
+  constexpr std::array<std::pair<int32_t, int32_t>, 8> kBlocks = {{
+      {0x0E00, 0x0EFF},  // Thai and Lao
+      {0x1000, 0x109F},  // Myanmar
+      {0x1780, 0x17FF},  // Khmer
+      {0x1950, 0x19DF},  // Tai Le and New Tai Lue
+      {0x1A20, 0x1B7F},  // Tai Tham and Balinese
+      {0xA000, 0xA48F},  // Yi
+      {0xA980, 0xA9FF},  // Javanese, and Myanmar's extension B
+      {0xAA60, 0xAADF},  // Myanmar's extension A, and Tai Viet
+  }};
+  return is_within(kBlocks, code_point);
+}
+
+Role role_of(int32_t code_point, bool cuts_unspaced) {
   if (code_point >= 'a' && code_point <= 'z') return Role::kJoins;
   if (is_cjk(code_point)) return Role::kStandsAlone;
   // The categories come in this order: letters, marks, numbers, punctuation, symbols, spaces.
   const utf8proc_category_t category = utf8proc_category(code_point);
+  if (category == UTF8PROC_CATEGORY_LO && cuts_unspaced && is_unspaced(code_point)) {
+    return Role::kBeginsWord;
+  }
   if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO) return Role::kJoins;
   const bool is_blank = category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_CF;
   return is_blank ? Role::kSeparates : Role::kStandsAlone;
@@ -47,7 +69,7 @@ Role role_of(int32_t code_point) {
 
 /// Visits the tokens of normalised text, except for a last word that may go on, which is left in
 /// `text`. Its first `known` bytes are such a word.
-bool take_tokens(std::string& text, size_t known, const TokenVisitor& visit) {
+bool take_tokens(std::string& text, size_t known, const TokenVisitor& visit, bool cuts_unspaced) {
   const std::string_view all = text;
   size_t word = 0;
   for (size_t at = known; at < all.size();) {
@@ -56,10 +78,10 @@ bool take_tokens(std::string& text, size_t known, const TokenVisitor& visit) {
         code_point < 0x80
             ? 1
             : utf8proc_iterate(as_utf8(all) + at, std::ssize(all.substr(at)), &code_point);
-    if (const Role role = role_of(code_point); role != Role::kJoins) {
+    if (const Role role = role_of(code_point, cuts_unspaced); role != Role::kJoins) {
       if (at > word && !visit(all.substr(word, at - word))) return false;
       if (role == Role::kStandsAlone && !visit(all.substr(at, length))) return false;
-      word = at + length;
+      word = role == Role::kBeginsWord ? at : at + length;
     }
     at += length;
   }
@@ -69,7 +91,7 @@ bool take_tokens(std::string& text, size_t known, const TokenVisitor& visit) {
 
 }  // namespace
 
-bool split_words(std::string_view text, const TokenVisitor& visit) {
+bool split_words(std::string_view text, const TokenVisitor& visit, bool cuts_unspaced) {
   std::string normal;
   while (!text.empty()) {
     const std::string_view piece = text.substr(0, next_folding_boundary(text, kPieceBytes));
@@ -78,7 +100,7 @@ bool split_words(std::string_view text, const TokenVisitor& visit) {
     if (!folded) throw InputError("cannot normalise {}, which is not UTF-8", quote(piece));
     const size_t known = normal.size();
     normal = known == 0 ? *std::move(folded) : std::move(normal) + *folded;
-    if (!take_tokens(normal, known, visit)) return false;
+    if (!take_tokens(normal, known, visit, cuts_unspaced)) return false;
     if (!text.empty()) note_work_or_stop();
   }
   return normal.empty() || visit(normal);

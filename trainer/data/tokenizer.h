@@ -14,8 +14,9 @@ using TokenVisitor = std::function<bool(std::string_view)>;
 // piece by piece, and give way to a stop signal.
 
 /// Normalises (NFKC) and folds case. A token is a run of letters and digits, a punctuation mark or
-/// other symbol, or a CJK character.
-bool split_words(std::string_view text, const TokenVisitor& visit);
+/// other symbol, or a CJK character. With `cuts_unspaced`, so is a letter with its marks in the
+/// other scripts that have no spaces between words.
+bool split_words(std::string_view text, const TokenVisitor& visit, bool cuts_unspaced = true);
 
 /// Splits at ASCII white space, and changes nothing.
 bool split_at_whitespace(std::string_view text, const TokenVisitor& visit);

@@ -20,7 +20,8 @@ bool names_totals(std::string_view caption) {
       R"((?i)(\PL*|.* )((sub|grand)?[- ]?(totals?|totale|totaal|totalt)|sum|summe|summa|suma|somme|)"
       R"(gesamt\pL*|insgesamt|razem|celkem|yhteensä|toplam|итого|всего|合计|总计|小计|合計|総計|小計|)"
       R"(합계|average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)(\PL.*)?)");
-  return !caption.empty() && RE2::FullMatch({caption.data(), caption.size()}, pattern);
+  const bool is_number = caption.find_first_not_of("0123456789.-") == std::string_view::npos;
+  return !is_number && RE2::FullMatch({caption.data(), caption.size()}, pattern);
 }
 
 bool Totals::Column::is_summed_by(double number, double start) const {

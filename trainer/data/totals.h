@@ -19,7 +19,7 @@ class Totals {
  public:
   struct Row {
     std::string_view caption;
-    /// The same columns in each row, with NaN for a gap. Empty if they could not be read.
+    /// The same columns in each row, with NaN for a gap. A malformed row may lack some.
     std::span<const double> numbers;
     bool is_malformed = false;
   };

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/task.h"
 #include "config/validate.h"
+#include "trainer/data/labels.h"
 
 namespace lockstep::job {
 namespace {
@@ -116,6 +117,12 @@ Obstacles obstacles_of(const config::Job& job, const data::Summary& summary) {
   if (config::task_of(job) == config::Task::kClasses && summary.label_size() == 1) {
     found["data.label"] = fmt::format("is {} in every training row, so there is nothing to learn",
                                       quote(summary.label(0)));
+  }
+  if (!job.model().has_loss() && data::look_like_amounts(summary.label(), summary.examples())) {
+    found["data.label"] = fmt::format(
+        "has {} different numbers; set model.loss to SQUARED_ERROR to predict a number, or to "
+        "CROSS_ENTROPY to take each for a class",
+        summary.label_size());
   }
   check_output_layer(job, summary, found);
   check_features(job, found);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/reflection.h"
 #include "trainer/data/feed.h"
+#include "trainer/data/labels.h"
 #include "trainer/job/learnability.h"
 #include "trainer/job/trained_rows.h"
 
@@ -44,14 +45,15 @@ void check_encoding_stays(const checkpoint::Reader& stored, const config::Job& n
   };
   const config::Job& before = stored.manifest().config();
   if (config::task_of(before) != config::task_of(now)) refuse("the kind of label");
-  if (now.data().has_positive_label() &&
-      now.data().positive_label() != stored.manifest().data().label(1)) {
+  if (now.data().has_positive_label() && data::label_key(now.data().positive_label()) !=
+                                             data::label_key(stored.manifest().data().label(1))) {
     refuse("the positive label");
   }
   if (before.data().feature_size() != now.data().feature_size()) refuse("the number of features");
   for (int i = 0; const config::Feature& feature : now.data().feature()) {
     const config::Feature& old = before.data().feature(i++);
     if (old.kind_case() != feature.kind_case() ||
+        old.ids().weighted() != feature.ids().weighted() ||
         data::number_count(old) != data::number_count(feature) ||
         old.numbers().transform() != feature.numbers().transform()) {
       refuse("the kind, size or transform of the feature " + quote(feature.name()));

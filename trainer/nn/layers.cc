@@ -17,7 +17,9 @@ void Embedding::build_once(const Tensors& inputs) {
 }
 
 Tensors Embedding::forward(const Tensors& inputs) {
-  return {embedding(tensor(weight_), only_input(inputs))};
+  const Tensor& ids = only_input(inputs);
+  const bool is_weighted = ids.spec().row_shape == Shape{2};
+  return {(is_weighted ? weighted_embedding : embedding)(tensor(weight_), ids)};
 }
 
 void Linear::build_once(const Tensors& inputs) {

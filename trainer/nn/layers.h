@@ -11,7 +11,7 @@
 
 namespace lockstep::nn {
 
-/// Has `weight`, [rows, dim].
+/// Has `weight`, [rows, dim]. Takes ids, or weighted ids as UnpackIds does.
 class Embedding final : public LayerOf<Embedding> {
  public:
   struct Options {

@@ -1,6 +1,9 @@
 #include "trainer/ops/embedding.h"
 
+#include <bit>
+
 #include "trainer/graph/apply.h"
+#include "trainer/ops/multiply.h"
 #include "trainer/ops/sparse_rows.h"
 #include "trainer/tensor/parallel.h"
 
@@ -24,6 +27,28 @@ void Embedding::cpu(const KernelArgs& k) const {
   cpu::for_each(k.out[0].rows(), width, [=](int64_t row) {
     for (int64_t j = 0; j < width; ++j) out[row * width + j] = table[ids[row] * width + j];
   });
+}
+
+Specs UnpackIds::infer(const Specs& in) const {
+  require_inputs(in, {DType::kI32});
+  require(in[0].row_shape == Shape{2}, "needs an id and a weight in each row");
+  require(width >= 1 && width <= INT32_MAX, "the width must be at least 1, and below 2^31");
+  return {in[0].with_rows_of({}, DType::kI32), in[0].with_rows_of({width})};
+}
+
+void UnpackIds::cpu(const KernelArgs& k) const {
+  const auto* pairs = k.in[0].data<int32_t>();
+  auto* ids = k.out[0].data<int32_t>();
+  auto* weights = k.out[1].data<float>();
+  cpu::for_each(k.out[0].rows(), width, [=, width = width](int64_t row) {
+    ids[row] = pairs[2 * row];
+    std::fill_n(weights + row * width, width, std::bit_cast<float>(pairs[2 * row + 1]));
+  });
+}
+
+Tensor weighted_embedding(const Tensor& table, const Tensor& pairs) {
+  const Tensors unpacked = apply(UnpackIds{table.width()}, {pairs});
+  return multiply(embedding(table, unpacked[0]), unpacked[1]);
 }
 
 Tensor embedding(const Tensor& table, const Tensor& ids) {

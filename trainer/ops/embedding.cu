@@ -16,4 +16,15 @@ void Embedding::cuda(const KernelArgs& k) const {
   });
 }
 
+void UnpackIds::cuda(const KernelArgs& k) const {
+  const auto* pairs = k.in[0].data<int32_t>();
+  auto* ids = k.out[0].data<int32_t>();
+  auto* weights = k.out[1].data<float>();
+  gpu::for_each(k.stream, gpu::rows_of(k.out[1]), width,
+                [=, width = width] __device__(int64_t row, int64_t j) {
+                  if (j == 0) ids[row] = pairs[2 * row];
+                  memcpy(&weights[row * width + j], &pairs[2 * row + 1], sizeof(float));
+                });
+}
+
 }  // namespace lockstep

@@ -17,7 +17,22 @@ struct Embedding {
   void cuda(const KernelArgs& k) const;
 };
 
+/// Rows of an id and the bits of its weight -> (the ids, rows that have the weight `width` times).
+struct UnpackIds {
+  int64_t width = 1;
+
+  static constexpr OpInfo info{.name = "unpack_ids"};
+  static constexpr auto attributes = std::tuple{AttributeField{"width", &UnpackIds::width}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
 Tensor embedding(const Tensor& table, const Tensor& ids);
+
+/// The table's row for each id times its weight. `pairs` is as UnpackIds takes it.
+Tensor weighted_embedding(const Tensor& table, const Tensor& pairs);
 
 /// For CPU kernels: throws an InputError unless every id is a row of `table`.
 void check_ids(const Tensor& ids, const Tensor& table);

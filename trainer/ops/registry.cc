@@ -47,7 +47,8 @@ using BuiltInOps =
            FusedLinear, LogSoftmax, LogSoftmaxGrad, MatMul, Multiply, NegativeLogLikelihood,
            NegativeLogLikelihoodGrad, NextMask, PooledEmbedding, PooledEmbeddingGrad, Recurrence,
            RecurrenceGrad, RepeatRow, ScalarLoss, ScalarLossGrad, SequencePool, SequencePoolGrad,
-           SgdUpdate, SliceColumns, SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, SumById, SumRows>;
+           SgdUpdate, SliceColumns, SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, SumById, SumRows,
+           UnpackIds>;
 
 OpTable& known_ops() {
   static OpTable table = BuiltInOps::table();
