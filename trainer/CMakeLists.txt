@@ -19,7 +19,7 @@ lockstep_library(formats DIRECTORY data/formats
   PRIVATE deps::csv deps::re2 deps::utf8proc nlohmann_json::nlohmann_json ZLIB::ZLIB)
 lockstep_library(data DIRECTORY data
   PUBLIC lockstep::formats lockstep::tensor lockstep::config lockstep::checkpoint
-  PRIVATE deps::re2 deps::utf8proc deps::xxhash)
+  PRIVATE deps::re2 deps::utf8proc deps::xxhash nlohmann_json::nlohmann_json)
 lockstep_library(init DIRECTORY init PUBLIC lockstep::data PRIVATE deps::re2)
 lockstep_library(job DIRECTORY job
   PUBLIC lockstep::engines lockstep::optim lockstep::data lockstep::comm

@@ -1,18 +1,22 @@
 #include "trainer/data/lists.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/decimal.h"
 #include "base/text.h"
 
 namespace lockstep::data {
 namespace {
 
-/// Takes a quoted string off `rest`. Only the escapes that Python prints in plain text are undone.
+/// Takes a quoted string off `rest`.
 std::optional<std::string> take_string(std::string_view& rest) {
   std::string value;
   for (size_t i = 1; i < rest.size(); ++i) {
     if (rest[i] == rest[0]) {
+      // JSON has escapes for all of Unicode.
+      const auto json = nlohmann::json::parse(rest.substr(0, i + 1), nullptr, false);
       rest.remove_prefix(i + 1);
-      return value;
+      return json.is_string() ? json.get<std::string>() : value;
     }
     value += rest[i];
     if (rest[i] != '\\' || i + 1 == rest.size()) continue;

@@ -213,11 +213,10 @@ std::span<const double> Schema::numbers(const Example& example, int feature) con
 
 void Schema::split(const Cell& cell, int feature, const TokenVisitor& visit) const {
   const config::Text& text = settings().feature(feature).text();
+  auto* tokenizer = text.cut_unspaced() ? split_words : split_spaced_words;
+  if (text.tokenizer() == config::Text::WHITESPACE) tokenizer = split_at_whitespace;
   for (const std::string& value : cell) {
-    const bool wants_more = text.tokenizer() == config::Text::WORDS
-                                ? split_words(value, visit, text.cut_unspaced())
-                                : split_at_whitespace(value, visit);
-    if (!wants_more) return;
+    if (!tokenizer(value, visit)) return;
   }
 }
 

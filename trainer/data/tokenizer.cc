@@ -89,9 +89,7 @@ bool take_tokens(std::string& text, size_t known, const TokenVisitor& visit, boo
   return true;
 }
 
-}  // namespace
-
-bool split_words(std::string_view text, const TokenVisitor& visit, bool cuts_unspaced) {
+bool split_normalised(std::string_view text, const TokenVisitor& visit, bool cuts_unspaced) {
   std::string normal;
   while (!text.empty()) {
     const std::string_view piece = text.substr(0, next_folding_boundary(text, kPieceBytes));
@@ -104,6 +102,16 @@ bool split_words(std::string_view text, const TokenVisitor& visit, bool cuts_uns
     if (!text.empty()) note_work_or_stop();
   }
   return normal.empty() || visit(normal);
+}
+
+}  // namespace
+
+bool split_words(std::string_view text, const TokenVisitor& visit) {
+  return split_normalised(text, visit, /*cuts_unspaced=*/true);
+}
+
+bool split_spaced_words(std::string_view text, const TokenVisitor& visit) {
+  return split_normalised(text, visit, /*cuts_unspaced=*/false);
 }
 
 bool split_at_whitespace(std::string_view text, const TokenVisitor& visit) {

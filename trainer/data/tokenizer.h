@@ -10,13 +10,15 @@ namespace lockstep::data {
 /// Gets a token, which is valid during the call, and returns whether it wants the next.
 using TokenVisitor = std::function<bool(std::string_view)>;
 
-// Both tokenizers take valid UTF-8, and return false if `visit` did. They work through a long text
+// The tokenizers take valid UTF-8, and return false if `visit` did. They work through a long text
 // piece by piece, and give way to a stop signal.
 
 /// Normalises (NFKC) and folds case. A token is a run of letters and digits, a punctuation mark or
-/// other symbol, or a CJK character. With `cuts_unspaced`, so is a letter with its marks in the
-/// other scripts that have no spaces between words.
-bool split_words(std::string_view text, const TokenVisitor& visit, bool cuts_unspaced = true);
+/// other symbol, a CJK character, or a letter with its marks in another script without spaces.
+bool split_words(std::string_view text, const TokenVisitor& visit);
+
+/// The same, but the letters of those other scripts make runs like any.
+bool split_spaced_words(std::string_view text, const TokenVisitor& visit);
 
 /// Splits at ASCII white space, and changes nothing.
 bool split_at_whitespace(std::string_view text, const TokenVisitor& visit);

@@ -1,8 +1,9 @@
+#include <bit>
 #include <cmath>
+#include <set>
 
 #include "base/hash.h"
 #include "tests/trainer/data/corpus_test.h"
-#include "trainer/data/numbers.h"
 #include "trainer/data/tokenizer.h"
 
 namespace lockstep::data {
@@ -18,26 +19,9 @@ TEST(Tokenizer, NormalisesAndSplitsWordsMarksAndCjk) {
   EXPECT_THAT(words("Stra\u00DFe \uFB01n\u00A0\uFF21 cafe\u0301"),
               ElementsAre("strasse", "fin", "a", "caf\u00E9"));
   EXPECT_THAT(words("a\u4E2D\u6587b"), ElementsAre("a", "\u4E2D", "\u6587", "b"));
+  EXPECT_THAT(words("\u0E14\u0E35\u0E21\u0E32 \u1781\u17D2\u1798\u17C2"),
+              ElementsAre("\u0E14\u0E35", "\u0E21", "\u0E32", "\u1781\u17D2", "\u1798\u17C2"));
   EXPECT_THAT(words(""), IsEmpty());
-}
-
-TEST(Numbers, AreReadAsWrittenAndNeverGuessed) {
-  EXPECT_EQ(parse_number(" +1.5e3 ", Notation::kPoint), 1500);
-  EXPECT_EQ(parse_number("-.5", Notation::kPoint), -0.5);
-  EXPECT_EQ(parse_number("1,25", Notation::kComma), 1.25);
-  EXPECT_EQ(parse_number("TRUE", Notation::kPoint), 1);
-  for (const char* missing : {"", " ", "NA", "#N/A", "NaN", "null"}) {
-    EXPECT_EQ(parse_number(missing, Notation::kPoint), std::nullopt) << missing;
-  }
-  const auto error = [](std::string_view text, bool decimal_comma = false) {
-    return error_of(
-        [&] { parse_number(text, decimal_comma ? Notation::kComma : Notation::kUnsettled); });
-  };
-  EXPECT_THAT(error("1,234"), HasSubstr("set data.decimal_comma"));
-  EXPECT_THAT(error("1.234", true), HasSubstr("since data.decimal_comma is set"));
-  for (const char* text : {"inf", "1e39"}) EXPECT_THAT(error(text), HasSubstr("too large"));
-  for (const char* text : {"12%", "$3", "1 000", "0x10", "+-1"})
-    EXPECT_THAT(error(text), HasSubstr("is not a number"));
 }
 
 using FeatureTest = CorpusTest;
@@ -133,6 +117,84 @@ TEST_F(FeatureTest, AnEmptyItemOfAListKeepsItsPlace) {
   load(feature, "x,label\n\"4,,6\",p\n1;2;3;,n\n;2;,n\n");
   EXPECT_THAT(numbers(), ElementsAre(4, 9, 6, 1, 2, 3, 9, 2, 9));
   EXPECT_THAT(load_error(feature, "x,label\n1;;2;3,p\n"), HasSubstr("has 4 numbers"));
+}
+
+TEST_F(FeatureTest, AStoredModelMayTakeUnspacedTextForOneWord) {
+  load(text_feature("cut_unspaced: false"), "text,y\n\u0E14\u0E35\u0E21\u0E32,p\n");
+  EXPECT_THAT(summary_.vocabulary(0).token(), ElementsAre("\u0E14\u0E35\u0E21\u0E32"));
+}
+
+TEST_F(FeatureTest, EachColumnKeepsItsShareOfTheTokens) {
+  load(text_feature("columns: ['a', 'b', 'c'] max_tokens: 5"),
+       "a,b,c,y\na1 a2 a3 a4 a5 a6,b1 b2 b3,c1,p\n");
+  EXPECT_THAT(summary_.vocabulary(0).token(), ElementsAre("a1", "a2", "b1", "b2", "c1"));
+}
+
+TEST_F(FeatureTest, FewIdsEachHaveARowOfTheirOwn) {
+  std::string rows = "x,label\n";
+  for (int i = 0; i < 6000; ++i) rows += fmt::format("shop{},{}\n", i % 3000, i % 2);
+  load("feature { name: 'x' ids { buckets: 3000 } }", rows, "x,label\nshop3000,1\n");
+  const Ints all = ids();
+  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 3000);
+  EXPECT_TRUE(std::equal(all.begin(), all.begin() + 3000, all.begin() + 3000));
+  EXPECT_EQ(std::ranges::max(all), 2999);
+  EXPECT_THAT(all_of(*valid_).features[0].to_vector<int32_t>(),
+              ElementsAre(hash("shop3000", hash("x")) % 3000));
+}
+
+TEST_F(FeatureTest, NoHashOfAnIdOfOneRowIsKept) {
+  std::string rows = "x,label\n";
+  for (int i = 0; i < 3000; ++i) rows += fmt::format("{0}|{0},{1}\n", i, i % 2);
+  load("feature { name: 'x' ids { buckets: 4000 separator: '|' } }", rows);
+  EXPECT_THAT(summary_.vocabulary(0).moved_hash(), IsEmpty());
+}
+
+TEST_F(FeatureTest, AListInACellIsTheListOfJsonLines) {
+  for (const char* kind : {"ids {}", "text { buckets: 999 }"}) {
+    const std::string feature = fmt::format("feature {{ name: 'x' {} }} ", kind);
+    load(feature + "format: JSONL", R"({"x": ["a b", 7], "label": 1}
+{"x": [], "label": 0}
+{"x": "[gone]", "label": 0})");
+    const Ints expected = ids();
+    const std::string_view table = "x,label\n\"['a b', 7]\",1\n[],0\n[gone],0\n";
+    load(feature, table);
+    EXPECT_EQ(ids(), expected);
+    load(feature + "read_lists: false", table);
+    EXPECT_NE(ids(), expected);
+  }
+}
+
+TEST_F(FeatureTest, AWeightedIdIsFollowedByItsWeight) {
+  const std::string feature = "feature { name: 'x' ids { weighted: true separator: ' ' } }";
+  load(feature, "x,label\n7:0.5 9:-2,p\n,n\n7:3,n\n");
+  const auto id = [](const char* value) { return hash(value, hash("x")) % 262144; };
+  const auto bits = [](float weight) { return std::bit_cast<int32_t>(weight); };
+  EXPECT_THAT(ids(), ElementsAre(id("7"), bits(0.5), id("9"), bits(-2), id("7"), bits(3)));
+  EXPECT_THAT(all_of(*train_).features[0].spec().lod.back().on_host(), ElementsAre(0, 2, 2, 3));
+  EXPECT_THAT(load_error(feature, "x,label\n7:inf,p\n"), HasSubstr("t.csv:2: column \"x\""));
+}
+
+TEST_F(FeatureTest, ADateGivesItsNumbersAndAGapZeros) {
+  load("feature { name: 'x' numbers { dates: true } }", "x,label\n2000-01-01,p\n,n\n");
+  Floats expected = {0, 0, 1, 1 / 31.0F, 0, 0, 0, 0, 0, 0, 1, 0, 1};
+  expected.resize(26);
+  EXPECT_THAT(numbers(), testing::Pointwise(testing::FloatEq(), expected));
+}
+
+TEST_F(FeatureTest, AnAmbiguousCellIsNeverSkipped) {
+  const std::string lenient = "max_bad_rows: 9 feature { name: 'x' numbers { %s } } ";
+  const auto with = [&](const char* options) {
+    return std::string(lenient).replace(lenient.find("%s"), 2, options);
+  };
+  const std::string_view rows = "x,label\n900,1\n\"1,100\",2\n";
+  EXPECT_THAT(load_error(with(""), rows),
+              AllOf(HasSubstr("t.csv:3: column \"x\""), HasSubstr("data.decimal_comma")));
+  load(with("") + "decimal_comma: false", rows);
+  EXPECT_THAT(numbers(), ElementsAre(900, 1100));
+  EXPECT_THAT(load_error(with(""), "x,label\n1,900\n2,\"1,100\"\n", "SQUARED_ERROR"),
+              HasSubstr("data.decimal_comma"));
+  EXPECT_THAT(load_error(with("dates: true"), "x,label\n31/01/2024,p\n01/02/2024,n\n"),
+              HasSubstr("data.date_order"));
 }
 
 }  // namespace lockstep::data

@@ -120,6 +120,21 @@ TEST_P(GradientTest, ATableUsedSeveralTimesConsolidatesToOnePiece) {
   }
 }
 
+TEST_P(GradientTest, AWeightedIdScalesItsRowAndItsGradient) {
+  const Tensor table = random({6, 3});
+  Spec spec = ragged({{0, 2, 3}}, {2});
+  spec.dtype = DType::kI32;
+  const auto bits = [](float weight) { return std::bit_cast<int32_t>(weight); };
+  const Tensor pairs = Tensor::from(spec, std::vector{4, bits(2), 1, bits(-1), 4, bits(0.5)});
+  const auto function = [&] { return weighted_embedding(table, pairs); };
+  const std::vector<float> rows = values(table);
+  EXPECT_THAT(values(function()),
+              ElementsAre(2 * rows[12], 2 * rows[13], 2 * rows[14], -rows[3], -rows[4], -rows[5],
+                          rows[12] / 2, rows[13] / 2, rows[14] / 2));
+  const Gradient gradient = grad(function, {table}).gradients[0];
+  EXPECT_THAT(values(gradient.sparse.at(0).values), ElementsAre(-1, -1, -1, 2.5, 2.5, 2.5));
+}
+
 TEST_P(GradientTest, AnEmptyBatchGivesZeros) {
   const Tensor table = random({6, 3});
   const Tensor weight = random({2, 3});
