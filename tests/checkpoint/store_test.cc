@@ -241,6 +241,22 @@ TEST(Store, ALaterFormatIsRefusedAndNotTakenForDamage) {
   EXPECT_TRUE(files.exists(file_of(2, "manifest.pb")));
 }
 
+TEST(Manifest, OfVersion1KeepsItsWayOfReadingData) {
+  Manifest old;
+  old.set_format_version(1);
+  config::Data& written = *old.mutable_config()->mutable_data();
+  written.add_feature()->mutable_text();
+  // Field 19, `fallback_encoding`, with three bytes.
+  ASSERT_TRUE(written.MergeFromString("\x9A\x01\x03GBK"));
+  old.set_checksum(hash(old.SerializeAsString()));
+
+  const config::Data data = decode_manifest(old.SerializeAsString(), "old").config().data();
+  EXPECT_EQ(data.encoding(), "GBK");
+  EXPECT_TRUE(config::Data::GetReflection()->GetUnknownFields(data).empty());
+  EXPECT_TRUE(data.exact_labels() && data.keep_totals() && data.has_group_copies());
+  EXPECT_FALSE(data.group_copies() || data.read_lists() || data.feature(0).text().cut_unspaced());
+}
+
 TEST(Store, NeverHoldsValuesThatAreNotFinite) {
   MemoryFileSystem files;
   Weights weights(1);

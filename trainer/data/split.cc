@@ -139,10 +139,9 @@ void Overlap::leave_out(const config::LoadedJob& config, Copies& copies,
     throw config.origins.error(
         "data.valid",
         fmt::format(
-            "{} of its {} are copies of training rows, so its score would flatter. Name "
-            "unseen rows, or set data.group_copies: {}to false if such rows recur by nature",
-            copied_rows_, counted(rows_, "row"),
-            copied_rows_ < rows_ ? "to true to leave them out, or " : ""));
+            "has copies of training rows, {} of {}, so its score would flatter. Name unseen "
+            "rows, or set data.group_copies {}to false if such rows recur by nature",
+            copied_rows_, rows_, copied_rows_ < rows_ ? "to true to leave them out, or " : ""));
   }
   std::ranges::sort(in_both_);
   copies.mutable_in_both()->Add(in_both_.begin(), in_both_.end());

@@ -25,7 +25,8 @@ void read_cell(std::string_view cell) {
     ensure(std::ranges::all_of(data::numbers_of(moment), [](double x) { return std::isfinite(x); }),
            "the numbers of a date are finite");
   }
-  ensure(data::as_list(cell).value_or(data::Cell()).size() <= cell.size(), "a list invents nothing");
+  ensure(data::as_list(cell).value_or(data::Cell()).size() <= cell.size(),
+         "a list invents nothing");
   data::label_key(cell);
   data::names_totals(cell);
   if (!data::as_list(cell) && !data::as_moment(cell, {})) data::parse_number(cell, kUnsettled);

@@ -19,7 +19,8 @@ class SplitTest : public CorpusTest {
   }
   int64_t ids_on_both_sides() const {
     const std::set<int32_t> trained = distinct_ids(*train_);
-    return std::ranges::count_if(distinct_ids(*valid_), [&](int id) { return trained.contains(id); });
+    return std::ranges::count_if(distinct_ids(*valid_),
+                                 [&](int id) { return trained.contains(id); });
   }
 
   const std::string hashed_ = text_feature("buckets: 1000000007");
@@ -74,7 +75,8 @@ TEST_F(SplitTest, RowsOfFewKindsAreAllTrainedOn) {
 
 TEST_F(SplitTest, AVeryCommonRowStaysInTraining) {
   const std::string rows = table(
-      900, [](int i) { return i % 3 == 1 ? "thanks,p" : fmt::format("w{},p", i); }, "text,y\nx,n\n");
+      900, [](int i) { return i % 3 == 1 ? "thanks,p" : fmt::format("w{},p", i); },
+      "text,y\nx,n\n");
   for (seed_ = 1; seed_ <= 12; ++seed_) {
     load(hashed_ + "valid_fraction: 0.5", rows);
     EXPECT_NEAR(valid_->size(), 300, 2) << seed_;
@@ -97,7 +99,7 @@ TEST_F(SplitTest, CopiesInAValidationFileAreLeftOut) {
 
   const std::string mostly_copies = "text,y\na,p\nb,n\nz,n\n";
   EXPECT_THAT(error_of([&] { load(hashed_, train, mostly_copies); }),
-              HasSubstr("2 of its 3 rows are copies of training rows"));
+              HasSubstr("has copies of training rows, 2 of 3"));
   load(hashed_ + "group_copies: true", train, mostly_copies);
   EXPECT_EQ(valid_->size(), 1);
   load(hashed_ + "group_copies: false", train, mostly_copies);
@@ -108,7 +110,8 @@ TEST_F(SplitTest, AValidationFileIsNoTrainingFileByAGlobOrALink) {
   load(hashed_, "text,y\na,p\nb,n\n", "text,y\nc,p\n");
   std::filesystem::create_symlink(scratch_ / "t.csv", scratch_ / "soft");
   std::filesystem::create_hard_link(scratch_ / "t.csv", scratch_ / "hard");
-  for (const auto& [train, valid] : {std::pair{"*.csv", "v.csv"}, {"t.csv", "soft"}, {"hard", "?.csv"}}) {
+  for (const auto& [train, valid] :
+       {std::pair{"*.csv", "v.csv"}, {"t.csv", "soft"}, {"hard", "?.csv"}}) {
     config_.job.mutable_data()->set_train(scratch_ / train);
     config_.job.mutable_data()->set_valid(scratch_ / valid);
     EXPECT_THAT(error_of([&] { Corpus(config_, Cache(scratch_ / "cache"), 1).summary(); }),
@@ -125,10 +128,11 @@ TEST_F(SplitTest, ALanguageModelKeepsOnlyLongLinesTogether) {
 
 TEST(HoldoutTest, CopiesStayTogetherPastWhatItRemembers) {
   const config::Job job =
-      config::parse_job("data { train: 't' valid_fraction: 0.1 feature { name: 'x' numbers {} } } "
-                        "model { loss: SQUARED_ERROR layer { linear {} } } "
-                        "optimizer { sgd {} learning_rate: 1 }",
-                        "job")
+      config::parse_job(
+          "data { train: 't' valid_fraction: 0.1 feature { name: 'x' numbers {} } } "
+          "model { loss: SQUARED_ERROR layer { linear {} } } "
+          "optimizer { sgd {} learning_rate: 1 }",
+          "job")
           .job;
   const Schema schema(job, Labels::kRequired);
   Copies copies;

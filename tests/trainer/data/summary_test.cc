@@ -30,7 +30,7 @@ TEST_F(SummaryTest, TheOnlyNumberOfAColumnIsNotItsMean) {
 }
 
 TEST_F(SummaryTest, LabelStatisticsAreOfTheTrainingRows) {
-  load(text_feature(), "text,y\na,4\nb,2\nc,10\n", "text,y\na,-99\n", "SQUARED_ERROR");
+  load(text_feature(), "text,y\na,4\nb,2\nc,10\n", "text,y\nd,-99\n", "SQUARED_ERROR");
   EXPECT_DOUBLE_EQ(summary_.label_statistics().variance(), 104.0 / 9);
   EXPECT_EQ(summary_.label_statistics().lowest(), 2);
   EXPECT_EQ(summary_.label_statistics().highest(), 10);
