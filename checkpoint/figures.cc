@@ -7,6 +7,11 @@
 
 namespace lockstep::checkpoint {
 
+std::string format_metric(double value) {
+  const bool fits = value == 0 || (value >= 0.001 && value < 1e6);
+  return fits ? fmt::format("{:.4f}", value) : fmt::format("{:.3e}", value);
+}
+
 std::string split_of(const Manifest& manifest) {
   return manifest.data().valid_fingerprint() != 0 ? "valid" : "train";
 }
@@ -14,7 +19,7 @@ std::string split_of(const Manifest& manifest) {
 std::string describe_metrics(const Metrics& metrics, std::string_view split, int64_t step) {
   std::vector<std::string> figures;
   for (const auto& [name, value] : metrics)
-    figures.push_back(fmt::format("{} {:.4f}", name, value));
+    figures.push_back(fmt::format("{} {}", name, format_metric(value)));
   std::string_view rows = split == "valid" ? "validation" : "training";
   if (split.empty()) rows = "either training or validation";
   return fmt::format("{} on {} rows at {}", join(figures), rows,

@@ -10,6 +10,9 @@
 
 namespace lockstep::checkpoint {
 
+/// With four decimals, or with four digits where those would show too few or too many.
+std::string format_metric(double value);
+
 /// "valid" or "train": the rows that the manifest's metrics are of.
 std::string split_of(const Manifest& manifest);
 

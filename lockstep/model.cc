@@ -76,6 +76,8 @@ std::vector<std::string> Model::labels() const {
   return names;
 }
 
+std::string Model::positive_label() const { return loaded_->model.positive_label(); }
+
 std::vector<Model::Prediction> Model::predict(const std::vector<Row>& rows, bool all_scores) const {
   const Turn turn(loaded_->options);
   const job::TrainedModel& model = loaded_->model;
@@ -91,8 +93,9 @@ std::vector<Model::Prediction> Model::predict(const std::vector<Row>& rows, bool
     }
     if (!held.is_full() && i + 1 < rows.size()) continue;
     for (job::Prediction& made : model.predict(held, all_scores)) {
+      if (!made.is_finite) throw InputError("rows[{}]: {}", predictions.size(), job::kNotFinite);
       predictions.push_back({has_labels ? model.name_of(made.choice) : "", made.score,
-                             std::move(made.probabilities), made.log_probability});
+                             std::move(made.probabilities), made.log_probability, made.value});
     }
     held.clear();
   }

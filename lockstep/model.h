@@ -27,12 +27,14 @@ class Model {
   struct Prediction {
     /// The likeliest label, or the likeliest token to follow the row. Empty in regression.
     std::string label;
-    /// Its probability; for a binary loss that of the positive label; in regression the value.
+    /// Its probability; for a binary loss that of `positive_label()`; in regression the value.
     float score = 0;
     /// With `all_scores`, the probability of each of `labels()`, and so none in regression.
     std::vector<float> scores;
     /// For a language model: the logarithm of the probability of the row's tokens and its end.
     double log_probability = 0;
+    /// In regression, the value again. It keeps the small differences between large labels.
+    double value = 0;
   };
 
   /// `path` is a model directory, or a finished run. Throws an Error if it is missing or damaged,
@@ -44,9 +46,11 @@ class Model {
   const std::vector<std::string>& columns() const;
   /// The labels, or a language model's tokens. Empty in regression.
   std::vector<std::string> labels() const;
+  /// For a binary loss, the label whose probability every `score` is. Otherwise empty.
+  std::string positive_label() const;
 
   /// One for each row. Throws an InputError, which names the row by its index, for a missing
-  /// column, a bad number, or a text of more than a million tokens.
+  /// column, a bad number, a text of more than a million tokens, or a score that is not finite.
   std::vector<Prediction> predict(const std::vector<Row>& rows, bool all_scores = false) const;
 
  private:

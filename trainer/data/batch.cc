@@ -84,8 +84,14 @@ Batch batch_of_runs(std::span<const TokenRun> runs, Device device) {
       throw InputError("a batch has too many tokens; use a smaller one");
     starts.push_back(static_cast<int32_t>(labels.size()));
   }
+  std::vector<int32_t> unknown_words;
+  for (int32_t row = 0; row < starts.back(); ++row) {
+    if (labels[row] == kUnknownWord) unknown_words.push_back(row);
+  }
+  std::ranges::replace(inputs, kUnknownWord, 0);
+  std::ranges::replace(labels, kUnknownWord, 0);
   const Spec spec = Spec::ragged(make_lod({starts}, device), {}, device, DType::kI32);
-  return {{Tensor::from(spec, inputs)}, Tensor::from(spec, labels)};
+  return {{Tensor::from(spec, inputs)}, Tensor::from(spec, labels), std::move(unknown_words)};
 }
 
 Batch batch_of_records(const config::Job& job, std::vector<const int32_t*> records, Device device) {

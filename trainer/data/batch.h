@@ -14,11 +14,16 @@ struct Batch {
   /// UnpackIds.
   Tensors features;
   /// I32 for classes and tokens, F32 for a binary label or a regression's target.
+  /// A label that training has not seen is negative, and a hash of that label.
   Tensor labels;
+  /// For a language model: the rows whose label is 0 in the place of kUnknownWord, in order.
+  std::vector<int32_t> unknown_words;
 };
 
-/// A label that training has not seen. No prediction can match it, and it adds nothing to a loss.
+/// Stands for the id of a label that training has not seen.
 inline constexpr int32_t kUnknownLabel = -1;
+/// In a language model's stream, a word outside the vocabulary.
+inline constexpr int32_t kUnknownWord = -1;
 
 /// Tokens for a language model to predict, and the one that comes before them.
 struct TokenRun {

@@ -9,6 +9,7 @@
 #include "config/serialize.h"
 #include "trainer/data/formats/case_folding.h"
 #include "trainer/data/formats/format_detection.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/data/record.h"
 #include "trainer/data/scan.h"
 
@@ -55,6 +56,7 @@ uint64_t hash_encoding(const Summary& summary, uint64_t seed) {
   *relevant.mutable_label() = summary.label();
   *relevant.mutable_vocabulary() = summary.vocabulary();
   *relevant.mutable_statistics() = summary.statistics();
+  *relevant.mutable_label_scale() = summary.label_scale();
   return hash(relevant.SerializeAsString(), seed);
 }
 
@@ -99,11 +101,8 @@ class SplitWriter {
     unknown_labels_ += rows.unknown_labels;
   }
 
-  void report_unknown_labels(std::vector<std::string>& warnings) const {
-    if (unknown_labels_ == 0) return;
-    if (unknown_labels_ == examples_) throw InputError("{}", first_unknown_);
-    warnings.push_back(fmt::format("{}; {} such rows count as wrong, and are left out of the loss",
-                                   first_unknown_, unknown_labels_));
+  void check_some_label_is_known() const {
+    if (examples_ > 0 && unknown_labels_ == examples_) throw InputError("{}", first_unknown_);
   }
 
  private:
@@ -177,6 +176,7 @@ Summary Corpus::summary() const {
                          config::serialize(summarize(config_, {threads_, progress}, warnings),
                                            "the vocabularies", "set `min_count` or `buckets`"));
          });
+  fit_label_scale(config_.job.model(), summary);
   return summary;
 }
 
@@ -186,7 +186,7 @@ Splits Corpus::encode(const Summary& summary) const {
   const Cache::Entry entry = cached(
       {.name = fmt::format("rows-{:016x}", hash_encoding(summary, key_)),
        .files = {records_file(false), index_file(false), records_file(true), index_file(true)}},
-      [&](Cache::Writer& output, auto& warnings) {
+      [&](Cache::Writer& output, auto& /*warnings*/) {
         const Schema schema(job, Labels::kRequired);
         const Encoder encoder(schema, summary);
         SplitWriter train(output, false);
@@ -198,7 +198,7 @@ Splits Corpus::encode(const Summary& summary) const {
                  valid.add(splits[1]);
                };
              });
-        valid.report_unknown_labels(warnings);
+        valid.check_some_label_is_known();
       });
 
   const auto open = [&](bool is_for_validation, const DataFiles& files) {

@@ -25,12 +25,12 @@ class Corpus {
   /// Of the training file. Never AUTO.
   config::Data::Format format() const { return format_; }
 
-  /// See `summarize`.
+  /// See `summarize` and `fit_label_scale`.
   Summary summary() const;
 
   /// With the labels, vocabularies and statistics of `summary`, which may be of other data. Throws
-  /// an InputError for an empty vocabulary or an unknown label in the training rows, and warns
-  /// about such a label elsewhere.
+  /// an InputError for an empty vocabulary, or for an unknown label in a training row or in every
+  /// validation row.
   Splits encode(const Summary& summary) const;
 
  private:

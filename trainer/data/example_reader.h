@@ -21,6 +21,10 @@ class ExampleReader {
   /// are skipped, except for prediction, which gets each with its problem.
   bool next(Example& example);
 
+  bool would_wait() const { return rows_.would_wait(); }
+  /// How many rows so far were malformed.
+  int64_t bad_rows() const { return bad_rows_; }
+
   config::Data::Format format() const { return rows_.format(); }
   const std::vector<std::string>& parts() const { return rows_.parts(); }
   /// For the user, once all rows are read: how many were left out, and why.

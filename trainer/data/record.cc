@@ -7,6 +7,7 @@
 
 #include "base/decimal.h"
 #include "base/hash.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/data/labels.h"
 
 namespace lockstep::data {
@@ -22,6 +23,13 @@ int32_t find_or(const auto& index, std::string_view name, int32_t otherwise) {
 int32_t word_of(double number) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   return std::bit_cast<int32_t>(static_cast<float>(std::clamp(number, -kLargest, kLargest)));
+}
+
+/// Negative as an integer and as a float, and no NaN, so that it marks the row for either loss.
+int32_t word_of_unknown_label(std::string_view key) {
+  constexpr auto kFirst = std::bit_cast<uint32_t>(-std::numeric_limits<float>::min());
+  constexpr auto kLast = std::bit_cast<uint32_t>(-std::numeric_limits<float>::max());
+  return static_cast<int32_t>(kFirst + hash(key) % (kLast - kFirst));
 }
 
 }  // namespace
@@ -65,8 +73,13 @@ int32_t Encoder::label_id(const Example& example) const {
 }
 
 int32_t Encoder::label_word(const Example& example) const {
-  if (schema_.task() == Task::kRegression) return word_of(example.target);
+  if (schema_.task() == Task::kRegression)
+    return word_of(output_for_label(summary_, example.target));
   const int32_t id = label_id(example);
+  if (id == kUnknownLabel) {
+    const std::string label(schema_.label(example));
+    return word_of_unknown_label(schema_.settings().exact_labels() ? label : label_key(label));
+  }
   return schema_.task() == Task::kBinary ? word_of(id) : id;
 }
 
@@ -76,8 +89,9 @@ void Encoder::encode_text(const Example& example, int feature, std::vector<int32
   if (has_length) words.push_back(0);
   const int32_t buckets = schema_.settings().feature(feature).text().buckets();
   const auto add = [&](std::string_view token) {
+    const int32_t unknown = has_length || token == kUnknownToken ? 0 : kUnknownWord;
     words.push_back(buckets > 0 ? static_cast<int32_t>(hash(token) % buckets)
-                                : find_or(token_ids_.at(feature), token, 0));
+                                : find_or(token_ids_.at(feature), token, unknown));
   };
   schema_.for_each_token(example, feature, std::cref(add));
   if (has_length) words[length_at] = static_cast<int32_t>(words.size() - length_at - 1);

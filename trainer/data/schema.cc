@@ -147,7 +147,7 @@ void Schema::read_label(Example& example) const {
     throw InputError("must be a number for SQUARED_ERROR, and {}", error.what());
   }
   if (!value) throw InputError("is missing: {}", quote(label(example)));
-  example.target = static_cast<float>(*value);
+  example.target = *value;
 }
 
 void Schema::read_cell(const config::Feature& feature, Cell& cell,

@@ -14,8 +14,8 @@ namespace lockstep::data {
 
 /// In a language model's stream, the token after each row.
 inline constexpr std::string_view kEndOfRow = "<eos>";
-/// What prepared corpora put in the place of rare words. A language model gives it the id 0, which
-/// stands for every token outside the vocabulary.
+/// What prepared corpora put in the place of rare words. A language model gives it the id 0, and
+/// reads every word outside the vocabulary as it.
 inline constexpr std::string_view kUnknownToken = "<unk>";
 
 /// A row, and the numbers that it spells.
@@ -24,7 +24,7 @@ struct Example {
   /// Those of all features, one after another. NaN where one is missing.
   std::vector<double> numbers;
   /// The label, for regression.
-  float target = 0;
+  double target = 0;
   bool is_for_validation = false;
 };
 

@@ -173,6 +173,10 @@ class Survey {
     }
     if (!has_natural_copies()) overlap_.leave_out(config_, *summary_.mutable_copies(), warnings_);
     finish_labels();
+    if (targets_.squares > 0) {
+      summary_.mutable_label_scale()->set_shift(targets_.mean);
+      summary_.mutable_label_scale()->set_scale(std::sqrt(summary_.label_statistics().variance()));
+    }
     for (int i = 0; i < settings_.feature_size(); ++i) finish_feature(i);
     const std::vector<uint64_t>& train = train_rows_.sample();
     const std::vector<uint64_t>& valid = valid_rows_.sample();
@@ -270,11 +274,17 @@ class Survey {
     if (is(config::Task::kNextToken)) {
       for (const auto& [token, count] : feature.counts)
         summary_.set_tokens(summary_.tokens() + count.occurrences);
+      // Nothing tells the words apart that a prepared corpus has replaced, so each counts.
+      summary_.set_unknown_words(feature.counts[std::string(kUnknownToken)].occurrences);
       feature.counts.erase(std::string(kUnknownToken));
     }
     Summary::Vocabulary& vocabulary = *summary_.add_vocabulary() =
         make_vocabulary(feature.counts, settings.text().min_count());
     feature.ids.move_collisions(settings.ids().buckets(), vocabulary);
+    if (is(config::Task::kNextToken)) {
+      summary_.set_unknown_words(summary_.unknown_words() + std::ssize(feature.counts) -
+                                 vocabulary.token_size());
+    }
     // Every row has an end, so a language model that knows nothing else knows nothing.
     if (is(config::Task::kNextToken) && vocabulary.token_size() == 1) vocabulary.clear_token();
     Summary::Statistics& statistics = *summary_.add_statistics();

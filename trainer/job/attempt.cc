@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "base/stop_signal.h"
 #include "base/text.h"
+#include "checkpoint/figures.h"
 #include "config/task.h"
 #include "trainer/job/overview.h"
 #include "trainer/job/starting_point.h"
@@ -240,9 +241,15 @@ std::string Attempt::evaluate() {
   const int64_t epoch = next.epochs_done + (next.examples_done > 0 ? 1 : 0);
   std::vector<std::string> figures;
   for (const auto& [name, value] : result.metrics)
-    figures.push_back(fmt::format("{} {:.4f}", name, value));
-  log::info("epoch {}, step {}: {} on {} {} {}", epoch, step, join(figures), result.examples,
-            state_->has_validation_rows() ? "validation" : "training", unit_of(job_));
+    figures.push_back(fmt::format("{} {}", name, checkpoint::format_metric(value)));
+  const std::string unknown =
+      result.unknown == 0
+          ? ""
+          : fmt::format(", {} of them {}", result.unknown,
+                        job_.data().has_next_token() ? "outside the vocabulary"
+                                                     : "with a label that training lacks");
+  log::info("epoch {}, step {}: {} on {} {} {}{}", epoch, step, join(figures), result.examples,
+            state_->has_validation_rows() ? "validation" : "training", unit_of(job_), unknown);
   if (Curves* curves = record_.curves(); curves != nullptr && state_->has_validation_rows()) {
     curves->add_evaluation(step, epoch, result.examples, result.metrics);
   }

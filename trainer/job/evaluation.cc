@@ -59,7 +59,7 @@ void score_examples(const Predictor& model, const data::Dataset& rows, data::Ran
     examples.push_back(example);
     if (!cutter.ends_batch_with(rows.record_size(example)) && example + 1 < range.end) continue;
     const data::Batch batch = rows.batch(examples, model.device);
-    board.add(model(batch), batch.labels);
+    board.add(model(batch), batch);
     progress::note_work();
     vote.poll();
     examples.clear();
@@ -68,25 +68,33 @@ void score_examples(const Predictor& model, const data::Dataset& rows, data::Ran
 
 }  // namespace
 
-void score_stretch(const Predictor& model, data::TokenRun stretch, Scoreboard& board,
-                   const std::function<void()>& after_batch) {
+std::optional<int64_t> score_stretch(const Predictor& model, data::TokenRun stretch,
+                                     Scoreboard& board, const std::function<void()>& after_batch) {
   std::vector<data::TokenRun> runs;
   for (int64_t first = 0; first < std::ssize(stretch.tokens); first += kEvaluationRun) {
     runs.push_back(stretch.part({first, first + kEvaluationRun}));
   }
+  std::optional<int64_t> not_finite;
+  int64_t done = 0;  // Of each run that has not ended.
   model.for_each_window(runs, board.classes(), [&](const data::Batch& batch, const Tensor& logits) {
-    board.add(logits, batch.labels);
+    const std::vector<int32_t>& starts = batch.labels.spec().lod.back().on_host();
+    if (const auto row = board.add(logits, batch); row && !not_finite) {
+      const int64_t run = std::ranges::upper_bound(starts, *row) - starts.begin() - 1;
+      not_finite = run * kEvaluationRun + done + *row - starts[run];
+    }
+    done += starts[1];
     after_batch();
   });
+  return not_finite;
 }
 
 Evaluation evaluate(Group& group, const Predictor& model, const data::Dataset& rows,
-                    config::Task task, int64_t classes) {
+                    config::Task task, const data::Summary& summary) {
   const bool is_stream = task == config::Task::kNextToken;
   const int64_t total = is_stream ? rows.token_count() : rows.size();
   const int64_t unit = is_stream ? kEvaluationStretch : kEvaluationBatch;
   const data::Range mine = data::share_of((total + unit - 1) / unit, group.rank(), group.size());
-  Scoreboard board(task, classes);
+  Scoreboard board(task, summary);
   StopVote vote(group);
   for (int64_t first = mine.begin * unit; first < mine.end * unit; first += unit) {
     if (is_stream) {

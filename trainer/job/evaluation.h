@@ -11,8 +11,9 @@ namespace lockstep::job {
 inline constexpr int64_t kEvaluationRun = 4096;
 inline constexpr int64_t kEvaluationStretch = 8 * kEvaluationRun;
 
-/// Scores a stretch of a stream, which must start at a multiple of kEvaluationStretch.
-void score_stretch(
+/// Scores a stretch of a stream, which must start at a multiple of kEvaluationStretch. Returns
+/// the index of a token whose loss is not finite, if there is one.
+std::optional<int64_t> score_stretch(
     const Predictor& model, data::TokenRun stretch, Scoreboard& board,
     const std::function<void()>& after_batch = [] {});
 
@@ -20,6 +21,6 @@ void score_stretch(
 /// the number of ranks, so that never changes a bit. If it takes more than a moment, a stop signal
 /// to any rank ends it on all, with a SharedError of kStopped that names the signal.
 Evaluation evaluate(Group& group, const Predictor& model, const data::Dataset& rows,
-                    config::Task task, int64_t classes);
+                    config::Task task, const data::Summary& summary);
 
 }  // namespace lockstep::job

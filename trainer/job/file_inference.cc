@@ -1,5 +1,7 @@
 #include "trainer/job/file_inference.h"
 
+#include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -7,7 +9,6 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "trainer/job/evaluation.h"
-#include "trainer/job/objective.h"
 
 namespace lockstep::job {
 namespace {
@@ -18,7 +19,8 @@ using OutputLine = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std:
 
 /// A kept column must take the place of neither a result nor another column.
 std::string key_for_column(const std::string& column, const std::vector<std::string>& all_kept) {
-  constexpr std::array kResults = {"label", "score", "scores", "log_probability", "error"};
+  constexpr std::array kResults = {"label",           "score",          "scores",
+                                   "log_probability", "positive_label", "error"};
   if (std::ranges::count(kResults, column) == 0) return column;
   std::string key = "input_" + column;
   while (std::ranges::count(all_kept, key) != 0) key.insert(0, "input_");
@@ -30,27 +32,148 @@ OutputLine as_json(const data::Cell& cell) {
   return cell.size() == 1 ? OutputLine(cell[0]) : OutputLine(cell);
 }
 
-void add_prediction(OutputLine& line, const Prediction& prediction, const TrainedModel& model) {
+std::string text_of(const OutputLine& line) {
+  return line.dump(-1, ' ', false, OutputLine::error_handler_t::replace);
+}
+
+/// A value may have more digits than the line's floats.
+std::string text_with_value(const OutputLine& line, double value) {
+  std::string number = fmt::format("{}", value);
+  if (number.find_first_of(".e") == std::string::npos) number += ".0";
+  std::string text = text_of(line);
+  text.pop_back();
+  return fmt::format(R"({0}{1}"label":{2},"score":{2}}})", text, line.empty() ? "" : ",", number);
+}
+
+std::string text_with(OutputLine line, const Prediction& prediction, const TrainedModel& model) {
   const config::Task task = model.task();
-  line["label"] = task == config::Task::kRegression ? OutputLine(prediction.score)
-                                                    : OutputLine(model.name_of(prediction.choice));
+  if (task == config::Task::kRegression) return text_with_value(line, prediction.value);
+  line["label"] = model.name_of(prediction.choice);
   line["score"] = prediction.score;
+  if (task == config::Task::kBinary) line["positive_label"] = model.positive_label();
   if (task == config::Task::kNextToken)
     line["log_probability"] = static_cast<float>(prediction.log_probability);
-  if (prediction.probabilities.empty()) return;
+  if (prediction.probabilities.empty()) return text_of(line);
   auto& scores = (line["scores"] = OutputLine::object()).get_ref<OutputLine::object_t&>();
   for (int32_t id = 0; const float probability : prediction.probabilities) {
     scores.emplace_back(model.name_of(id++), probability);
   }
+  return text_of(line);
 }
 
-void warn_of_unknown_tokens(double share) {
-  constexpr double kUsualShare = 0.1;
-  if (share <= kUsualShare) return;
-  log::warn(
-      "{:.0f}% of the tokens are not in the vocabulary; all are one easy token, {}, which "
-      "flatters the perplexity",
-      100 * share, data::kUnknownToken);
+/// Where a row was.
+struct Place {
+  int part = 0;
+  int64_t line = 0;
+
+  InputError error(const InputRows& rows, std::string_view cause) const {
+    return data::error_at(rows.reader().parts()[part], line, cause);
+  }
+};
+
+/// The answers for the rows that have been read since the last batch.
+class Answers {
+ public:
+  /// The arguments must outlive it.
+  Answers(const TrainedModel& model, InputRows& rows, const PredictionOptions& options)
+      : model_(model), rows_(rows), options_(options) {}
+
+  void begin(const data::Row& row) {
+    const std::vector<std::string>& kept = options_.keep_columns;
+    Pending& answer = pending_.emplace_back(Pending{{row.part, row.line}, row.problem});
+    for (size_t i = 0; const data::Cell& cell : std::span(row.cells).last(kept.size())) {
+      answer.line[key_for_column(kept[i++], kept)] = as_json(cell);
+    }
+  }
+
+  bool is_full() const {
+    return rows_.held().is_full() || std::ssize(pending_) == kEvaluationBatch;
+  }
+  bool are_all_errors() const { return errors_ > 0 && errors_ == written_; }
+
+  void write() {
+    if (pending_.empty()) return;
+    const std::vector<Prediction> predictions = model_.predict(rows_.held(), options_.all_scores);
+    // With all scores, a line is many times the size of its prediction, so few exist at once.
+    constexpr size_t kMostUnwritten = 1 << 20;
+    std::string text;
+    for (auto next = predictions.begin(); auto& [place, problem, line] : pending_) {
+      const Prediction* prediction = problem.empty() ? &*next++ : nullptr;
+      if (prediction != nullptr && prediction->is_finite) {
+        text += text_with(std::move(line), *prediction, model_) + '\n';
+      } else {
+        const InputError error = place.error(rows_, prediction != nullptr ? kNotFinite : problem);
+        if (++errors_ > rows_.max_bad_rows()) {
+          write_output(text);
+          throw InputError("{} (data.max_bad_rows, now {}, answers such rows with an error)",
+                           error.what(), rows_.max_bad_rows());
+        }
+        line["error"] = error.what();
+        text += text_of(line) + '\n';
+      }
+      if (text.size() >= kMostUnwritten) write_output(std::exchange(text, {}));
+    }
+    write_output(text);
+    written_ += std::ssize(pending_);
+    pending_.clear();
+    rows_.held().clear();
+  }
+
+ private:
+  struct Pending {
+    Place place;
+    std::string problem;
+    OutputLine line = OutputLine::object();
+  };
+
+  const TrainedModel& model_;
+  InputRows& rows_;
+  const PredictionOptions& options_;
+  std::vector<Pending> pending_;
+  int64_t written_ = 0;
+  int64_t errors_ = 0;
+};
+
+/// Returns the label of the first row.
+std::string score_rows(const TrainedModel& model, InputRows& rows, Scoreboard& board) {
+  std::string first_label;
+  std::vector<Place> places;
+  for (bool more = true; more;) {
+    const data::Row* row = rows.read();
+    more = row != nullptr;
+    if (more) places.push_back({row->part, row->line});
+    if (more && first_label.empty()) first_label = rows.label();
+    if (more ? !rows.held().is_full() : places.empty()) continue;
+    const data::Batch batch = rows.held().batch(model.predictor().device);
+    if (const auto odd = board.add(model.predictor()(batch), batch))
+      throw places[*odd].error(rows, kNotFinite);
+    rows.held().clear();
+    places.clear();
+  }
+  return first_label;
+}
+
+void score_stream(const TrainedModel& model, InputRows& rows, Scoreboard& board) {
+  // By the count of the stream's tokens at the row's end.
+  std::map<int64_t, Place> places;
+  int64_t done = 0;
+  for (bool more = true; more;) {
+    const data::Row* row = rows.read();
+    more = row != nullptr;
+    const data::TokenRun stream = rows.held().stream();
+    const int64_t held = std::ssize(stream.tokens);
+    if (more) places[done + held] = {row->part, row->line};
+    const int64_t ready = more ? held - held % kEvaluationStretch : held;
+    if (ready == 0) continue;
+    for (int64_t first = 0; first < ready; first += kEvaluationStretch) {
+      const data::TokenRun stretch = stream.part({first, first + kEvaluationStretch});
+      if (const auto odd = score_stretch(model.predictor(), stretch, board))
+        throw places.upper_bound(done + first + *odd)->second.error(rows, kNotFinite);
+    }
+    rows.held().drop_tokens(ready);
+    done += ready;
+    places.erase(places.begin(), places.upper_bound(done));
+  }
 }
 
 void log_warnings(const InputRows& rows) {
@@ -61,95 +184,53 @@ void log_warnings(const InputRows& rows) {
 
 void evaluate_file(const TrainedModel& model, const InputFile& input) {
   const checkpoint::Manifest& manifest = model.manifest();
-  const config::Task task = model.task();
+  const bool is_stream = model.task() == config::Task::kNextToken;
   InputRows rows(manifest, input, data::Labels::kRequired);
-  Scoreboard board(task, class_count(task, manifest.data()));
+  Scoreboard board(model.task(), manifest.data());
   std::string first_label;
-  int64_t unknown_tokens = 0;
-  for (bool more = true; more;) {
-    more = rows.read() != nullptr;
-    if (more && first_label.empty()) first_label = rows.label();
-    if (task == config::Task::kNextToken) {
-      const data::TokenRun stream = rows.held().stream();
-      const int64_t held = std::ssize(stream.tokens);
-      const int64_t ready = more ? held - held % kEvaluationStretch : held;
-      for (int64_t first = 0; first < ready; first += kEvaluationStretch) {
-        score_stretch(model.predictor(), stream.part({first, first + kEvaluationStretch}), board);
-      }
-      unknown_tokens += std::ranges::count(stream.tokens.first(ready), 0);
-      if (ready > 0) rows.held().drop_tokens(ready);
-    } else if (more ? rows.held().is_full() : rows.held().count() > 0) {
-      const data::Batch batch = rows.held().batch(model.predictor().device);
-      board.add(model.predictor()(batch), batch.labels);
-      rows.held().clear();
-    }
+  if (is_stream) {
+    score_stream(model, rows, board);
+  } else {
+    first_label = score_rows(model, rows, board);
   }
   log_warnings(rows);
 
   const Evaluation result = board.result();
   const std::string& name = rows.reader().parts().front();
   if (result.examples == 0) throw data::error_at(name, 1, "there is no usable row of data");
-  if (result.unknown_labels == result.examples) {
+  if (!is_stream && result.unknown == result.examples) {
     throw InputError("no row of {} has a label that the model knows, such as {}; the first has {}",
                      name, quote(manifest.data().label(0)), quote(first_label));
   }
-  warn_of_unknown_tokens(static_cast<double>(unknown_tokens) /
-                         static_cast<double>(result.examples));
-  if (result.unknown_labels > 0) {
-    log::warn(
-        "{} rows have a label that the model does not know; they count as wrong, and are left out "
-        "of the loss",
-        result.unknown_labels);
+  for (const auto& [metric, value] : result.metrics) {
+    if (std::isfinite(value)) continue;
+    throw InputError("the model's {} on {} is not finite; its loss is {:.4g}", metric, name,
+                     result.metrics.at("loss"));
   }
+
   nlohmann::ordered_json report = {{"step", model.step()}, {"examples", result.examples}};
   report.update(nlohmann::ordered_json(result.metrics));
+  if (model.task() == config::Task::kBinary) report["positive_label"] = model.positive_label();
+  if (result.unknown > 0) report[is_stream ? "unknown_words" : "unknown_labels"] = result.unknown;
+  if (rows.reader().bad_rows() > 0) report["skipped_rows"] = rows.reader().bad_rows();
   write_output(report.dump() + '\n');
 }
 
 void predict_file(const TrainedModel& model, const InputFile& input,
                   const PredictionOptions& options) {
-  const config::Task task = model.task();
-  if (options.all_scores && task == config::Task::kRegression) {
+  if (options.all_scores && model.task() == config::Task::kRegression) {
     throw InputError("--all_scores needs labels, and this model predicts a number");
   }
-  const std::vector<std::string>& kept = options.keep_columns;
-  InputRows rows(model.manifest(), input, data::Labels::kIgnored, kept);
-  std::vector<OutputLine> lines;
-  const auto flush = [&] {
-    const std::vector<Prediction> predictions = model.predict(rows.held(), options.all_scores);
-    // With all scores, a line is many times the size of its prediction, so few exist at once.
-    constexpr size_t kMostUnwritten = 1 << 20;
-    std::string text;
-    for (auto prediction = predictions.begin(); OutputLine & begun : lines) {
-      OutputLine line = std::move(begun);
-      if (!line.contains("error")) add_prediction(line, *prediction++, model);
-      text += line.dump(-1, ' ', false, OutputLine::error_handler_t::replace) + '\n';
-      if (text.size() >= kMostUnwritten) write_output(std::exchange(text, {}));
-    }
-    write_output(text);
-    lines.clear();
-    rows.held().clear();
-  };
-
-  bool has_sound_row = false;
-  bool has_row = false;
+  InputRows rows(model.manifest(), input, data::Labels::kIgnored, options.keep_columns);
+  Answers answers(model, rows, options);
   while (const data::Row* row = rows.read()) {
-    has_row = true;
-    has_sound_row |= row->problem.empty();
-    OutputLine& line = lines.emplace_back(OutputLine::object());
-    for (size_t i = 0; const data::Cell& cell : std::span(row->cells).last(kept.size())) {
-      line[key_for_column(kept[i++], kept)] = as_json(cell);
-    }
-    if (!row->problem.empty()) {
-      line["error"] =
-          data::error_at(rows.reader().parts()[row->part], row->line, row->problem).what();
-    }
-    if (rows.held().is_full() || std::ssize(lines) == kEvaluationBatch) flush();
+    answers.begin(*row);
+    if (answers.is_full() || rows.would_wait()) answers.write();
   }
-  if (!lines.empty()) flush();
+  answers.write();
   log_warnings(rows);
-  if (has_row && !has_sound_row) {
-    throw InputError("every row of {} is malformed", rows.reader().parts().front());
+  if (answers.are_all_errors()) {
+    throw InputError("every row of {} has an error", rows.reader().parts().front());
   }
 }
 

@@ -18,11 +18,11 @@ struct PredictionOptions {
   std::vector<std::string> keep_columns;
 };
 
-/// Prints one JSON object: the step of the weights, the number of examples, and the metrics that
-/// training reports.
+/// Prints one JSON object: the step of the weights, the number of examples, the metrics that
+/// training reports, and how many rows were skipped or unknown.
 void evaluate_file(const TrainedModel& model, const InputFile& input);
 
-/// Prints one JSON line for each row, in order.
+/// Prints one JSON line for each row, in order, and whenever a pipe has nothing more for now.
 void predict_file(const TrainedModel& model, const InputFile& input,
                   const PredictionOptions& options);
 

@@ -25,6 +25,10 @@ class InputRows {
   /// Reads a row, and holds its record unless it is malformed. Returns null at the end.
   const data::Row* read();
 
+  /// Whether `read` may have to wait for the writer of a pipe.
+  bool would_wait() const { return reader_.would_wait(); }
+  int64_t max_bad_rows() const { return job_.data().max_bad_rows(); }
+
   const data::ExampleReader& reader() const { return reader_; }
   /// Of the row that was read last.
   std::string_view label() const { return schema_.label(example_); }

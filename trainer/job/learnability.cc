@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/task.h"
 #include "config/validate.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/data/labels.h"
 
 namespace lockstep::job {
@@ -16,20 +17,8 @@ namespace {
 /// The cause, by the path of the field at fault.
 using Obstacles = std::map<std::string, std::string>;
 
-bool has_no_weights(const config::Layer& layer) {
-  return layer.has_dropout() || layer.has_sequence_pool() || layer.has_flatten() ||
-         layer.has_concat();
-}
-
-/// The index of the last layer with weights, whose values go to the loss.
-int output_layer(const config::Model& model) {
-  int index = model.layer_size() - 1;
-  while (index > 0 && has_no_weights(model.layer(index))) --index;
-  return index;
-}
-
 void check_output_layer(const config::Job& job, const data::Summary& summary, Obstacles& found) {
-  const int index = output_layer(job.model());
+  const int index = data::output_layer(job.model());
   const config::Linear& linear = job.model().layer(index).linear();
   const std::string path = fmt::format("model.layer[{}].linear", index);
   const config::Task task = config::task_of(job);
@@ -105,7 +94,7 @@ void check_gradients_flow(const config::Job& job, Obstacles& found) {
           "`init_range`",
           reads_zeros ? "so does the layer that it reads" : "RELU is flat there");
     }
-    if (has_no_weights(layer) ? reads_zeros : is_zero && !has_bias) zeros.insert(names[i]);
+    if (data::has_no_weights(layer) ? reads_zeros : is_zero && !has_bias) zeros.insert(names[i]);
   }
 }
 
@@ -123,6 +112,11 @@ Obstacles obstacles_of(const config::Job& job, const data::Summary& summary) {
         "has {} different numbers; set model.loss to SQUARED_ERROR to predict a number, or to "
         "CROSS_ENTROPY to take each for a class",
         summary.label_size());
+  }
+  const data::Summary::LabelStatistics& numbers = summary.label_statistics();
+  if (summary.has_label_statistics() && numbers.lowest() == numbers.highest()) {
+    found["data.label"] =
+        fmt::format("is {} in every training row, so there is nothing to learn", numbers.lowest());
   }
   check_output_layer(job, summary, found);
   check_features(job, found);

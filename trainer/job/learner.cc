@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/graph/grad.h"
 #include "trainer/job/gradient_sum.h"
 #include "trainer/job/objective.h"
@@ -27,6 +28,7 @@ Learner::Learner(const config::LoadedJob& config, const data::Summary& summary,
                  const Execution& execution)
     : job_(config.job),
       rows_(training_rows),
+      loss_factor_(data::loss_factor(summary)),
       hardware_(hardware),
       feed_(data::Feed::of(job_, rows_)),
       model_(config, summary, feed_->batch({}, {}, hardware.device)),
@@ -166,7 +168,7 @@ StepOutcome Learner::step(Group& group) {
   const std::vector<float> factor_and_loss =
       items_of({apply_gradients_(total.flatten())[0], total.loss});
   if (std::isnan(factor_and_loss[0])) report_divergence(group);
-  const StepOutcome outcome{factor_and_loss[1], rate, feed_->label_count(position_)};
+  const StepOutcome outcome{loss_factor_ * factor_and_loss[1], rate, feed_->label_count(position_)};
   move_to(step, feed_->pace().after_batch(position_));
   carried_.advance();
   if (position_.examples_done == 0) carried_.reset();

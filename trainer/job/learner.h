@@ -73,6 +73,8 @@ class Learner {
 
   const config::Job& job_;
   const data::Dataset& rows_;
+  /// What turns a loss of the outputs into one of the labels.
+  double loss_factor_;
   const Hardware& hardware_;
   std::unique_ptr<data::Feed> feed_;
   Model model_;

@@ -36,7 +36,7 @@ MetricsLog::MetricsLog(FileSystem& files, const std::string& path, CurveEnd end)
   files.sync_directory(parent_path(path));
 }
 
-void MetricsLog::add_train(int64_t step, int64_t epoch, float loss, double learning_rate) {
+void MetricsLog::add_train(int64_t step, int64_t epoch, double loss, double learning_rate) {
   const Json line = {{"split", "train"},
                      {"step", step},
                      {"epoch", epoch},

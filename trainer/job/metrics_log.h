@@ -16,7 +16,7 @@ class MetricsLog {
   MetricsLog(FileSystem& files, const std::string& path, CurveEnd end);
 
   /// A line reaches the operating system at once.
-  void add_train(int64_t step, int64_t epoch, float loss, double learning_rate);
+  void add_train(int64_t step, int64_t epoch, double loss, double learning_rate);
   void add_valid(int64_t step, int64_t epoch, int64_t examples, const Metrics& metrics);
 
   void sync() { file_->sync(); }

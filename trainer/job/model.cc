@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "config/validate.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/job/make_layer.h"
 #include "trainer/job/objective.h"
 #include "trainer/nn/recurrent.h"
@@ -113,7 +114,8 @@ Model::Model(const config::LoadedJob& config, const data::Summary& summary,
     }
     around.output_width = output_width(task, summary);
     around.sets_output_width = std::none_of(layers.begin() + i + 1, layers.end(), may_set_width);
-    stage.layer = add_child(make_layer(layer_names[i], layers[i], around));
+    stage.layer = add_child(
+        make_layer(layer_names[i], data::layer_to_build(job.model(), i, summary), around));
     nn::Layer& layer = child(stage.layer);
     const Tensors outputs = layer(inputs);
     if (outputs.empty()) throw InputError("gives no output");

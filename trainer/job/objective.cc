@@ -1,5 +1,8 @@
 #include "trainer/job/objective.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "trainer/ops/cross_entropy.h"
 #include "trainer/ops/scalar_loss.h"
 
@@ -18,6 +21,16 @@ int64_t output_width(Task task, const data::Summary& summary) {
 Tensor losses_of(Task task, const Tensor& output, const Tensor& labels) {
   if (task == Task::kBinary) return binary_cross_entropy(output, labels);
   return task == Task::kRegression ? squared_error(output, labels) : cross_entropy(output, labels);
+}
+
+double loss_of_unknown_label(const data::Summary& summary) {
+  return std::log1p(static_cast<double>(summary.examples()));
+}
+
+double added_loss_of_unknown_word(const data::Summary& summary) {
+  // Without a count: the training rows cannot have had more words than tokens.
+  const int64_t sharers = summary.unknown_words() > 0 ? summary.unknown_words() : summary.tokens();
+  return std::log(static_cast<double>(std::max<int64_t>(sharers, 1)));
 }
 
 }  // namespace lockstep::job

@@ -15,4 +15,12 @@ int64_t output_width(config::Task task, const data::Summary& summary);
 /// The loss of each label, neither summed nor averaged.
 Tensor losses_of(config::Task task, const Tensor& output, const Tensor& labels);
 
+/// What a row with a label that training lacks is charged: the loss of a probability of one in the
+/// training rows and this one.
+double loss_of_unknown_label(const data::Summary& summary);
+
+/// What a word outside a language model's vocabulary is charged on top of the loss of <unk>, whose
+/// probability it shares with all other such words.
+double added_loss_of_unknown_word(const data::Summary& summary);
+
 }  // namespace lockstep::job

@@ -1,13 +1,22 @@
 #include "trainer/job/predictions.h"
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "base/decimal.h"
+#include "trainer/data/label_scale.h"
+#include "trainer/job/objective.h"
 #include "trainer/ops/softmax.h"
 
 namespace lockstep::job {
 namespace {
 
 void choose(Prediction& prediction, std::span<const float> log_probabilities, bool keep_all) {
+  // A label may have a probability of 0, and so a logarithm of minus infinity.
+  prediction.is_finite &=
+      std::ranges::none_of(log_probabilities, [](float x) { return std::isnan(x); });
+  if (!prediction.is_finite) return;
   prediction.choice = column_of_largest(log_probabilities.data(), std::ssize(log_probabilities));
   prediction.score = std::exp(log_probabilities[prediction.choice]);
   if (!keep_all) return;
@@ -15,10 +24,26 @@ void choose(Prediction& prediction, std::span<const float> log_probabilities, bo
     prediction.probabilities.push_back(std::exp(logarithm));
 }
 
+/// Has only the digits that the output decides.
+Prediction predict_value(const data::Summary& summary, float output) {
+  const double exact = data::label_for_output(summary, output);
+  if (!(std::abs(exact) <= std::numeric_limits<float>::max())) return {.is_finite = false};
+  std::string text = fmt::format("{}", output);
+  if (summary.has_label_scale()) {
+    const double excess = std::max(std::abs(exact) / summary.label_scale().scale(), 1.0);
+    const int digits =
+        std::numeric_limits<float>::digits10 + 1 + static_cast<int>(std::log10(excess));
+    text = fmt::format("{:.{}g}", exact, digits);
+  }
+  const double value = parse_decimal(text).value_or(exact);
+  return {.score = static_cast<float>(value), .value = value};
+}
+
 }  // namespace
 
 std::vector<Prediction> predict_examples(const Predictor& model, config::Task task,
-                                         const data::Batch& batch, bool all_probabilities) {
+                                         const data::Summary& summary, const data::Batch& batch,
+                                         bool all_probabilities) {
   const Tensor output = model(batch);
   const bool has_classes = task == config::Task::kClasses;
   const std::vector<float> values = (has_classes ? log_softmax(output) : output).to_vector<float>();
@@ -28,17 +53,21 @@ std::vector<Prediction> predict_examples(const Predictor& model, config::Task ta
     if (has_classes) {
       choose(prediction, mine, all_probabilities);
     } else if (task == config::Task::kBinary) {
-      prediction = {mine[0] > 0 ? 1 : 0, math::sigmoid(mine[0])};
+      prediction = {.choice = mine[0] > 0 ? 1 : 0,
+                    .score = math::sigmoid(mine[0]),
+                    .is_finite = std::isfinite(mine[0])};
       if (all_probabilities) prediction.probabilities = {math::sigmoid(-mine[0]), prediction.score};
     } else {
-      prediction.score = mine[0];
+      prediction = predict_value(summary, mine[0]);
     }
   }
   return predictions;
 }
 
-std::vector<Prediction> predict_runs(const Predictor& model, std::span<const data::TokenRun> runs,
-                                     int64_t vocabulary, bool all_probabilities) {
+std::vector<Prediction> predict_runs(const Predictor& model, const data::Summary& summary,
+                                     std::span<const data::TokenRun> runs, bool all_probabilities) {
+  const int64_t vocabulary = class_count(config::Task::kNextToken, summary);
+  const double added_loss = added_loss_of_unknown_word(summary);
   std::vector<Prediction> predictions(runs.size());
   std::vector<size_t> done(runs.size());
   model.for_each_window(runs, vocabulary, [&](const data::Batch& batch, const Tensor& logits) {
@@ -47,8 +76,12 @@ std::vector<Prediction> predict_runs(const Predictor& model, std::span<const dat
     for (size_t run = 0; run < runs.size(); ++run) {
       for (int64_t row = starts[run]; row < starts[run + 1]; ++row) {
         const auto mine = std::span(values).subspan(row * logits.width(), logits.width());
-        predictions[run].log_probability += mine[runs[run].tokens[done[run]++]];
-        if (done[run] == runs[run].tokens.size()) choose(predictions[run], mine, all_probabilities);
+        const int32_t token = runs[run].tokens[done[run]++];
+        Prediction& prediction = predictions[run];
+        prediction.log_probability +=
+            token == data::kUnknownWord ? mine[0] - added_loss : mine[token];
+        prediction.is_finite = std::isfinite(static_cast<float>(prediction.log_probability));
+        if (done[run] == runs[run].tokens.size()) choose(prediction, mine, all_probabilities);
       }
     }
   });

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "checkpoint/figures.h"
 
 namespace lockstep::job {
 
@@ -16,7 +17,7 @@ ProgressBar::ProgressBar(int64_t steps_done, int64_t total_steps)
 
 ProgressBar::~ProgressBar() { log::set_status_line(""); }
 
-void ProgressBar::advance(int64_t examples, float loss) {
+void ProgressBar::advance(int64_t examples, double loss) {
   ++step_;
   examples_ += examples;
   if (since_shown_.seconds() < (on_terminal_ ? 0.1 : 10)) return;
@@ -26,8 +27,9 @@ void ProgressBar::advance(int64_t examples, float loss) {
   const double left = seconds * static_cast<double>(total_steps_ - step_) /
                       static_cast<double>(step_ - first_step_);
   const std::string figures =
-      fmt::format("{}/{}  loss {:.4f}  {:.0f} examples/s  {} left", step_, total_steps_, loss,
-                  static_cast<double>(examples_) / seconds, format_duration(left));
+      fmt::format("{}/{}  loss {}  {:.0f} examples/s  {} left", step_, total_steps_,
+                  checkpoint::format_metric(loss), static_cast<double>(examples_) / seconds,
+                  format_duration(left));
   if (!on_terminal_) {
     log::info("step {}", figures);
     return;

@@ -14,7 +14,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  void advance(int64_t examples, float loss);
+  void advance(int64_t examples, double loss);
 
  private:
   bool on_terminal_;

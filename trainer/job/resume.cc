@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/reflection.h"
 #include "trainer/data/feed.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/data/labels.h"
 #include "trainer/job/learnability.h"
 #include "trainer/job/trained_rows.h"
@@ -48,6 +49,10 @@ void check_encoding_stays(const checkpoint::Reader& stored, const config::Job& n
   if (now.data().has_positive_label() && data::label_key(now.data().positive_label()) !=
                                              data::label_key(stored.manifest().data().label(1))) {
     refuse("the positive label");
+  }
+  if (stored.manifest().data().has_label_scale() &&
+      data::label_freedom(now.model()) < data::label_freedom(before.model())) {
+    refuse("the labels are scaled to suit the model's output, so its range");
   }
   if (before.data().feature_size() != now.data().feature_size()) refuse("the number of features");
   for (int i = 0; const config::Feature& feature : now.data().feature()) {
@@ -177,6 +182,9 @@ Resumption check_resumable(const checkpoint::Reader& stored, const config::Invoc
   *summary.mutable_label() = manifest.data().label();
   *summary.mutable_vocabulary() = manifest.data().vocabulary();
   *summary.mutable_statistics() = manifest.data().statistics();
+  summary.set_unknown_words(manifest.data().unknown_words());
+  *summary.mutable_label_scale() = manifest.data().label_scale();
+  if (!manifest.data().has_label_scale()) summary.clear_label_scale();
   return {summary, kinds, bridge_from(manifest, job, current), std::move(trained)};
 }
 

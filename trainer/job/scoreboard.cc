@@ -1,12 +1,13 @@
 #include "trainer/job/scoreboard.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "trainer/data/batch.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/job/objective.h"
 #include "trainer/ops/softmax.h"
 
@@ -20,8 +21,10 @@ void concatenate_over_ranks(Group& group, std::vector<T>& values) {
   values = load_all<T>(join(group.exchange(bytes_of(values)), ""));
 }
 
-/// The share of all pairs in which the positive scores higher, with a tie as half. Sorts both.
-double area_under_curve(std::vector<float>& negatives, std::vector<float>& positives) {
+/// The share of all pairs in which the positive scores higher, with a tie as half. Each of the
+/// `unknown` rows, which have neither label, loses a pair with every other row. Sorts both.
+double area_under_curve(std::vector<float>& negatives, std::vector<float>& positives,
+                        int64_t unknown) {
   std::ranges::sort(negatives);
   std::ranges::sort(positives);
   __uint128_t half_points = 0;
@@ -32,34 +35,58 @@ double area_under_curve(std::vector<float>& negatives, std::vector<float>& posit
     while (not_above < negatives.size() && negatives[not_above] <= score) ++not_above;
     half_points += below + not_above;
   }
-  return static_cast<double>(half_points) / 2 / static_cast<double>(negatives.size()) /
-         static_cast<double>(positives.size());
+  const auto negative_count = static_cast<double>(negatives.size());
+  const auto positive_count = static_cast<double>(positives.size());
+  const double lost_pairs = static_cast<double>(unknown) * (negative_count + positive_count);
+  return static_cast<double>(half_points) / 2 / (negative_count * positive_count + lost_pairs);
 }
 
 }  // namespace
 
-void Scoreboard::add(const Tensor& output, const Tensor& labels) {
-  const std::vector<float> losses = losses_of(task_, output, labels).to_vector<float>();
-  batches_.push_back({std::accumulate(losses.begin(), losses.end(), 0.0), std::ssize(losses)});
+Scoreboard::Scoreboard(Task task, const data::Summary& summary)
+    : task_(task),
+      loss_factor_(data::loss_factor(summary)),
+      loss_of_unknown_(task == Task::kNextToken ? added_loss_of_unknown_word(summary)
+                                                : loss_of_unknown_label(summary)),
+      tallies_(class_count(task, summary)) {}
+
+std::optional<int64_t> Scoreboard::add(const Tensor& output, const data::Batch& batch) {
+  const std::vector<float> losses = losses_of(task_, output, batch.labels).to_vector<float>();
+  const auto odd = std::ranges::find_if(losses, [](float loss) { return !std::isfinite(loss); });
+  batches_.push_back({.loss = std::accumulate(losses.begin(), losses.end(), 0.0),
+                      .examples = std::ssize(losses),
+                      .first_not_finite = odd - losses.begin()});
+  if (odd != losses.end()) return batches_.back().first_not_finite;
   if (task_ == Task::kBinary) {
-    const std::vector<float> logits = output.to_vector<float>();
-    for (size_t i = 0; const float label : labels.to_vector<float>()) {
-      const float logit = logits[i++];
-      tally(logit > 0 ? 1 : 0, static_cast<int32_t>(label));
-      // NaN cannot be sorted, and shows in the loss.
-      if (label >= 0 && !std::isnan(logit)) (label > 0 ? positives_ : negatives_).push_back(logit);
-    }
+    add_binary(output, batch.labels);
   } else if (task_ != Task::kRegression) {
-    const std::vector<int32_t> predicted = argmax(output).to_vector<int32_t>();
-    for (size_t i = 0; const int32_t label : labels.to_vector<int32_t>())
-      tally(predicted[i++], label);
+    add_choices(output, batch);
   }
+  return std::nullopt;
+}
+
+void Scoreboard::add_binary(const Tensor& output, const Tensor& labels) {
+  const std::vector<float> logits = output.to_vector<float>();
+  for (size_t i = 0; const float label : labels.to_vector<float>()) {
+    const float logit = logits[i++];
+    tally(logit > 0 ? 1 : 0,
+          label < 0 ? std::bit_cast<int32_t>(label) : static_cast<int32_t>(label));
+    if (label >= 0) (label > 0 ? positives_ : negatives_).push_back(logit);
+  }
+}
+
+void Scoreboard::add_choices(const Tensor& output, const data::Batch& batch) {
+  const std::vector<int32_t> predicted = argmax(output).to_vector<int32_t>();
+  std::vector<int32_t> labels = batch.labels.to_vector<int32_t>();
+  for (const int32_t row : batch.unknown_words) labels[row] = data::kUnknownWord;
+  for (size_t i = 0; const int32_t label : labels) tally(predicted[i++], label);
 }
 
 void Scoreboard::tally(int32_t predicted, int32_t actual) {
   ++tallies_.at(predicted).predicted;
-  if (actual == data::kUnknownLabel) {
-    ++batches_.back().unknown_labels;
+  if (actual < 0) {
+    ++batches_.back().unknown;
+    unknown_labels_.insert(actual);
     return;
   }
   ++tallies_.at(actual).actual;
@@ -71,6 +98,9 @@ void Scoreboard::merge(Group& group) {
   concatenate_over_ranks(group, batches_);
   concatenate_over_ranks(group, negatives_);
   concatenate_over_ranks(group, positives_);
+  std::vector<int32_t> unknown(unknown_labels_.begin(), unknown_labels_.end());
+  concatenate_over_ranks(group, unknown);
+  unknown_labels_.insert(unknown.begin(), unknown.end());
   const std::vector<std::string> messages = group.exchange(bytes_of(tallies_));
   for (size_t label = 0; label < tallies_.size(); ++label) {
     Tally& total = tallies_[label] = {};
@@ -87,14 +117,17 @@ Evaluation Scoreboard::result() {
   double loss = 0;
   for (const BatchTotal& batch : batches_) {
     loss += batch.loss;
+    if (!result.first_not_finite && batch.first_not_finite < batch.examples)
+      result.first_not_finite = result.examples + batch.first_not_finite;
     result.examples += batch.examples;
-    result.unknown_labels += batch.unknown_labels;
+    result.unknown += batch.unknown;
   }
-  loss /= static_cast<double>(result.examples - result.unknown_labels);
+  loss = loss_factor_ * loss + static_cast<double>(result.unknown) * loss_of_unknown_;
+  loss /= static_cast<double>(result.examples);
 
   double correct = 0;
   double f1_sum = 0;
-  double classes_seen = 0;
+  auto classes_seen = static_cast<double>(unknown_labels_.size());
   for (const Tally& tally : tallies_) {
     if (tally.actual + tally.predicted == 0) continue;
     correct += static_cast<double>(tally.correct);
@@ -109,7 +142,7 @@ Evaluation Scoreboard::result() {
                  {"accuracy", correct / static_cast<double>(result.examples)},
                  {"macro_f1", f1_sum / classes_seen}};
   if (!negatives_.empty() && !positives_.empty())
-    all["auc"] = area_under_curve(negatives_, positives_);
+    all["auc"] = area_under_curve(negatives_, positives_, result.unknown);
   for (const std::string& name : config::metric_names(task_))
     result.metrics.insert(all.extract(name));
   return result;

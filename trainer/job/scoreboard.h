@@ -1,31 +1,39 @@
 #pragma once
 
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "base/group.h"
 #include "base/run_status.h"
 #include "config/task.h"
-#include "trainer/tensor/tensor.h"
+#include "trainer/data/batch.h"
+#include "trainer/data/summary.h"
 
 namespace lockstep::job {
 
 struct Evaluation {
   /// For a language model, tokens.
   int64_t examples = 0;
-  /// Those of them whose label the model does not know.
-  int64_t unknown_labels = 0;
+  /// Those of them whose label or word the model does not know.
+  int64_t unknown = 0;
+  /// The first of them whose loss is not finite, which makes the metrics worthless.
+  std::optional<int64_t> first_not_finite;
   /// Those of config::metric_names, without `auc` unless both labels occur.
   Metrics metrics;
 };
 
-/// Adds up how a model does on batches.
+/// Adds up how a model does on batches. A label or word that it does not know counts against it,
+/// as docs/data.md describes.
 class Scoreboard {
  public:
-  Scoreboard(config::Task task, int64_t classes) : task_(task), tallies_(classes) {}
+  /// `summary` is the model's.
+  Scoreboard(config::Task task, const data::Summary& summary);
 
   int64_t classes() const { return std::ssize(tallies_); }
 
-  void add(const Tensor& output, const Tensor& labels);
+  /// Returns the first row of the batch whose loss is not finite.
+  std::optional<int64_t> add(const Tensor& output, const data::Batch& batch);
   /// Takes in the batches of all ranks, in rank order. Collective.
   void merge(Group& group);
   Evaluation result();
@@ -39,12 +47,22 @@ class Scoreboard {
   struct BatchTotal {
     double loss = 0;
     int64_t examples = 0;
-    int64_t unknown_labels = 0;
+    int64_t unknown = 0;
+    /// `examples` if there is none.
+    int64_t first_not_finite = 0;
   };
 
+  void add_binary(const Tensor& output, const Tensor& labels);
+  void add_choices(const Tensor& output, const data::Batch& batch);
+  /// `actual` is negative if it is unknown.
   void tally(int32_t predicted, int32_t actual);
 
   config::Task task_;
+  double loss_factor_;
+  /// For each unknown label or word, besides what the model's output gives.
+  double loss_of_unknown_;
+  /// The hashes that batches give for them.
+  std::set<int32_t> unknown_labels_;
   std::vector<Tally> tallies_;
   std::vector<BatchTotal> batches_;
   /// For a binary label: the logits of the examples that have each.

@@ -7,8 +7,8 @@
 namespace lockstep::job {
 
 struct StepOutcome {
-  /// The mean over the global batch.
-  float loss = 0;
+  /// The mean over the global batch, in the label's units.
+  double loss = 0;
   double learning_rate = 0;
   /// For a language model, tokens.
   int64_t examples = 0;

@@ -97,11 +97,15 @@ TrainedModel::TrainedModel(const std::string& path, Device device)
 
 std::vector<Prediction> TrainedModel::predict(const EncodedRows& rows,
                                               bool all_probabilities) const {
+  const data::Summary& summary = manifest().data();
   return task() == config::Task::kNextToken
-             ? predict_runs(predictor_, rows.runs(), class_count(task(), manifest().data()),
-                            all_probabilities)
-             : predict_examples(predictor_, task(), rows.batch(predictor_.device),
+             ? predict_runs(predictor_, summary, rows.runs(), all_probabilities)
+             : predict_examples(predictor_, task(), summary, rows.batch(predictor_.device),
                                 all_probabilities);
+}
+
+std::string TrainedModel::positive_label() const {
+  return task() == config::Task::kBinary ? name_of(1) : "";
 }
 
 std::string TrainedModel::name_of(int32_t choice) const {

@@ -26,6 +26,8 @@ class TrainedModel {
   std::vector<Prediction> predict(const EncodedRows& rows, bool all_probabilities) const;
   /// The label, or a language model's token, that a prediction's number stands for.
   std::string name_of(int32_t choice) const;
+  /// For a binary loss, the label whose probability a score is. Otherwise empty.
+  std::string positive_label() const;
 
  private:
   TrainedModel(const std::string& path, Device device);

@@ -78,8 +78,11 @@ bool TrainingState::best_is_latest() const {
 }
 
 bool TrainingState::is_wreck(const Score& score) const {
+  // An evaluation charges for unknown words, and the steps that set the yardstick do not.
+  const double most_charged =
+      summary_.unknown_words() > 0 ? added_loss_of_unknown_word(summary_) : 0;
   // On validation rows alone, a high loss may be mere overfitting, or an outlier.
-  return losses_.is_wreck(score.metrics.at("loss")) &&
+  return losses_.is_wreck(score.metrics.at("loss") - most_charged) &&
          (!has_validation_rows() || losses_.stays_high());
 }
 
@@ -105,14 +108,17 @@ bool TrainingState::is_evaluation_scheduled() const {
 
 Evaluation TrainingState::evaluate_with(Group& group, const Predictor& model) const {
   const config::Task task = config::task_of(job_);
-  Evaluation evaluation = job::evaluate(group, model, rows_.valid ? *rows_.valid : rows_.train,
-                                        task, class_count(task, summary_));
+  const data::Dataset& rows = rows_.valid ? *rows_.valid : rows_.train;
+  Evaluation evaluation = job::evaluate(group, model, rows, task, summary_);
+  // A language model's examples are tokens, and no row is to blame for what they score.
+  const bool has_row = evaluation.first_not_finite && task != config::Task::kNextToken;
   for (const auto& [name, value] : evaluation.metrics) {
     if (std::isfinite(value)) continue;
     throw SharedError(
-        DivergedError("diverged at step {}: the evaluation's {} is not finite. Try a lower "
+        DivergedError("diverged at step {}: the evaluation's {} is not finite{}. Try a lower "
                       "optimizer.learning_rate",
-                      learner_.steps_done(), name));
+                      learner_.steps_done(), has_row ? "loss" : name,
+                      has_row ? ", first for " + rows.origin(*evaluation.first_not_finite) : ""));
   }
   return evaluation;
 }
@@ -191,7 +197,9 @@ void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& 
   if (!branches_off) {
     best_.restore(stored, learner_.model().state());
     if (changes.any()) best_.note_change(before, manifest());
-    is_best_score_stale_ = changes.of_scores && best_.exists();
+    // The scores of version 1 are not charged for unknown labels and words.
+    const bool is_scored_otherwise = before.format_version() == 1 && has_steps_left();
+    is_best_score_stale_ = (changes.of_scores || is_scored_otherwise) && best_.exists();
   }
   if (!changes.of_scores && !before.metrics().empty()) {
     score_ = {before.metrics_step(), {before.metrics().begin(), before.metrics().end()}};
