@@ -75,7 +75,7 @@ target_link_libraries(scripted_rank PRIVATE lockstep::comm MPI::MPI_CXX)
 foreach(script slurm_job.sh ssh_job.sh)
   configure_file(../scripts/${script} ${fixtures}/${script} COPYONLY)
 endforeach()
-lockstep_tests(e2e lockstep::launcher lockstep::job lockstep::test_tensors
+lockstep_tests(e2e lockstep::launcher lockstep::lockstep lockstep::test_tensors
                nlohmann_json::nlohmann_json)
 add_dependencies(e2e_tests trainer launcher ckpt file_faults scripted_rank example_engine ${plugins}
                  gated_trainer classify)

@@ -1,8 +1,10 @@
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "checkpoint/reader.h"
+#include "lockstep/model.h"
 #include "tests/e2e/job_test.h"
 
 namespace lockstep {
@@ -31,6 +33,23 @@ class InferenceTest : public JobTest {
     for (const std::string& line : split_list(outcome.out, '\n'))
       lines.push_back(nlohmann::json::parse(line));
     return lines;
+  }
+
+  /// Trains the run "a" on rows whose label follows from the number `x`, from 0 to 99.
+  Outcome train_on_numbers(const std::function<std::string(int)>& label_of, const std::string& loss,
+                           Words more = {}) const {
+    std::string rows = "x,label\n";
+    for (int i = 0; i < 200; ++i)
+      rows += fmt::format("{},{}\n", i * 37 % 100, label_of(i * 37 % 100));
+    more.insert(more.begin(),
+                {"--config", write_file(path("numbers.pbtxt"),
+                                        fmt::format(R"(
+        data {{ train: "{}" feature {{ name: "x" numbers {{ transform: STANDARDIZE }} }} }}
+        model {{ layer {{ linear {{}} }} loss: {} }}
+        optimizer {{ sgd {{}} learning_rate: 0.2 }}
+        train {{ epochs: 10 batch_size: 50 log_every: 1 }})",
+                                                    write_file(path("numbers.csv"), rows), loss))});
+    return train("a", more);
   }
 
   Metrics metrics_;
@@ -118,7 +137,6 @@ TEST_P(InferenceTest, MistakesAreNamed) {
   EXPECT_THAT(eval_of("text,label\n"), ExitsWith(2, "no usable row of data"));
   EXPECT_THAT(eval_of("text\na\n"), ExitsWith(2, "x.csv:1: the header has no column \"label\""));
   EXPECT_THAT(eval_of("text,label\na,other\n"), ExitsWith(2, "a label that the model knows"));
-  EXPECT_THAT(eval_of("text,label\na,other\nb,class0\n"), ExitsWith(0, "warning: 1 rows"));
   EXPECT_THAT(run("predict", path("x.csv"), {"--keep_columns=lable"}),
               ExitsWith(2, "did you mean \"label\"?"));
   EXPECT_THAT(run("eval", path("x.csv"), {"--stop_at_step=1"}),
@@ -140,6 +158,103 @@ TEST_P(InferenceTest, InputNeedNotBeSavedAsTheTrainingFileWas) {
   EXPECT_THAT(
       run("predict", write_file(path("x.csv"), "text,id\na,b,c\n"), {"data.max_bad_rows=5"}),
       ExitsWith(2, "every row of"));
+}
+
+TEST_P(InferenceTest, LabelsOfAnyScaleAreLearnedAndReportedInTheirUnits) {
+  for (const auto& [base, unit] : {std::pair{1e9, 0.01}, {0.0, 1e-9}, {-5e24, 1e22}}) {
+    SCOPED_TRACE(unit);
+    local_file_system().remove_all(path("a"));
+    const auto label_of = [base = base, unit = unit](int x) {
+      return fmt::format("{}", base + unit * x);
+    };
+    ASSERT_EQ(train_on_numbers(label_of, "SQUARED_ERROR", {"--stop_at_step=7"}).code, 75);
+    ASSERT_THAT(train_on_numbers(label_of, "SQUARED_ERROR"), Succeeds());
+    EXPECT_LT(status("a").metrics.at("rmse"), 0.01 * unit);
+    // An untrained model is off by about the deviation, which is 29 units.
+    const auto first =
+        nlohmann::json::parse(split_list(read_file(path("a/metrics.jsonl")), '\n').at(0));
+    EXPECT_NEAR(std::sqrt(first.at("loss").get<double>()) / unit, 40, 39);
+
+    const std::string input = write_file(path("new.csv"), "x,label\n20," + label_of(23) + "\n");
+    EXPECT_NEAR(lines_of(run("predict", input, {}, "a")).at(0).at("label"), base + 20 * unit,
+                0.01 * unit);
+    EXPECT_NEAR(lines_of(run("eval", input, {}, "a")).at(0).at("rmse"), 3 * unit, 0.01 * unit);
+    const Model model(path("a"), {.on_gpu = device() == Device::kCuda});
+    EXPECT_NEAR(model.predict({{{"x", {"20"}}}}).at(0).value, base + 20 * unit, 0.01 * unit);
+  }
+}
+
+TEST_P(InferenceTest, AForkKeepsTheScaleOfItsWeights) {
+  const auto thousands = [](int x) { return std::to_string(1000 * x); };
+  ASSERT_THAT(train_on_numbers(thousands, "SQUARED_ERROR"), Succeeds());
+  std::filesystem::rename(path("a"), path("parent"));
+  const Words fork = {"--resume_from", path("parent"), "--allow_change=data,model",
+                      "train.epochs=20"};
+  Words squashed = fork;
+  squashed.emplace_back("model.layer[0].linear.activation=RELU");
+  EXPECT_THAT(train_on_numbers(thousands, "SQUARED_ERROR", squashed),
+              ExitsWith(2, "the labels are scaled"));
+  ASSERT_THAT(
+      train_on_numbers([](int x) { return std::to_string(1000 * x + 50); }, "SQUARED_ERROR", fork),
+      Succeeds());
+  EXPECT_NEAR(logged("a", "train", "loss").at(0), 50 * 50, 10);
+}
+
+TEST_P(InferenceTest, UnknownLabelsCountAlikeInValidationAndInEval) {
+  const std::string rows = write_rows("many.csv", 600);
+  write_file(rows, read_file(rows) + "hint0,owl\nhint1,OWL\nhint2,cat\n");
+  ASSERT_THAT(train("a", {"data.valid=" + rows}), Succeeds());
+  const nlohmann::json report = lines_of(run("eval", rows, {}, "a")).at(0);
+  EXPECT_EQ(report.at("unknown_labels"), 3);
+  EXPECT_LT(report.at("macro_f1"), 3.0 / 5);
+  for (const auto& [name, value] : status("a").metrics)
+    EXPECT_NEAR(report.at(name).get<double>(), value, 1e-6) << name;
+}
+
+TEST_P(InferenceTest, ABinaryScoreSaysWhoseItIsAndIsFinite) {
+  const auto label_of = [](int x) { return x < 50 ? "cold" : "warm"; };
+  ASSERT_THAT(
+      train_on_numbers(label_of, "BINARY_CROSS_ENTROPY",
+                       {"data.feature[0].numbers.transform=", "optimizer.learning_rate=1e-4",
+                        "model.init_range=1e3", "data.positive_label=cold"}),
+      Succeeds());
+  const std::string input = write_file(path("new.csv"), "x,label\n1,cold\n3e38,warm\nno,warm\n");
+  const Outcome strict = run("predict", write_file(path("x.csv"), "x\n1\n3e38\n2\n"), {}, "a");
+  EXPECT_THAT(strict, ExitsWith(2, "x.csv:3: the model's score is not finite"));
+  EXPECT_EQ(nlohmann::json::parse(strict.out).at("positive_label"), "cold");
+
+  EXPECT_THAT(run("predict", input, {"data.max_bad_rows=1"}, "a"), ExitsWith(2, "new.csv:4"));
+  const auto lines = lines_of(run("predict", input, {"data.max_bad_rows=2"}, "a"));
+  ASSERT_EQ(lines.size(), 3);
+  EXPECT_TRUE(lines[1].contains("error") && lines[1].size() == 1) << lines[1];
+  EXPECT_THAT(run("eval", input, {"data.max_bad_rows=2"}, "a"),
+              ExitsWith(2, "new.csv:3: the model's score is not finite"));
+
+  write_file(input, "x,label\n1,cold\nno,warm\n");
+  const nlohmann::json report = lines_of(run("eval", input, {"data.max_bad_rows=2"}, "a")).at(0);
+  EXPECT_EQ(report.at("positive_label"), "cold");
+  EXPECT_EQ(report.at("skipped_rows"), 1);
+
+  const Model model(path("a"), {.on_gpu = device() == Device::kCuda});
+  EXPECT_EQ(model.positive_label(), "cold");
+  EXPECT_THAT(error_of([&] { model.predict({{{"x", {"1"}}}, {{"x", {"3e38"}}}}); }),
+              HasSubstr("rows[1]: the model's score is not finite"));
+}
+
+TEST_P(InferenceTest, APipeIsAnsweredRowByRow) {
+  train_model();
+  // Each answer lets the writer go on, so a program that waited for more rows would hang.
+  const std::string script = R"(mkfifo "$0"; exec 3>&1
+      { exec 4< "$0"; echo text; for i in 0 1 2; do echo hint$i; read -r answer <&4; echo "$answer" >&3; done; } |
+      "$@" > "$0")";
+  const Outcome outcome =
+      Running({{"sh", "-c", script, path("answers"), program("trainer"), "predict", "--model",
+                path("shipped"), "--device", std::string(to_string(device())), "--input", "-",
+                "--keep_columns=text"}})
+          .finish();
+  const auto lines = lines_of(outcome);
+  ASSERT_EQ(lines.size(), 3);
+  EXPECT_EQ(lines[2].at("text"), "hint2");
 }
 
 TEST_P(InferenceTest, AnActivationBeforeTheLossIsRefused) {

@@ -17,7 +17,7 @@ TEST_F(CorpusTest, VocabularyAndLabelsComeFromTheTrainingRows) {
   EXPECT_THAT(train.labels.to_vector<int32_t>(), ElementsAre(1, 0, 1));
   const Batch valid = all_of(*valid_);
   EXPECT_THAT(valid.features[0].to_vector<int32_t>(), ElementsAre(1, 0, 1));
-  EXPECT_THAT(valid.labels.to_vector<int32_t>(), ElementsAre(0, kUnknownLabel));
+  EXPECT_THAT(valid.labels.to_vector<int32_t>(), ElementsAre(0, testing::Lt(0)));
   EXPECT_EQ(valid_->origin(1), scratch_ / "v.csv:3");
 }
 

@@ -107,7 +107,8 @@ TEST_F(FeatureTest, LabelsSuitTheLoss) {
   EXPECT_THAT(load_error(text_feature(), "text,y\na,0\n", binary), HasSubstr("needs two"));
 
   load(text_feature() + "decimal_comma: true", "text;y\na;-1,5\nb;2\n", "", "SQUARED_ERROR");
-  EXPECT_THAT(labels(), ElementsAre(-1.5, 2));
+  EXPECT_EQ(summary_.label_statistics().lowest(), -1.5);
+  EXPECT_THAT(labels(), ElementsAre(-1, 1));
   EXPECT_THAT(load_error(text_feature(), "text,y\na,1\nb,high\n", "SQUARED_ERROR"),
               HasSubstr("t.csv:3: the label, \"y\", must be a number"));
 }

@@ -36,6 +36,46 @@ TEST_F(SummaryTest, LabelStatisticsAreOfTheTrainingRows) {
   EXPECT_EQ(summary_.label_statistics().highest(), 10);
 }
 
+TEST_F(SummaryTest, LabelsOfAnySizeAreEncodedAtASizeOfOne) {
+  for (const char* rows :
+       {"a,1000000000.25\nb,1000000000.75\n", "a,-3e-20\nb,5e-20\n", "a,0\nb,3e38\n"}) {
+    load(text_feature(), std::string("text,y\n") + rows, "", "SQUARED_ERROR");
+    EXPECT_THAT(all_of(*train_).labels.to_vector<float>(), ElementsAre(-1, 1)) << rows;
+  }
+  load(text_feature(), "text,y\na,4711\n", "", "SQUARED_ERROR");
+  EXPECT_FALSE(summary_.has_label_scale()) << "it would give the row's label away";
+}
+
+TEST_F(SummaryTest, RowsAreEncodedAgainForAnotherScale) {
+  load(text_feature(), "text,y\na,2\nb,6\n", "", "SQUARED_ERROR");
+  summary_.clear_label_scale();
+  const Splits splits = Corpus(config_, Cache(scratch_ / "cache"), 1).encode(summary_);
+  EXPECT_THAT(all_of(splits.train).labels.to_vector<float>(), ElementsAre(2, 6));
+}
+
+TEST_F(SummaryTest, UnknownLabelsDifferAsTheirKeysDo) {
+  const std::string valid = "text,y\na,p\na,Owl\na,owl\na,cat\n";
+  load(text_feature(), "text,y\na,p\na,n\n", valid);
+  const Ints ids = all_of(*valid_).labels.to_vector<int32_t>();
+  EXPECT_THAT(ids,
+              ElementsAre(1, testing::Lt(0), ids[1], AllOf(testing::Lt(0), testing::Ne(ids[1]))));
+  load(text_feature(), "text,y\na,p\na,n\n", valid, "BINARY_CROSS_ENTROPY");
+  const Floats flags = all_of(*valid_).labels.to_vector<float>();
+  EXPECT_THAT(flags, ElementsAre(1, testing::Lt(0), flags[1],
+                                 AllOf(testing::Lt(0), testing::Ne(flags[1]))));
+}
+
+TEST_F(SummaryTest, ALanguageModelTellsUnknownWordsFromTheirToken) {
+  load("feature { name: 'text' text { tokenizer: WHITESPACE } } next_token {}",
+       "text\na x x <unk>\na y <unk>\n", "text\nnew <unk> a\n");
+  EXPECT_EQ(summary_.unknown_words(), 4);
+  const TokenBuffer tokens = valid_->tokens({0, 4});
+  const Batch batch = batch_of_runs(std::vector{tokens.run()}, Device::kCpu);
+  EXPECT_THAT(batch.features[0].to_vector<int32_t>(), ElementsAre(1, 0, 0, 2));
+  EXPECT_THAT(batch.labels.to_vector<int32_t>(), ElementsAre(0, 0, 2, 1));
+  EXPECT_THAT(batch.unknown_words, ElementsAre(0));
+}
+
 TEST_F(SummaryTest, TheSplitFollowsTheSplitSeedAlone) {
   std::string rows = "text,y\n";
   for (int row = 0; row < 100; ++row) rows += fmt::format("w{},{}\n", row, row % 2);

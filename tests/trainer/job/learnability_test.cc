@@ -1,6 +1,7 @@
 #include "trainer/job/learnability.h"
 
 #include "tests/support/checks.h"
+#include "trainer/data/label_scale.h"
 #include "trainer/graph/apply.h"
 #include "trainer/job/inference_graph.h"
 #include "trainer/job/loss_watch.h"
@@ -76,6 +77,55 @@ TEST(Learnability, TheirSoundNeighboursAreNot) {
            {"model.layer[0].embedding.init_range=0"},
            {"model.layer[2].linear.activation=RELU", "model.loss=SQUARED_ERROR"}}) {
     EXPECT_NO_THROW(check_can_learn(pooled_job(overrides), summary_of_ratings())) << overrides[0];
+  }
+}
+
+TEST(Learnability, OneNumberIsNoTask) {
+  data::Summary summary = summary_of_ratings();
+  summary.mutable_label_statistics()->set_lowest(5);
+  EXPECT_THAT(error_of([&] { check_can_learn(pooled_job({"model.loss=SQUARED_ERROR"}), summary); }),
+              HasSubstr("data.label: is 5 in every training row"));
+}
+
+TEST(LabelScale, StaysWithinTheReachOfTheOutput) {
+  struct Case {
+    std::string layers;
+    double label_of_zero;
+    double label_of_one;
+  };
+  const std::string pooled = "layer { embedding { dim: 4 } } layer { sequence_pool {} } ";
+  const std::string table = "layer { embedding { dim: 1 } } ";
+  const std::vector<Case> cases = {
+      {pooled + "layer { linear {} }", 400, 700},
+      {pooled + "layer { linear { init_bias: 400 } }", 400, 700},
+      {pooled + "layer { linear { init_bias: 400 init_range: 0.1 } }", 400, 700},
+      {table + "layer { sequence_pool { pooltype: MAX } }", 400, 700},
+      {pooled + "layer { linear { activation: RELU } }", 0, 500},
+      {pooled + "layer { linear { bias: false } }", 0, 500},
+      {table + "layer { linear {} } layer { sequence_pool { pooltype: SUM } }", 0, 500},
+      {pooled + "layer { linear { init_bias: 400 init_range: 37 } }", 0, 1},
+      {pooled + "layer { linear { activation: SIGMOID } }", 0, 1},
+      {table + "layer { sequence_pool { pad_value: 400 } }", 0, 1},
+      {table + "layer { gru { units: 1 } } layer { sequence_pool {} }", 0, 1},
+      {"layer { custom { type: 'Mine' } }", 0, 1}};
+  for (const auto& [layers, label_of_zero, label_of_one] : cases) {
+    data::Summary summary;
+    summary.mutable_label_scale()->set_shift(400);
+    summary.mutable_label_scale()->set_scale(300);
+    data::fit_label_scale(pooled_job({"model={" + layers + "}"}).job.model(), summary);
+    EXPECT_EQ(data::label_for_output(summary, 0), label_of_zero) << layers;
+    EXPECT_EQ(data::label_for_output(summary, 1), label_of_one) << layers;
+  }
+}
+
+TEST(LabelScale, TheOutputsFirstBiasIsALabel) {
+  data::Summary summary;
+  summary.mutable_label_scale()->set_shift(2000);
+  summary.mutable_label_scale()->set_scale(10);
+  for (const auto& [given, built] : {std::pair{"2005", 0.5}, {"0", -3.0}}) {
+    const config::Job job =
+        pooled_job({std::string("model.layer[2].linear.init_bias=") + given}).job;
+    EXPECT_EQ(data::layer_to_build(job.model(), 2, summary).linear().init_bias(), built);
   }
 }
 

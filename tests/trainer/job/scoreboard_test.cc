@@ -12,10 +12,25 @@ using config::Task;
 class ScoreboardTest : public DeviceTest {
  protected:
   template <class Label>
-  static void add(Scoreboard& board, const Floats& output, const std::vector<Label>& labels) {
+  static std::optional<int64_t> add(Scoreboard& board, const Floats& output,
+                                    const std::vector<Label>& labels, Ints unknown_words = {}) {
     const int64_t rows = std::ssize(labels);
-    board.add(floats({rows, std::ssize(output) / rows}, output),
-              Tensor::from(Spec::dense({rows}, device(), dtype_of<Label>()), labels));
+    return board.add(
+        floats({rows, std::ssize(output) / rows}, output),
+        {.labels = Tensor::from(Spec::dense({rows}, device(), dtype_of<Label>()), labels),
+         .unknown_words = std::move(unknown_words)});
+  }
+
+  /// Of 63 training rows, with so many labels, and as many tokens.
+  static data::Summary summary_of(int classes) {
+    data::Summary summary;
+    summary.set_examples(63);
+    summary.add_vocabulary();
+    for (int i = 0; i < classes; ++i) {
+      summary.add_label(std::to_string(i));
+      if (i > 0) summary.mutable_vocabulary(0)->add_token(std::to_string(i));
+    }
+    return summary;
   }
 };
 ON_BOTH_DEVICES(ScoreboardTest);
@@ -24,16 +39,16 @@ TEST_P(ScoreboardTest, ClassMetricsAreThoseOfTheDefinitions) {
   // Each row gives its choice, 0 1 0 0 0 2, a probability of a half, and the others a quarter.
   const float x = std::log(2.0F);
   const Floats logits = {x, 0, 0, 0, x, 0, x, 0, 0, x, 0, 0, x, 0, 0, 0, 0, x};
-  Scoreboard board(Task::kClasses, 3);
+  Scoreboard board(Task::kClasses, summary_of(3));
   add(board, logits, Ints{0, 1, 1, 2, 0, -1});
   const Evaluation result = board.result();
   EXPECT_EQ(result.examples, 6);
-  EXPECT_EQ(result.unknown_labels, 1);
-  EXPECT_NEAR(result.metrics.at("loss"), 7 * x / 5, 1e-6);
+  EXPECT_EQ(result.unknown, 1);
+  EXPECT_NEAR(result.metrics.at("loss"), (7 * x + std::log(64)) / 6, 1e-6);
   EXPECT_EQ(result.metrics.at("accuracy"), 0.5);
-  EXPECT_DOUBLE_EQ(result.metrics.at("macro_f1"), (2.0 / 3 + 2.0 / 3 + 0) / 3);
+  EXPECT_DOUBLE_EQ(result.metrics.at("macro_f1"), (2.0 / 3 + 2.0 / 3 + 0 + 0) / 4);
 
-  Scoreboard tokens(Task::kNextToken, 3);
+  Scoreboard tokens(Task::kNextToken, summary_of(3));
   add(tokens, logits, Ints{1, 0, 1, 1, 1, 0});
   EXPECT_NEAR(tokens.result().metrics.at("perplexity"), 4, 1e-5);
 }
@@ -55,7 +70,7 @@ TEST_P(ScoreboardTest, AucCountsEveryPairAndATieAsHalf) {
       if (logits[p] >= logits[n]) won += logits[p] == logits[n] ? 0.5 : 1;
     }
   }
-  std::vector<Scoreboard> boards(3, Scoreboard(Task::kBinary, 2));
+  std::vector<Scoreboard> boards(3, Scoreboard(Task::kBinary, summary_of(2)));
   add(boards[0], {logits.begin(), logits.begin() + 70},
       Floats(labels.begin(), labels.begin() + 70));
   add(boards[2], {logits.begin() + 70, logits.end()}, Floats(labels.begin() + 70, labels.end()));
@@ -64,14 +79,69 @@ TEST_P(ScoreboardTest, AucCountsEveryPairAndATieAsHalf) {
 }
 
 TEST_P(ScoreboardTest, OneLabelHasNoAucAndRegressionHasItsRootError) {
-  Scoreboard binary(Task::kBinary, 2);
+  Scoreboard binary(Task::kBinary, summary_of(2));
   add(binary, {2, -1, 3}, Floats{1, 1, -1});
   EXPECT_FALSE(binary.result().metrics.contains("auc"));
   EXPECT_DOUBLE_EQ(binary.result().metrics.at("accuracy"), 1.0 / 3);
 
-  Scoreboard regression(Task::kRegression, 0);
+  Scoreboard regression(Task::kRegression, summary_of(0));
   add(regression, {1, 0}, Floats{2, -7});
   EXPECT_EQ(regression.result().metrics, (Metrics{{"loss", 25}, {"rmse", 5}}));
+}
+
+TEST_P(ScoreboardTest, AnUnknownLabelCountsOnceWhicheverRanksSeeIt) {
+  std::vector<Scoreboard> boards(2, Scoreboard(Task::kClasses, summary_of(2)));
+  Scoreboard alone = boards[0];
+  for (Scoreboard* board : {boards.data(), &alone})
+    add(*board, {1, 0, 1, 0, 1, 0}, Ints{0, -5, -6});
+  for (Scoreboard* board : {&boards[1], &alone}) add(*board, {0, 1, 1, 0, 1, 0}, Ints{1, -6, -7});
+  on_ranks(2, [&](Group& group) { boards[group.rank()].merge(group); });
+  EXPECT_DOUBLE_EQ(alone.result().metrics.at("macro_f1"), (1.0 / 3 + 1) / 5);
+  for (Scoreboard& board : boards) EXPECT_EQ(board.result().metrics, alone.result().metrics);
+}
+
+TEST_P(ScoreboardTest, AThirdLabelLosesItsPairs) {
+  Scoreboard board(Task::kBinary, summary_of(2));
+  add(board, {50, -50, -50, 50}, Floats{1, 0, 0, -0.25});
+  const Metrics metrics = board.result().metrics;
+  EXPECT_DOUBLE_EQ(metrics.at("auc"), 2.0 / 5);
+  EXPECT_NEAR(metrics.at("loss"), std::log(64) / 4, 1e-9);
+  EXPECT_DOUBLE_EQ(metrics.at("macro_f1"), (1 + 2.0 / 3 + 0) / 3);
+}
+
+TEST_P(ScoreboardTest, AnUnknownWordGetsItsShareAndIsNoHit) {
+  data::Summary summary = summary_of(2);
+  summary.set_tokens(900);
+  for (const auto& [unknown_words, sharers] : {std::pair{25, 25}, {0, 900}}) {
+    summary.set_unknown_words(unknown_words);
+    Scoreboard board(Task::kNextToken, summary);
+    // Both rows give <unk> three quarters, and the second has that very token.
+    const float x = std::log(3.0F);
+    add(board, {x, 0, x, 0}, Ints{0, 0}, {0});
+    const Metrics metrics = board.result().metrics;
+    EXPECT_NEAR(metrics.at("perplexity"), std::sqrt(sharers) / 0.75, 1e-4);
+    EXPECT_EQ(metrics.at("accuracy"), 0.5);
+  }
+}
+
+TEST_P(ScoreboardTest, ErrorsAreInTheUnitsOfTheLabel) {
+  data::Summary summary;
+  summary.mutable_label_scale()->set_shift(7);
+  summary.mutable_label_scale()->set_scale(1e30);
+  Scoreboard board(Task::kRegression, summary);
+  add(board, {1, 0}, Floats{2, -7});
+  EXPECT_DOUBLE_EQ(board.result().metrics.at("rmse"), 5e30);
+}
+
+TEST_P(ScoreboardTest, TheFirstRowThatOverflowsIsNamed) {
+  Scoreboard classes(Task::kClasses, summary_of(2));
+  EXPECT_EQ(add(classes, {1, 0, 1, 0}, Ints{0, 1}), std::nullopt);
+  EXPECT_EQ(add(classes, {1, 0, 1, NAN, INFINITY, 0}, Ints{0, 0, 0}), 1);
+  EXPECT_EQ(classes.result().first_not_finite, 3);
+  for (const Task task : {Task::kBinary, Task::kRegression}) {
+    Scoreboard board(task, summary_of(2));
+    EXPECT_EQ(add(board, {0, INFINITY}, Floats{1, 1}), 1);
+  }
 }
 
 }  // namespace lockstep::job
