@@ -69,7 +69,8 @@ class ModelKindTest : public JobTest {
 
   /// `trainer eval` must report what the run did.
   void expect_eval_agrees(const std::string& run, const std::string& input) const {
-    const nlohmann::json report = lines_of(infer("eval", run, input)).at(0);
+    nlohmann::json report = lines_of(infer("eval", run, input)).at(0);
+    for (const char* remark : {"positive_label", "unknown_words"}) report.erase(remark);
     ASSERT_EQ(report.size(), status(run).metrics.size() + 2);
     for (const auto& [name, value] : status(run).metrics) {
       EXPECT_NEAR(report.at(name).get<double>(), value, 1e-6 * value) << name;

@@ -136,7 +136,7 @@ TEST_F(CorpusTest, ALanguageModelPredictsEachTokenOnceFromTheOneBefore) {
   EXPECT_EQ(summary_.tokens(), 11);
   const TokenBuffer buffer = valid_->tokens({0, 99});
   const TokenRun valid = buffer.run();
-  EXPECT_THAT(Ints(valid.tokens.begin(), valid.tokens.end()), ElementsAre(1, 0, 2));
+  EXPECT_THAT(Ints(valid.tokens.begin(), valid.tokens.end()), ElementsAre(1, kUnknownWord, 2));
 
   // The stream 1 3 0 | 2 3 1 1 | 2 1 3 2, in three runs.
   const std::unique_ptr<Feed> feed = Feed::of(config_.job, *train_);
