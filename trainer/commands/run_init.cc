@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "config/command_line.h"
 #include "config/override.h"
-#include "trainer/data/formats/format_detection.h"
+#include "trainer/data/formats/sniff.h"
 #include "trainer/init/config_text.h"
 #include "trainer/init/propose.h"
 

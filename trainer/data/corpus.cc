@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "config/serialize.h"
 #include "trainer/data/formats/case_folding.h"
-#include "trainer/data/formats/format_detection.h"
+#include "trainer/data/formats/sniff.h"
 #include "trainer/data/label_scale.h"
 #include "trainer/data/record.h"
 #include "trainer/data/scan.h"

@@ -6,7 +6,7 @@
 #include <memory>
 #include <numeric>
 
-#include "trainer/data/formats/file_error.h"
+#include "trainer/data/formats/file_names.h"
 #include "trainer/tensor/parallel.h"
 
 namespace lockstep::data {

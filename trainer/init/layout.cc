@@ -1,51 +1,34 @@
 #include "trainer/init/layout.h"
 
 #include <algorithm>
-#include <filesystem>
+#include <set>
 
 #include "base/text.h"
 #include "base/wording.h"
-#include "trainer/data/formats/format_detection.h"
-#include "trainer/data/formats/table_layout.h"
+#include "trainer/data/formats/sniff.h"
+#include "trainer/data/numbers.h"
 #include "trainer/init/columns.h"
 #include "trainer/init/config_text.h"
-#include "trainer/init/header.h"
-#include "trainer/init/plain_lines.h"
 #include "trainer/init/sample.h"
-#include "trainer/init/slots_shape.h"
 
 namespace lockstep::init {
 namespace {
 
 using config::Data;
+using data::CellKind;
 
-/// At the first line that is not blank, in the first part that has one.
-std::unique_ptr<data::LineReader> open_at_content(const Data& settings) {
-  const std::vector<std::string> parts = data::part_files(settings.train());
-  for (const std::string& part : parts) {
-    if (part == "-" || std::filesystem::is_other(part)) {
-      throw InputError("training reads its data more than once, so {} must be a file, not a pipe",
-                       part == "-" ? "the input" : part);
-    }
+CellKind kind_of_cell(const std::string& cell) {
+  if (data::is_missing(cell)) return CellKind::kGap;
+  if (data::as_number(cell, data::Notation::kPoint) ||
+      data::as_number(cell, data::Notation::kComma)) {
+    return CellKind::kNumber;
   }
-  for (const std::string& part : parts) {
-    auto lines = std::make_unique<data::LineReader>(part, settings);
-    if (settings.format() == Data::TEXT) lines->set_longest_line(data::LineReader::kLongestText);
-    lines->skip_blank_lines();
-    if (lines->peek(0) != nullptr) return lines;
-  }
-  throw InputError("{} is empty", settings.train());
+  return is_usual_name(cell) ? CellKind::kColumnName : CellKind::kOther;
 }
 
-/// AUTO if neither the user, nor the name, nor the first line says.
-Data::Format evident_format(const Data& settings, data::LineReader& lines) {
-  if (settings.format() != Data::AUTO) return settings.format();
-  const std::string_view first = trim(lines.peek(0)->text);
-  const Data::Format shown = data::format_of_line(first);
-  if (shown != Data::AUTO) return shown;
-  // The reader of JSON Lines has advice for one document that spans the file.
-  if (first == "[" || first == "{" || first.starts_with("[{")) return Data::JSONL;
-  return data::format_of_name(lines.name());
+void tell_format(Data::Format format, std::string description, Proposal& proposal) {
+  proposal.job.mutable_data()->set_format(format);
+  proposal.tell("data.format", std::move(description));
 }
 
 void number_columns(size_t count, Data& settings) {
@@ -55,10 +38,9 @@ void number_columns(size_t count, Data& settings) {
 Layout keyed_layout(const Request& request, Proposal& proposal) {
   const Data& settings = proposal.job.data();
   data::RowReader reader(settings, settings.train(), {}, data::RowReader::Purpose::kPrediction);
-  std::string problem = settings.train() + " has no row with a value or a flat array of values";
-  bool has_problem = false;
+  std::string problem;
   read_spread(reader, request.most_bytes, [&](const data::Row& row) {
-    if (row.problem.empty() || std::exchange(has_problem, true)) return;
+    if (row.problem.empty() || !problem.empty()) return;
     problem = data::error_at(reader.parts()[row.part], row.line, row.problem).what();
   });
   Layout layout;
@@ -67,7 +49,12 @@ Layout keyed_layout(const Request& request, Proposal& proposal) {
     if (key.name.empty() || key.shape == data::Key::Shape::kObject) continue;
     (key.shape == data::Key::Shape::kValues ? layout.columns : nested).push_back(key.name);
   }
-  if (layout.columns.empty()) throw InputError("{}", problem);
+  if (layout.columns.size() < 2 && !problem.empty()) throw InputError("{}", problem);
+  if (layout.columns.empty()) {
+    throw InputError(
+        "{} has no row with a value or a flat array of values{}", settings.train(),
+        nested.empty() ? "" : "; `jq .KEY` takes the rows out of " + quote_some(nested));
+  }
   if (!nested.empty()) {
     proposal.tell("data.feature[0]",
                   fmt::format("Left out {}: arrays of objects or of arrays cannot be read.",
@@ -76,24 +63,24 @@ Layout keyed_layout(const Request& request, Proposal& proposal) {
   return layout;
 }
 
-Layout slots_layout(const SlotsShape& shape, const Request& request, Proposal& proposal) {
+Layout slots_layout(const data::SlotsShape& shape, const Request& request, Proposal& proposal) {
   Data& settings = *proposal.job.mutable_data();
-  settings.set_format(Data::SLOTS);
-  if (shape.has_commas && !settings.has_delimiter()) settings.set_delimiter(",");
+  if (!shape.delimiter.empty() && !settings.has_delimiter())
+    settings.set_delimiter(shape.delimiter);
   if (shape.value_first && !settings.has_value_first()) settings.set_value_first(true);
   if (settings.columns().empty()) number_columns(shape.leading_values, settings);
-  proposal.tell(
-      "data.format",
+  const int values = settings.columns_size();
+  tell_format(
+      Data::SLOTS,
       fmt::format("Lines of {} pairs{}.", settings.value_first() ? "value:slot" : "slot:value",
-                  settings.columns().empty()
-                      ? ""
-                      : ", after " + counted(settings.columns_size(), "value")));
+                  values == 0 ? "" : ", after " + counted(values, "value")),
+      proposal);
   return keyed_layout(request, proposal);
 }
 
 /// A job finds its columns by name, so it cannot read those without one of their own.
-Layout named_columns(Record header, Proposal& proposal) {
-  Layout layout;
+Layout named_columns(std::vector<std::string> header, char delimiter, Proposal& proposal) {
+  Layout layout{.delimiter = delimiter};
   while (header.size() > 1 && trim(header.back()).empty()) {
     header.pop_back();
     layout.has_spare_columns = true;
@@ -109,85 +96,131 @@ Layout named_columns(Record header, Proposal& proposal) {
                               is_unnamed ? "it has no name"
                                          : "another is named " + quote(header[i]) + " too"));
   }
-  if (layout.columns.empty()) {
-    throw InputError("no column of {} has a name of its own", proposal.job.data().train());
-  }
-  return layout;
+  if (!layout.columns.empty()) return layout;
+  throw InputError("no column of {} has a name of its own", proposal.job.data().train());
 }
 
-Layout table_layout(const TableShape& shape, const Request& request, Proposal& proposal) {
+Layout table_layout(const data::Table& table, const Request& request, Proposal& proposal) {
   constexpr size_t kMostColumns = 10'000;
   Data& settings = *proposal.job.mutable_data();
-  if (shape.records.empty()) throw InputError("{} has no row of data", settings.train());
-  const Record& top = shape.records[0];
-  if (top.empty() || top.size() > kMostColumns) {
-    throw InputError("the first row of {} has {}", settings.train(),
-                     top.empty() ? "a quoted cell that is not closed properly"
-                                 : fmt::format("more than {} columns", kMostColumns));
+  if (table.records.empty()) throw InputError("{} has no row of data", settings.train());
+  const data::Record& top = table.records[0];
+  if (!top.problem.empty()) throw InputError("{}, first row: {}", settings.train(), top.problem);
+  if (top.cells.size() > kMostColumns) {
+    throw InputError("{} has more than {} columns", settings.train(), kMostColumns);
   }
-  settings.set_format(shape.delimiter == '\t' ? Data::TSV : Data::CSV);
   const bool names_label = request.label && !parse_integer(*request.label) &&
-                           !data::ColumnNames(top).find(*request.label).empty();
+                           !data::ColumnNames(top.cells).find(*request.label).empty();
   const bool is_named_by_user = !settings.columns().empty();
-  const bool has_header = !is_named_by_user && (names_label || starts_with_header(shape.records));
-  if (!has_header || data::kDelimiters.find(shape.delimiter) == std::string_view::npos) {
-    settings.set_delimiter(std::string(1, shape.delimiter));
-  }
-  if (!has_header && !is_named_by_user) number_columns(top.size(), settings);
+  const bool has_header =
+      !is_named_by_user && (names_label || data::has_header(table, kind_of_cell));
+  if (!has_header || !data::is_usual_delimiter(top.delimiter))
+    settings.set_delimiter(top.delimiter);
+  if (!has_header && !is_named_by_user) number_columns(top.cells.size(), settings);
   std::string naming = has_header ? "a header" : "no header, so its columns are numbered";
   if (is_named_by_user) naming = "the columns that were given";
-  proposal.tell("data.format", fmt::format("A table with {} between cells and {}.",
-                                           quote(std::string(1, shape.delimiter)), naming));
-  Layout layout = named_columns(
-      has_header ? top : Record(settings.columns().begin(), settings.columns().end()), proposal);
-  layout.delimiter = shape.delimiter;
-  return layout;
+  tell_format(top.delimiter == "\t" ? Data::TSV : Data::CSV,
+              fmt::format("A table with {} between cells and {}.", quote(top.delimiter), naming),
+              proposal);
+  return named_columns(
+      has_header ? top.cells : std::vector(settings.columns().begin(), settings.columns().end()),
+      top.delimiter[0], proposal);
 }
 
 /// Prose has commas too, so a file that is not named as a table must be regular or have a header.
-bool is_table(const TableShape& shape, const Request& request) {
-  if (request.data.has_delimiter() || !request.data.columns().empty()) return true;
-  if (shape.regularity < 0.5) return false;
-  const bool has_known_name = std::ranges::any_of(shape.records[0], [&](const std::string& cell) {
-    return shape.delimiter != ' ' && (cell == request.label || is_usual_name(cell));
+bool is_table(const data::Table& table, const Request& request) {
+  constexpr double kRegularWithHeader = 0.5;
+  constexpr double kRegularWithout = 0.95;
+  if (table.is_declared || !request.data.columns().empty()) return true;
+  if (table.regularity < kRegularWithHeader) return false;
+  const data::Record& top = table.records[0];
+  const bool has_known_name = std::ranges::any_of(top.cells, [&](const std::string& cell) {
+    return top.delimiter != " " && (cell == request.label || is_usual_name(cell));
   });
-  if (has_known_name && starts_with_header(shape.records)) return true;
-  return request.task != config::Task::kNextToken && shape.regularity > 0.95 &&
-         shape.records.size() > 2;
+  if (has_known_name && data::has_header(table, kind_of_cell)) return true;
+  return request.task != config::Task::kNextToken && table.regularity > kRegularWithout &&
+         table.records.size() > 2;
+}
+
+/// Labels are few, each starts many lines, and unlike "the" they hardly occur later in a line.
+bool first_words_are_labels(const Request& request) {
+  constexpr int64_t kRowsPerLabel = 10;
+  constexpr int64_t kWordsPerRecurrence = 50;
+  Data settings = request.data;
+  settings.set_format(Data::TEXT);
+  const Sample sample = take_sample(settings, {"text"}, request.most_bytes);
+  std::set<std::string_view> first_words;
+  std::vector<std::string_view> rests;
+  for (const data::Cell& cell : sample.columns[0].cells) {
+    if (!cell.empty()) first_words.insert(data::take_word(rests.emplace_back(cell[0])));
+  }
+  int64_t later_words = 0;
+  int64_t recurrences = 0;
+  for (std::string_view rest : rests) {
+    for (; !rest.empty(); ++later_words) {
+      recurrences += first_words.contains(data::take_word(rest)) ? 1 : 0;
+    }
+  }
+  return first_words.size() > 1 && kRowsPerLabel * std::ssize(first_words) <= sample.rows() &&
+         kWordsPerRecurrence * recurrences < later_words;
+}
+
+/// LINES if the first words or the files' names are labels, and otherwise TEXT.
+Layout plain_lines_layout(const Request& request, Proposal& proposal) {
+  Data& settings = *proposal.job.mutable_data();
+  const bool is_language = request.task == config::Task::kNextToken;
+  if (settings.format() == Data::LINES && is_language) {
+    throw InputError(
+        "--task language_model reads whole lines, so it takes data.format=TEXT, not LINES");
+  }
+  const bool wants_label = request.label || request.task || settings.format() == Data::LINES ||
+                           settings.has_label_from() || settings.has_label_pattern();
+  const bool has_parts = data::part_files(settings.train()).size() > 1;
+  if (settings.format() == Data::TEXT || is_language ||
+      (!wants_label && !first_words_are_labels(request))) {
+    const std::string hint = fmt::format(" If {} is a label, add --task classification.",
+                                         has_parts ? "each file's name" : "each line's first word");
+    tell_format(Data::TEXT, "Plain text." + (request.task ? "" : hint), proposal);
+    return {.columns = {"text"}};
+  }
+  if (has_parts && !settings.has_label_from() && !first_words_are_labels(request)) {
+    settings.set_label_from(Data::FILE_NAME);
+  }
+  const char* place = settings.label_from() == Data::FILE_NAME ? "file's name" : "first word";
+  tell_format(Data::LINES, fmt::format("Lines of text, each labelled by its {}.", place), proposal);
+  return {.columns = {"label", "text"}};
 }
 
 }  // namespace
 
 Layout guess_layout(const Request& request, Proposal& proposal) {
-  Data& settings = *proposal.job.mutable_data();
-  const std::unique_ptr<data::LineReader> lines = open_at_content(settings);
-  const Data::Format format = evident_format(settings, *lines);
+  const Data& settings = request.data;
+  const auto lines = data::open_telling_part(settings, settings.train());
+  if (!lines->has_text()) throw InputError("{} is empty", settings.train());
+  const Data::Format format = data::evident_format(settings, *lines);
   switch (format) {
     case Data::JSONL:
-      settings.set_format(format);
-      proposal.tell("data.format", "A JSON object on each line.");
+      tell_format(format, "A JSON object for each row.", proposal);
       return keyed_layout(request, proposal);
     case Data::FASTTEXT:
-      settings.set_format(format);
-      proposal.tell("data.format", "Lines of text, each with a __label__ word.");
+      tell_format(format, "Lines of text, each with a __label__ word.", proposal);
       return {.columns = {"label", "text"}};
+    case Data::LIBSVM:
+      tell_format(format, "Lines of a label and index:value pairs.", proposal);
+      return {.columns = {"label", "pairs"}};
     case Data::LINES:
     case Data::TEXT: return plain_lines_layout(request, proposal);
     case Data::SLOTS:
-      return slots_layout(guess_slots_shape(*lines).value_or(SlotsShape()), request, proposal);
+      return slots_layout(data::guess_slots(*lines).value_or(data::SlotsShape()), request,
+                          proposal);
     default: break;
   }
-  if (format == Data::AUTO) {
-    if (const auto slots = guess_slots_shape(*lines))
-      return slots_layout(*slots, request, proposal);
+  if (const auto slots = format == Data::AUTO ? data::guess_slots(*lines) : std::nullopt) {
+    return slots_layout(*slots, request, proposal);
   }
-  std::optional<char> delimiter = data::chosen_delimiter(settings);
-  const std::optional<char> declared = data::read_sep_line(*lines);
-  if (!delimiter) delimiter = declared;
-  const TableShape shape = guess_table_shape(*lines, delimiter);
-  if (format != Data::AUTO || declared || is_table(shape, request)) {
-    return table_layout(shape, request, proposal);
-  }
+  const data::Table table = data::guess_table(settings, *lines, kind_of_cell);
+  if (format != Data::AUTO || is_table(table, request))
+    return table_layout(table, request, proposal);
   return plain_lines_layout(request, proposal);
 }
 

@@ -139,7 +139,6 @@ Rehearsal rehearse(const config::Job& job, uint64_t most_bytes) {
     label_changes += std::exchange(label_before, label) != label ? 1 : 0;
   });
   found.is_sorted = label_changes <= found.labels.size();
-  found.guessed_encoding = reader.guessed_encoding();
   return found;
 }
 
@@ -326,13 +325,6 @@ Rehearsal rehearse_and_mend(const Layout& layout, uint64_t most_bytes, Proposal&
   if (found.sound_rows == 0) {
     throw InputError("{} has no usable row{}", proposal.job.data().train(),
                      found.first_problem.empty() ? "" : "; the first is " + found.first_problem);
-  }
-  // Among malformed rows may be some in UTF-8, which a fixed encoding would garble in silence.
-  if (found.guessed_encoding && found.malformed_rows == 0) {
-    config::Data& settings = *proposal.job.mutable_data();
-    settings.set_encoding("Windows-1252");
-    proposal.tell("data.encoding", fmt::format("The file is not UTF-8, so it is taken for {}.",
-                                               settings.encoding()));
   }
   return found;
 }

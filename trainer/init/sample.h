@@ -81,7 +81,6 @@ struct Rehearsal {
   std::map<std::string, int64_t, std::less<>> labels;
   /// Whether the rows come label by label, so that a sample may well have missed one.
   bool is_sorted = false;
-  bool guessed_encoding = false;
 
   /// In the whole input.
   int64_t rows() const { return coverage.scaled(sound_rows); }

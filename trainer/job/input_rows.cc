@@ -7,8 +7,7 @@
 #include "base/text.h"
 #include "config/override.h"
 #include "config/validate.h"
-#include "trainer/data/formats/format_detection.h"
-#include "trainer/data/formats/table_layout.h"
+#include "trainer/data/formats/sniff.h"
 
 namespace lockstep::job {
 namespace {
@@ -24,7 +23,7 @@ void loosen(config::Data& data, const std::string& path) {
     data.clear_format();
     if (named == config::Data::JSONL && trained != named) data.clear_decimal_comma();
   }
-  if (data.columns().empty() && data::kDelimiters.find(data.delimiter()) != std::string::npos) {
+  if (data.columns().empty() && data::is_usual_delimiter(data.delimiter())) {
     data.clear_delimiter();
   }
   const std::string encoding = ascii_lower(data.encoding());
@@ -35,11 +34,9 @@ void loosen(config::Data& data, const std::string& path) {
 }
 
 /// The settings that say how a file is laid out.
-constexpr std::array kLayoutPaths = {
-    "data.format",       "data.columns",           "data.delimiter",
-    "data.encoding",     "data.fallback_encoding", "data.extra_cells",
-    "data.value_first",  "data.label_from",        "data.label_pattern",
-    "data.decimal_comma"};
+constexpr std::array kLayoutPaths = {"data.format",     "data.columns",       "data.delimiter",
+                                     "data.encoding",   "data.extra_cells",   "data.value_first",
+                                     "data.label_from", "data.label_pattern", "data.decimal_comma"};
 
 /// The others that can be given for an input.
 std::vector<std::string> row_paths(const config::Data& data, data::Labels labels) {

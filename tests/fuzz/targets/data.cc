@@ -2,8 +2,9 @@
 
 #include "tests/fuzz/targets/target.h"
 #include "tests/trainer/data/formats/support/files.h"
-#include "trainer/data/formats/encoding.h"
+#include "trainer/data/formats/case_folding.h"
 #include "trainer/data/formats/row_reader.h"
+#include "trainer/data/formats/sniff.h"
 #include "trainer/data/tokenizer.h"
 
 namespace lockstep::fuzz {
@@ -17,21 +18,21 @@ struct Sample {
   std::string file;
 };
 
-bool is_utf8(std::string text) {
-  std::ranges::replace(text, '\0', ' ');
-  return data::survey_utf8(text).is_valid();
-}
+bool is_utf8(std::string_view text) { return data::fold_case(text).has_value(); }
 
 void read_rows(const config::Data& settings, RowReader::Purpose purpose, std::string_view content) {
   const MemoryFile file(content);
-  std::vector<std::string> columns = {"text", "text"};
+  const std::string name = settings.format() == config::Data::LIBSVM ? "7" : "text";
+  std::vector<std::string> columns = {name, name};
+  if (settings.format() == config::Data::LIBSVM) columns.insert(columns.end(), {"pairs", "qid"});
   if (purpose == RowReader::Purpose::kTraining && settings.format() != config::Data::TEXT) {
     columns.emplace_back("label");
   }
   RowReader reader(settings, file.path(), columns, purpose);
   int64_t last_line = 0;
   for (data::Row row; reader.next(row); last_line = row.line) {
-    ensure(row.line > last_line, "rows come in order");
+    ensure(row.line >= last_line + (reader.format() == config::Data::JSONL ? 0 : 1),
+           "rows come in order");
     ensure(row.cells.size() == columns.size(), "a row has a cell for each column");
     ensure(row.cells[0] == row.cells[1], "a column is the same each time that it is asked for");
     for (const data::Cell& cell : row.cells) {
@@ -55,8 +56,7 @@ Target rows_target(const std::string& name, const std::string& format,
     }
     const std::string& file = samples[0].file;
     for (const std::string& saved :
-         {data::gzipped(file), data::encoded(file, "CP1252"), data::encoded(file, "UTF-16"),
-          data::encoded(file, "UTF-16BE"), data::encoded(file, "UTF-32")}) {
+         {data::gzipped(file), "\uFEFF" + file, data::encoded(file, "UTF-16")}) {
       inputs.push_back('\0' + saved);
     }
     return inputs;
@@ -71,13 +71,27 @@ Target rows_target(const std::string& name, const std::string& format,
   return {name, seeds, parse};
 }
 
+void sniff(std::string_view input) {
+  const MemoryFile file(input);
+  const config::Data settings;
+  const auto judge = [](const std::string& cell) {
+    return static_cast<data::CellKind>(cell.size() % 4);
+  };
+  data::LineReader lines(file.path(), settings);
+  if (data::evident_format(settings, lines) != config::Data::AUTO) return;
+  data::guess_slots(lines);
+  const data::Table table = data::guess_table(settings, lines, judge);
+  ensure(table.regularity >= 0 && table.regularity <= 1, "regularity is a share");
+  if (!table.records.empty()) data::has_header(table, judge);
+}
+
 void tokenize(std::string_view input) {
   std::string text(input);
-  if (!is_utf8(text)) data::mask_faults(text);
+  if (!is_utf8(text)) std::ranges::replace_if(text, [](signed char c) { return c < 0; }, '?');
   for (const auto split : {data::split_words, data::split_at_whitespace}) {
     std::vector<std::string> tokens;
     const auto check = [](std::string_view token) {
-      ensure(!token.empty() && is_utf8(std::string(token)), "tokens are UTF-8 and not empty");
+      ensure(!token.empty() && is_utf8(token), "tokens are UTF-8 and not empty");
     };
     split(text, [&](std::string_view token) {
       check(tokens.emplace_back(token));
@@ -95,11 +109,15 @@ std::vector<Target> data_targets() {
 {"Text": "a", "label": -1, "other": {"a": [[]]}}
 )";
   const std::string fasttext = "__label__a café b\r\nc __label__b\r\n";
+  const std::string libsvm = "# made by us\n+1 qid:3 2:0.5 7:1e3 # é\n-1\n7:2\n";
   return {
       rows_target("csv", "CSV",
                   {{"", "Title\n\nText,label,\n\"é, \"\"b\"\"\nc\",x\n,\n5\" nail,y,\n"},
                    {"", "sep=;\r\nlabel;text\r\nx;a\r\n"},
                    {"extra_cells: JOIN", "text,label\na, \"b\", c,x\n"},
+                   {"extra_cells: JOIN", "id,text,n,label\n1,a,1,250,x\n"},
+                   {"", "text::label\n\"a::b\":::x\n"},
+                   {"columns: ['label', 'text']", "a\n\nb\n"},
                    {"extra_cells: IGNORE delimiter: ' '", "text label\na b c\n"},
                    {"columns: ['text', 'label', '']", "a;x;\nb;y;\n"}}),
       rows_target("tsv", "TSV",
@@ -107,7 +125,14 @@ std::vector<Target> data_targets() {
                    {"extra_cells: JOIN", "label\ttext\nx\t\"a\tb\n"},
                    {"columns: ['text', 'label']", "a\tx\n"}}),
       rows_target("jsonl", "JSONL", {{"", jsonl}}),
-      rows_target("fasttext", "FASTTEXT", {{"", fasttext}}),
+      rows_target("json_array", "JSONL",
+                  {{"", R"([{"text": "}\"é", "label": NaN}, {"text": [-Infinity], "label": 1}])"},
+                   {"", "{\n \"text\": \"a\",\n \"label\": {\"b\": null}\n}\n{\n}\n"}}),
+      rows_target("libsvm", "LIBSVM", {{"", libsvm}}),
+      rows_target("fasttext", "FASTTEXT",
+                  {{"", fasttext},
+                   {"", "__label__1 , a\n\"__label__b\",\"c \"\"d\"\"\"\ne;'__label__f'\n"},
+                   {"exact_labels: true", "__label__a,b c\n"}}),
       rows_target("slots", "SLOTS",
                   {{"", "label:1 text:é text:2\tother:3\n"},
                    {"value_first: true", "1:label 7:text\n"},
@@ -121,8 +146,16 @@ std::vector<Target> data_targets() {
                    {"encoding: 'UTF-8'", "é\n"},
                    {"encoding: 'SHIFT_JIS'", "\x93\xFA\x96\x7B\n"},
                    {"encoding: 'CP1258'", "a\xEC\n"},
+                   {"encoding: 'UTF-16'", data::encoded("é\n", "UTF-16")},
                    {"encoding: 'UTF-7'", "+AOk-\n"}}),
-      rows_target("any_format", "AUTO", {{"", "text|label\né|x\n"}, {"", jsonl}, {"", fasttext}}),
+      rows_target("any_format", "AUTO",
+                  {{"", "text|label\né|x\n"}, {"", jsonl}, {"", fasttext}, {"", libsvm}}),
+      {"sniffer",
+       [] {
+         return std::vector<std::string>{"Title\n\na;b\n1,5;\"x\ny\"\n2;z\n", "sep=^\n1^2\n",
+                                         "1::2::3\n4::5::6\n", "9,1,a:1,b:2\n", "1:a 2:b\n"};
+       },
+       sniff},
       {"tokenizers",
        [] {
          return std::vector<std::string>{"Don't stop, 3.5x!",

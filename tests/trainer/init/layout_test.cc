@@ -53,7 +53,10 @@ TEST(Layout, ReadsGlobsGzipAndOtherEncodings) {
   write_file(scratch / "part-1", data::gzipped(reviews("text,label\n", ',')));
   write_file(scratch / "part-2",
              data::encoded(reviews("text,label\nun café,maybe\n", ','), "CP1252"));
-  const Guess found = guess_at(scratch / "part-*");
+  EXPECT_THAT(error_of([&] { guess_at(scratch / "part-*"); }), HasSubstr("--encoding"));
+  Request request;
+  request.data.set_encoding("Windows-1252");
+  const Guess found = guess_at(scratch / "part-*", request);
   EXPECT_THAT(found.summary.label(), ElementsAre("maybe", "no", "yes"));
   EXPECT_EQ(found.data().encoding(), "Windows-1252");
 }
@@ -112,7 +115,7 @@ TEST(Layout, WhatCannotBeTrainedOnIsRefusedWithTheCause) {
   EXPECT_THAT(refusal("a.csv", "\n\n"), HasSubstr("a.csv is empty"));
   EXPECT_THAT(refusal("a.csv", "text,label\n"), HasSubstr("has no row of data"));
   EXPECT_THAT(refusal("a.csv", "text\none two\nthree\n"), HasSubstr("--task language_model"));
-  EXPECT_THAT(refusal("a.json", "[{\"a\": 1}]"), HasSubstr("jq -c"));
+  EXPECT_THAT(refusal("a.json", R"({"rows": [{"a": 1}]})"), HasSubstr("out of \"rows\""));
   EXPECT_THAT(refusal("a.csv", "PK\x03\x04"), HasSubstr("zip archive"));
   EXPECT_THAT(error_of([] { guess_at("-"); }), HasSubstr("not a pipe"));
 }

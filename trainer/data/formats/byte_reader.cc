@@ -1,111 +1,87 @@
 #include "trainer/data/formats/byte_reader.h"
 
 #include <fcntl.h>
-#define ZLIB_CONST
+#include <poll.h>
+#include <sys/socket.h>
 #include <zlib.h>
 
-#include <cerrno>
-
-#include "base/error.h"
 #include "trainer/data/formats/interruption.h"
 
 namespace lockstep::data {
 namespace {
 
 constexpr size_t kChunkBytes = 1 << 16;
-constexpr std::string_view kGzipSignature = "\x1F\x8B";
+
+/// Takes no byte from a file, socket or pipe, since gzread has to see them all.
+char peek_byte(int file) {
+  char byte = 0;
+  int ends[2];
+  if (::pread(file, &byte, 1, ::lseek(file, 0, SEEK_CUR)) >= 0 ||
+      ::recv(file, &byte, 1, MSG_PEEK) >= 0 || ::pipe2(ends, O_CLOEXEC) != 0) {
+    return byte;
+  }
+  const FileDescriptor copy(ends[0]);
+  const FileDescriptor inlet(ends[1]);
+  return ::tee(file, inlet.get(), 1, 0) == 1 && ::read(copy.get(), &byte, 1) == 1 ? byte : '\0';
+}
 
 }  // namespace
 
 ByteReader::ByteReader(const std::string& path)
-    : name_(path == "-" ? "stdin" : path), stored_(kChunkBytes, '\0') {
+    : name_(path == "-" ? "stdin" : path), gzip_(nullptr, gzclose), buffer_(kChunkBytes, '\0') {
   file_ = FileDescriptor(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                      : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file_) throw InputError("cannot open {}: {}", name_, describe_errno(errno));
   stamp_ = FileStamp::of(file_.get());
-  while (sniffed_ < kGzipSignature.size() && !at_end_) sniffed_ += read_into(stored_, sniffed_);
-  if (!stored_.starts_with(kGzipSignature)) return;
-
-  unpacked_.resize(kChunkBytes);
-  gzip_ = std::make_unique<z_stream>();
-  constexpr int kExpectGzip = 16;
-  if (inflateInit2(gzip_.get(), MAX_WBITS + kExpectGzip) != Z_OK) throw std::bad_alloc();
-}
-
-ByteReader::~ByteReader() {
-  if (gzip_) inflateEnd(gzip_.get());
+  // If the rest of gzip's signature does not follow, gzread passes the bytes through.
+  if (peek_byte(file_.get()) != '\x1F') return;
+  gzip_.reset(gzdopen(::fcntl(file_.get(), F_DUPFD_CLOEXEC, 0), "rb"));
+  if (!gzip_) throw RuntimeError("cannot read {}: {}", name_, describe_errno(errno));
+  gzbuffer(gzip_.get(), kChunkBytes / 2);  // It then unpacks straight into `buffer_`.
 }
 
 std::string_view ByteReader::next() {
   note_work_or_stop();
-  position_ = file_offset_ - sniffed_ - (gzip_ ? gzip_->avail_in : 0);
-  return gzip_ ? next_unpacked() : next_stored();
+  if (at_end_) return {};
+  if (stamp_) position_ = gzip_ ? gzoffset(gzip_.get()) : ::lseek(file_.get(), 0, SEEK_CUR);
+  const ssize_t got = gzip_ ? std::max(gzread(gzip_.get(), buffer_.data(), kChunkBytes), 0)
+                            : TEMP_FAILURE_RETRY(::read(file_.get(), buffer_.data(), kChunkBytes));
+  if (got < 0 && errno == EISDIR) {
+    throw InputError("{0} is a directory; to read the files in it, write {0}/*", name_);
+  }
+  if (got < 0) throw RuntimeError("cannot read {}: {}", name_, describe_errno(errno));
+  // A file that is renamed over or deleted gets a new ctime, and stays whole for us.
+  const std::optional<FileStamp> now = FileStamp::of(file_.get());
+  if (stamp_ && (!now || now->size != stamp_->size || now->modified != stamp_->modified)) {
+    throw RuntimeError("{} changed while it was being read", name_);
+  }
+  at_end_ = got == 0;
+  return {buffer_.data(), static_cast<size_t>(got)};
+}
+
+bool ByteReader::is_damaged() const {
+  if (!gzip_ || gzdirect(gzip_.get()) != 0) return false;
+  int error = Z_OK;
+  gzerror(gzip_.get(), &error);
+  // gzread ends quietly at bytes that start no member. Then some are left unread, or the last four
+  // are not the unpacked size of a member.
+  uint32_t last_size = 0;
+  if (stamp_ && ::pread(file_.get(), &last_size, 4, off_t(stamp_->size) - 4) != 4) return true;
+  char more = 0;
+  return error != Z_OK || le32toh(last_size) > gztell(gzip_.get()) ||
+         ::read(file_.get(), &more, 1) > 0;
+}
+
+bool ByteReader::has_paused() const {
+  constexpr int kMilliseconds = 100;
+  pollfd input = {.fd = file_.get(), .events = POLLIN};
+  return !gzip_ && ::poll(&input, 1, kMilliseconds) == 0;
 }
 
 void ByteReader::seek_ahead(uint64_t position) {
   position += -position % sizeof(char32_t);  // Not into the middle of a unit of UTF-16 or UTF-32.
-  if (gzip_ || position <= file_offset_) return;
-  if (::lseek(file_.get(), static_cast<off_t>(position), SEEK_SET) < 0) return;
-  file_offset_ = position;
-  sniffed_ = 0;
-}
-
-void ByteReader::check_unchanged() const {
-  if (!stamp_) return;
-  // A file that is renamed over or deleted gets a new ctime, and stays whole for us.
-  const std::optional<FileStamp> now = FileStamp::of(file_.get());
-  if (now && now->size == stamp_->size && now->modified == stamp_->modified) return;
-  throw RuntimeError("{} changed while it was being read", name_);
-}
-
-size_t ByteReader::read_into(std::string& buffer, size_t offset) {
-  while (!at_end_) {
-    const ssize_t got = ::read(file_.get(), &buffer[offset], buffer.size() - offset);
-    if (got >= 0) check_unchanged();
-    if (got > 0) {
-      file_offset_ += got;
-      return got;
-    }
-    if (got == 0) {
-      at_end_ = true;
-    } else if (errno == EISDIR) {
-      throw InputError("{0} is a directory; to read the files in it, write {0}/*", name_);
-    } else if (errno != EINTR) {
-      throw RuntimeError("cannot read {}: {}", name_, describe_errno(errno));
-    }
-  }
-  return 0;
-}
-
-std::string_view ByteReader::next_stored() {
-  return {stored_.data(), sniffed_ > 0 ? std::exchange(sniffed_, 0) : read_into(stored_, 0)};
-}
-
-std::string_view ByteReader::next_unpacked() {
-  z_stream& stream = *gzip_;
-  while (!damaged_) {
-    if (inside_member_) {
-      stream.next_out = reinterpret_cast<Bytef*>(unpacked_.data());
-      stream.avail_out = unpacked_.size();
-      const int status = inflate(&stream, Z_SYNC_FLUSH);
-      damaged_ = status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR;
-      inside_member_ = status != Z_STREAM_END;
-      const size_t size = unpacked_.size() - stream.avail_out;
-      if (size > 0 || damaged_) return {unpacked_.data(), size};
-    }
-    if (stream.avail_in == 0) {
-      const std::string_view more = next_stored();
-      if (more.empty()) {
-        damaged_ = inside_member_;
-        break;
-      }
-      stream.next_in = reinterpret_cast<const Bytef*>(more.data());
-      stream.avail_in = more.size();
-    }
-    // `cat a.gz b.gz` is one gzip file of two members.
-    if (!std::exchange(inside_member_, true)) inflateReset(&stream);
-  }
-  return {};
+  const auto target = static_cast<off_t>(position);
+  if (!gzip_ && target > ::lseek(file_.get(), 0, SEEK_CUR)) ::lseek(file_.get(), target, SEEK_SET);
 }
 
 }  // namespace lockstep::data

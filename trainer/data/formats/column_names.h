@@ -25,7 +25,6 @@ class ColumnNames {
   size_t count_present(const std::vector<std::string>& wanted) const;
 
   const std::vector<std::string>& names() const { return names_; }
-  const std::vector<std::string>& folded() const { return folded_; }
 
  private:
   std::vector<std::string> names_;

@@ -1,11 +1,8 @@
 #include "trainer/data/formats/csv_reader.h"
 
 #include <csv.h>
-#include <fmt/core.h>
 
 #include <algorithm>
-
-#include "base/text.h"
 
 namespace lockstep::data {
 namespace {
@@ -42,19 +39,28 @@ bool has_all_tabs(std::string_view line, size_t width) {
 
 }  // namespace
 
-std::string CsvReader::describe(Outcome outcome) {
-  if (outcome == Outcome::kTooManyCells)
-    return fmt::format("the row has more than {} cells", kMostCells);
-  return "a quoted cell is not closed properly; inside quotes, write a quote as \"\"";
-}
-
-CsvReader::CsvReader(char delimiter) : delimiter_(delimiter), parser_(new csv_parser) {
+CsvReader::CsvReader(LineReader& lines, std::string delimiter, bool is_trying)
+    : lines_(lines),
+      delimiter_(std::move(delimiter)),
+      mark_(delimiter_.size() == 1 ? delimiter_[0] : '\xFF'),
+      is_trying_(is_trying),
+      parser_(new csv_parser) {
   csv_init(parser_.get(), CSV_REPALL_NL);
-  csv_set_delim(parser_.get(), delimiter);
+  csv_set_delim(parser_.get(), mark_);
   csv_set_term_func(parser_.get(), [](unsigned char c) -> int { return c == '\n' ? 1 : 0; });
 }
 
 CsvReader::~CsvReader() { csv_free(parser_.get()); }
+
+std::string_view CsvReader::with_mark(std::string_view line) {
+  if (delimiter_.size() == 1) return line;
+  marked_.clear();
+  for (size_t at = 0; (at = line.find(delimiter_)) != std::string_view::npos;) {
+    marked_.append(line, 0, at) += mark_;
+    line.remove_prefix(at + delimiter_.size());
+  }
+  return marked_ += line;
+}
 
 void CsvReader::reset() {
   csv_set_opts(parser_.get(), CSV_REPALL_NL);
@@ -69,10 +75,15 @@ bool CsvReader::feed(std::string_view line) {
   const auto on_cell = [](void* text, size_t size, void* self) {
     auto& reader = *static_cast<CsvReader*>(self);
     if (reader.ends_.size() > kMostCells) return;
-    if (size > 0) reader.text_.append(static_cast<const char*>(text), size);
-    reader.ends_.push_back(reader.text_.size());
+    std::string_view cell(static_cast<const char*>(text), size);
+    for (size_t at = 0; reader.delimiter_.size() > 1 && (at = cell.find(reader.mark_)) < size;) {
+      reader.text_.append(cell, 0, at) += reader.delimiter_;
+      cell.remove_prefix(at + 1);
+    }
+    reader.ends_.push_back(reader.text_.append(cell).size());
   };
   const auto on_end = [](int, void* self) { static_cast<CsvReader*>(self)->complete_ = true; };
+  line = with_mark(line);
   // libcsv grows its buffer by a fixed step. This doubles it.
   csv_set_blk_size(parser_.get(), std::max(csv_get_buffer_size(parser_.get()), line.size() + 2));
   return csv_parse(parser_.get(), line.data(), line.size(), on_cell, on_end, this) == line.size() &&
@@ -81,44 +92,50 @@ bool CsvReader::feed(std::string_view line) {
 
 /// Most programs write TSV without quoting. So a line with all its tabs, which as quoted text
 /// would be broken or short, is a row whose quotes are text.
-bool CsvReader::is_unquoted_row(std::string_view line, const LaterLines& later,
-                                size_t width) const {
-  if (delimiter_ != '\t' || width == 0 || line.find('"') == std::string_view::npos ||
+bool CsvReader::is_unquoted_row(std::string_view line, size_t ahead, size_t width) const {
+  if (mark_ != '\t' || width == 0 || line.find('"') == std::string_view::npos ||
       !has_all_tabs(line, width)) {
     return false;
   }
-  switch (survey_quotes(line, delimiter_)) {
+  switch (survey_quotes(line, mark_)) {
     case Quoting::kClosed: return size() < width;
     case Quoting::kStray: return true;
     case Quoting::kOpen: break;
   }
   // The cell goes on if what follows is no row of its own.
   constexpr size_t kMostBlankLines = 100;
-  for (size_t i = 1; i < kMostBlankLines && later(i) != nullptr; ++i) {
-    if (!later(i)->text.empty()) return width > 1 && has_all_tabs(later(i)->text, width);
+  if (lines_.has_paused(ahead)) return true;
+  for (size_t i = ahead; i < ahead + kMostBlankLines && lines_.peek(i) != nullptr; ++i) {
+    const std::string& later = lines_.peek(i)->text;
+    if (!later.empty()) return width > 1 && has_all_tabs(later, width);
   }
   return true;
 }
 
-CsvReader::Outcome CsvReader::read(std::string_view first, const LaterLines& later, size_t width) {
+std::string_view CsvReader::read(std::string_view first, size_t ahead, size_t width) {
+  constexpr std::string_view kBadQuote =
+      "a quoted cell is not closed properly; inside quotes, write a quote as \"\"";
+  const size_t most_lines = is_trying_ ? LineReader::kMostPeeked : 1'000'000;
   line_count_ = 1;
+  is_endless_ = false;
   reset();
   feed(first);
-  if (is_unquoted_row(first, later, width)) {
+  if (is_unquoted_row(first, ahead, width)) {
     reset();
     csv_set_quote(parser_.get(), '\0');
     feed(first);
-  } else if (survey_quotes(first, delimiter_) == Quoting::kStray) {
-    return Outcome::kStrayQuote;
+  } else if (survey_quotes(with_mark(first), mark_) == Quoting::kStray) {
+    return kBadQuote;  // The record is one line, and so the next is intact.
   }
   if (!complete_) csv_set_opts(parser_.get(), CSV_REPALL_NL | CSV_STRICT);
-  for (size_t bytes = first.size(); !complete_; ++line_count_) {
-    const Line* line = later(line_count_);
-    if (line == nullptr || line_count_ >= kMostLines) return Outcome::kUnclosedQuote;
-    bytes += line->text.size() + 1;
-    if (bytes > LineReader::kLongestLine || !feed(line->text)) return Outcome::kUnclosedQuote;
+  for (size_t bytes = first.size(); !complete_; ++line_count_, ++ahead) {
+    const Line* line = is_trying_ && lines_.has_paused(ahead) ? nullptr : lines_.peek(ahead);
+    if (line != nullptr) bytes += line->text.size() + 1;
+    is_endless_ = line == nullptr || line->lost_a_quote || line_count_ >= most_lines ||
+                  bytes > LineReader::kLongestLine || !feed(line->text);
+    if (is_endless_) return kBadQuote;
   }
-  return size() > kMostCells ? Outcome::kTooManyCells : Outcome::kSound;
+  return size() > kMostCells ? "the row has more than 1000000 cells" : "";
 }
 
 std::string_view CsvReader::cell(size_t index) const {
@@ -132,21 +149,14 @@ std::vector<std::string> CsvReader::cells() const {
   return all;
 }
 
-std::string CsvReader::rejoin(std::string_view first, size_t begin, size_t end) {
-  const auto joined = [&] {
-    std::string text(cell(begin));
-    for (size_t i = begin + 1; i < end; ++i) text.append(1, delimiter_).append(cell(i));
-    return text;
-  };
-  std::string without_spaces = joined();
-  if (line_count_ > 1) return without_spaces;
-
-  const size_t cell_count = size();
+std::vector<std::string> CsvReader::spaced_cells(std::string_view first) {
+  std::vector<std::string> trimmed = cells();
+  if (line_count_ > 1) return trimmed;
   reset();
   csv_set_space_func(parser_.get(), [](unsigned char) { return 0; });
   feed(first);
   csv_set_space_func(parser_.get(), nullptr);
-  return complete_ && size() == cell_count ? std::string(trim(joined())) : without_spaces;
+  return complete_ && size() == trimmed.size() ? cells() : trimmed;
 }
 
 }  // namespace lockstep::data

@@ -1,11 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "trainer/data/formats/line_reader.h"
 
 struct csv_parser;
@@ -17,52 +11,47 @@ namespace lockstep::data {
 class CsvReader {
  public:
   static constexpr size_t kMostCells = 1'000'000;
-  static constexpr size_t kMostLines = 1'000'000;
 
-  enum class Outcome {
-    kSound,
-    /// Text follows the quote that closes a cell. The record is one line, and so the next is
-    /// intact.
-    kStrayQuote,
-    /// Where the record ends is unknown.
-    kUnclosedQuote,
-    kTooManyCells,
-  };
-  static std::string describe(Outcome outcome);
-
-  /// Gives the line that is so many after the record's first, or null past the end.
-  using LaterLines = std::function<const Line*(size_t)>;
-
-  explicit CsvReader(char delimiter);
+  /// `delimiter` is one character or "::". A reader that `is_trying` it takes a quote for unclosed
+  /// much sooner, and does not wait for a pipe to close it.
+  CsvReader(LineReader& lines, std::string delimiter, bool is_trying = false);
   ~CsvReader();
 
-  /// Reads the record that starts with `first`. `width` is how many cells a row should have, or 0
-  /// if that is unknown.
-  Outcome read(std::string_view first, const LaterLines& later, size_t width);
+  /// Reads the record that starts with `first`, and may go on with the line that is so far `ahead`.
+  /// Takes no line. `width` is how many cells a row should have, or 0 if that is unknown. Returns
+  /// the record's problem, if it has one.
+  std::string_view read(std::string_view first, size_t ahead, size_t width);
+  /// Whether a quote was left open, so that it is unknown where the record ends.
+  bool is_endless() const { return is_endless_; }
 
-  char delimiter() const { return delimiter_; }
   size_t line_count() const { return line_count_; }
   size_t size() const { return ends_.size(); }
   /// Without the spaces around it, unless they were quoted.
   std::string_view cell(size_t index) const;
   std::vector<std::string> cells() const;
-  /// The cells from `begin` up to `end` as one, with the delimiters and spaces between them.
-  /// `first` is the record's first line. Afterwards the record is gone.
-  std::string rejoin(std::string_view first, size_t begin, size_t end);
+  /// With those spaces, where that is possible. Afterwards the record is gone.
+  std::vector<std::string> spaced_cells(std::string_view first);
 
  private:
+  /// libcsv takes a delimiter of one byte, so "::" is replaced by one that UTF-8 never has.
+  std::string_view with_mark(std::string_view line);
   void reset();
   /// Returns false where libcsv finds the quoting wrong.
   bool feed(std::string_view line);
-  bool is_unquoted_row(std::string_view line, const LaterLines& later, size_t width) const;
+  bool is_unquoted_row(std::string_view line, size_t ahead, size_t width) const;
 
-  char delimiter_;
+  LineReader& lines_;
+  std::string delimiter_;
+  char mark_;
+  bool is_trying_;
   std::unique_ptr<csv_parser> parser_;
+  std::string marked_;
   /// The cells, back to back, and where each ends.
   std::string text_;
   std::vector<size_t> ends_;
   size_t line_count_ = 0;
   bool complete_ = true;
+  bool is_endless_ = false;
 };
 
 }  // namespace lockstep::data

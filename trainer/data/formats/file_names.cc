@@ -5,9 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/error.h"
-#include "base/text.h"
-
 namespace lockstep::data {
 
 std::vector<std::string> part_files(const std::string& path) {
@@ -26,15 +23,6 @@ std::vector<std::string> part_files(const std::string& path) {
   std::ranges::sort(files);
   files.erase(std::ranges::unique(files).begin(), files.end());
   return files;
-}
-
-config::Data::Format format_of_name(const std::string& path) {
-  std::string name = ascii_lower(path);
-  if (name.ends_with(".gz")) name.resize(name.size() - 3);
-  if (name.ends_with(".csv")) return config::Data::CSV;
-  if (name.ends_with(".tsv")) return config::Data::TSV;
-  if (name.ends_with(".jsonl") || name.ends_with(".ndjson")) return config::Data::JSONL;
-  return config::Data::AUTO;
 }
 
 }  // namespace lockstep::data

@@ -3,9 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "config/job.pb.h"
-
-// What a path says, before any file is opened.
+#include "base/error.h"
 
 namespace lockstep::data {
 
@@ -13,7 +11,14 @@ namespace lockstep::data {
 /// Throws an InputError if there is none.
 std::vector<std::string> part_files(const std::string& path);
 
-/// AUTO if the name's ending shows none.
-config::Data::Format format_of_name(const std::string& path);
+/// "train.csv:12", or "train.csv" for a line whose number is unknown, and so is not positive.
+inline std::string place_in_file(const std::string& path, int64_t line) {
+  return line > 0 ? fmt::format("{}:{}", path, line) : path;
+}
+
+/// "train.csv:12: <cause>"
+inline InputError error_at(const std::string& path, int64_t line, std::string_view cause) {
+  return InputError("{}: {}", place_in_file(path, line), cause);
+}
 
 }  // namespace lockstep::data

@@ -8,18 +8,9 @@
 namespace lockstep::data {
 namespace {
 
-/// A suggestion, if one of `others` looks like `name` misspelled. Slots are often numbered, and
-/// "f40" is no misspelling of "f41".
-std::string suggest_respelling(const std::string& name, std::vector<std::string> others) {
-  const auto without_digits = [](std::string text) {
-    std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
-    return text;
-  };
-  const std::string letters = without_digits(name);
-  if (letters.size() < 3) return {};
-  std::erase_if(others, [&](const std::string& other) { return without_digits(other) == letters; });
-  const std::string suggestion = suggest(name, others);
-  return suggestion.ends_with('?') ? suggestion : "";
+std::string without_digits(std::string text) {
+  std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
+  return text;
 }
 
 std::string abridged(std::vector<std::string> items) {
@@ -32,13 +23,12 @@ std::string abridged(std::vector<std::string> items) {
 
 }  // namespace
 
-KeyedCells::KeyedCells(Request request, std::string advice)
-    : request_(std::move(request)), advice_(std::move(advice)) {
-  for (const std::string& name : request_.columns) {
+KeyedCells::KeyedCells(const Request& request) : request_(&request) {
+  for (const std::string& name : request.columns) {
     const size_t original = meanings_.emplace(name, columns_.size()).first->second.value_or(0);
-    columns_.push_back({.original = original});
+    columns_.push_back({.name = name, .original = original});
     by_folded_name_.emplace(fold_name(name), original);
-    if (request_.is_training() && name == request_.settings->label()) label_ = original;
+    if (request.is_training && name == request.settings->label()) label_ = original;
   }
 }
 
@@ -66,14 +56,14 @@ std::optional<size_t> KeyedCells::find(std::string_view name) {
   const std::optional<size_t> index = resolve(name);
   if (!index) return std::nullopt;
   Column& column = columns_[*index];
+  if (column.mentions == 0) ++column.rows;
   // The exact name outranks one that differs in case.
-  const bool is_exact = name == request_.columns[*index];
+  const bool is_exact = name == column.name;
   if (column.mentions > 0 && is_exact != column.is_exact) {
     if (!is_exact) return std::nullopt;
     column.mentions = column.values = 0;
   }
   column.is_exact = is_exact;
-  column.ever_seen = true;
   ++column.mentions;
   return index;
 }
@@ -85,58 +75,93 @@ void KeyedCells::add(size_t column, std::string_view value) {
   cell[count++] = value;
 }
 
+void KeyedCells::note_null(const std::string& name) {
+  for (Column& column : columns_) {
+    if (column.rows == 0 && column.name.starts_with(name + '.')) column.rows = 1;
+  }
+}
+
 void KeyedCells::note_shape(std::string_view name, Key::Shape shape) {
   const auto key = std::ranges::find(other_keys_, name, &Key::name);
   if (key != other_keys_.end()) key->shape = shape;
 }
 
 void KeyedCells::end_row() {
+  ++rows_;
   for (size_t i = 0; i < columns_.size(); ++i) {
     if (columns_[i].original == i) {
       row_->cells[i].resize(columns_[i].values);
     } else {
       row_->cells[i] = row_->cells[columns_[i].original];
+      columns_[i].rows = columns_[columns_[i].original].rows;
     }
   }
   if (!label_ || columns_[*label_].mentions > 0 || !row_->problem.empty()) return;
-  const std::string& name = request_.columns[*label_];
-  row_->problem =
-      "the row has no " + (columns_[*label_].ever_seen ? quote(name) : describe_missing({name}));
+  const Column& label = columns_[*label_];
+  row_->problem = "the row has no " + (label.rows > 0 ? quote(label.name) : describe({label.name}));
 }
 
-std::vector<std::string> KeyedCells::other_names() const {
-  std::vector<std::string> others;
-  for (const Key& key : other_keys_) others.push_back(key.name);
-  std::ranges::sort(others);
-  return others;
+bool KeyedCells::lacks_columns() const {
+  return std::ranges::count(columns_, 0, &Column::rows) > 0;
 }
 
-std::string KeyedCells::describe_missing(const std::vector<std::string>& names) const {
-  std::vector<std::string> others = other_names();
-  std::vector<std::string> described;
-  for (const std::string& name : names) {
-    const std::string suggestion = suggest_respelling(name, others);
-    described.push_back(quote(name) + (suggestion.empty() ? "" : " (" + suggestion + ")"));
-  }
-  std::ranges::stable_partition(described, [](const auto& text) { return text.ends_with(')'); });
-  if (others.empty() || std::ranges::any_of(columns_, &Column::ever_seen))
-    return abridged(described);
-  std::ranges::transform(others, others.begin(), quote);
-  return fmt::format("{}; the input has {}{}", abridged(described), abridged(others), advice_);
-}
-
-std::string KeyedCells::finish() const {
-  std::vector<std::string> missing;
+std::vector<std::string> KeyedCells::absent_names() const {
+  std::vector<std::string> names;
   for (size_t i = 0; i < columns_.size(); ++i) {
-    if (columns_[i].original == i && !columns_[i].ever_seen) missing.push_back(request_.columns[i]);
+    if (columns_[i].original == i && columns_[i].rows == 0) names.push_back(columns_[i].name);
   }
-  const bool has_any = std::ranges::any_of(columns_, &Column::ever_seen);
-  if (missing.empty() || (!has_any && other_keys_.empty())) return {};
-  std::string message =
-      fmt::format("no row of {} has {}", request_.path == "-" ? "stdin" : request_.path,
-                  describe_missing(missing));
-  if (!has_any) throw InputError("{}", message);
-  return message;
+  return names;
+}
+
+bool KeyedCells::may_lack_columns() const {
+  constexpr int64_t kFewRows = 10;
+  const config::Data& settings = *request_->settings;
+  if (request_->format != config::Data::SLOTS) return false;
+  if (request_->is_training && request_->path == settings.train()) return false;
+  std::vector<std::string> id_slots;
+  for (const config::Feature& feature : settings.feature()) {
+    if (feature.has_ids()) std::ranges::move(columns_of(feature), std::back_inserter(id_slots));
+  }
+  const auto is_id_slot = [&](const std::string& name) {
+    return std::ranges::count(id_slots, name) > 0 && respelling(name).empty();
+  };
+  // Which also takes some slot to be there.
+  const auto shows_sparse_input = [&](const Column& column) {
+    return column.rows > 0 && column.name != settings.label() &&
+           (rows_ < kFewRows || column.rows < rows_);
+  };
+  return std::ranges::any_of(columns_, shows_sparse_input) &&
+         std::ranges::all_of(absent_names(), is_id_slot);
+}
+
+std::string KeyedCells::respelling(const std::string& name) const {
+  // Slots are often numbered, and "f40" is no misspelling of "f41".
+  const std::string letters = without_digits(name);
+  if (letters.size() < 3) return {};
+  std::vector<std::string> others;
+  for (const Key& key : other_keys_) {
+    if (without_digits(key.name) != letters) others.push_back(key.name);
+  }
+  const std::string suggestion = suggest(name, others);
+  return suggestion.ends_with('?') ? " (" + suggestion + ")" : "";
+}
+
+std::string KeyedCells::describe(std::vector<std::string> names) const {
+  for (std::string& name : names) name = quote(name) + respelling(name);
+  std::ranges::stable_partition(names, [](const auto& text) { return text.ends_with(')'); });
+  if (other_keys_.empty() || std::ranges::any_of(columns_, &Column::rows)) return abridged(names);
+  std::vector<std::string> others;
+  for (const Key& key : other_keys_) others.push_back(quote(key.name));
+  std::string text = fmt::format("{}; the input has {}", abridged(names), abridged(others));
+  if (request_->format != config::Data::SLOTS) return text;
+  return fmt::format("{} (if the pairs are the other way round, set data.value_first to {})", text,
+                     !request_->settings->value_first());
+}
+
+std::string KeyedCells::describe_lack() const {
+  return fmt::format("no row of {} has {}; if it is meant to be empty, give it {} in some row",
+                     request_->path == "-" ? "stdin" : request_->path, describe(absent_names()),
+                     request_->format == config::Data::SLOTS ? "an empty value" : "a null");
 }
 
 }  // namespace lockstep::data

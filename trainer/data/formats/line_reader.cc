@@ -1,12 +1,18 @@
 #include "trainer/data/formats/line_reader.h"
 
+#include <iconv.h>
+#include <utf8proc.h>
+
 #include <algorithm>
 
 #include "base/text.h"
-#include "trainer/data/formats/file_error.h"
+#include "trainer/data/formats/file_names.h"
 
 namespace lockstep::data {
 namespace {
+
+constexpr std::string_view kMark = "\xEF\xBB\xBF";
+constexpr size_t kNowhere = std::string_view::npos;
 
 /// Names the binary files that people take for data files, rather than their first odd byte.
 void refuse_binary(const std::string& name, std::string_view start) {
@@ -27,31 +33,51 @@ void refuse_binary(const std::string& name, std::string_view start) {
   }
 }
 
+/// The first byte that is NUL or not UTF-8.
+size_t find_fault(std::string_view text) {
+  // Most lines are ASCII, and this loop vectorizes.
+  uint8_t high_bits = 0;
+  for (const char byte : text) high_bits |= byte | (byte - 1);
+  for (size_t i = 0; high_bits >= 0x80 && i < text.size();) {
+    utf8proc_int32_t character = 0;
+    const auto* const bytes = reinterpret_cast<const utf8proc_uint8_t*>(&text[i]);
+    const auto length = utf8proc_iterate(bytes, std::ssize(text.substr(i)), &character);
+    if (character <= 0) return i;
+    i += length;
+  }
+  return kNowhere;
+}
+
+size_t space_length(std::string_view text) {
+  if (text.starts_with(' ') || text.starts_with('\t') || text.starts_with('\r')) return 1;
+  if (text.starts_with("\xC2\xA0")) return 2;
+  return text.starts_with("\xE3\x80\x80") ? 3 : 0;
+}
+
 }  // namespace
 
 LineReader::LineReader(const std::string& path, const config::Data& settings)
-    : bytes_(path),
-      drops_long_lines_(settings.max_bad_rows() > 0),
-      fallback_encoding_("Windows-1252"),
-      fallback_is_guess_(true) {
-  constexpr size_t kLongestMark = 4;
+    : settings_(settings), bytes_(path), converter_(nullptr, iconv_close) {
   std::string start;
-  while (start.size() < kLongestMark && !start.ends_with('\n')) {
-    const std::string_view more = bytes_.next();
-    if (more.empty()) break;
-    start += more;
+  while (start.size() <= kMark.size() && !start.ends_with('\n') && refill()) {
+    start += std::exchange(unread_, {});
   }
   refuse_binary(name(), start);
-
-  encoding_ = marked_encoding(start);
-  if (encoding_.empty()) encoding_ = settings.encoding();
-  if (encoding_.empty()) encoding_ = unmarked_utf16(start);
-  if (encoding_.empty() || ascii_lower(encoding_) == ascii_lower(kUtf8)) {
-    chunk_ = std::move(start);
+  if (!settings.encoding().empty() && !start.starts_with(kMark)) {
+    iconv_t converter = iconv_open("UTF-8", settings.encoding().c_str());
+    if (reinterpret_cast<intptr_t>(converter) == -1) {
+      throw InputError("data.encoding: {} is not one of the names that `iconv -l` lists",
+                       quote(settings.encoding()));
+    }
+    converter_.reset(converter);
+    decode(start);
   } else {
-    stream_decoder_.emplace(encoding_).decode(start, chunk_);
+    unread_ = decoded_ = std::move(start);
   }
-  unread_ = chunk_;
+  const std::string_view text = trim(unread_.substr(unread_.starts_with(kMark) ? kMark.size() : 0));
+  is_json_array_ = text.starts_with('[') && trim(text.substr(1)).starts_with('{') &&
+                   (settings.format() == config::Data::JSONL ||
+                    (settings.format() == config::Data::AUTO && settings.columns().empty()));
 }
 
 bool LineReader::next(Line& line) {
@@ -62,32 +88,28 @@ bool LineReader::next(Line& line) {
 }
 
 const Line* LineReader::peek(size_t ahead) {
-  while (peeked_.size() <= ahead) {
-    Line line;
+  for (Line line; peeked_.size() <= ahead; peeked_.push_back(std::exchange(line, {}))) {
     if (!read(line)) return nullptr;
-    peeked_.push_back(std::move(line));
   }
   return &peeked_[ahead];
 }
 
-bool LineReader::would_wait() const {
-  if (!bytes_.is_pipe() || !std::ranges::all_of(peeked_, &Line::is_blank)) return false;
-  const size_t start = unread_.find_first_not_of(" \t\r\n");
-  return unread_.find_first_of("\r\n", start) == std::string_view::npos;
+size_t LineReader::first_text() {
+  size_t ahead = 0;
+  while (peek(ahead) != nullptr && peek(ahead)->is_blank()) {
+    if (++ahead == kMostPeeked) skip_lines(std::exchange(ahead, 0));
+  }
+  return ahead;
 }
 
 void LineReader::skip_lines(size_t count) {
   for (Line line; count > 0; --count) next(line);
 }
 
-void LineReader::skip_blank_lines() {
-  while (peek(0) != nullptr && peek(0)->is_blank()) skip_lines(1);
-}
-
 void LineReader::skip_to(uint64_t position) {
   peeked_.clear();
   after_carriage_return_ = false;
-  lines_read_ = INT64_MIN;
+  next_number_ = INT64_MIN;
   bytes_.seek_ahead(position);
   do {
     unread_ = {};
@@ -96,129 +118,135 @@ void LineReader::skip_to(uint64_t position) {
   cut_line(torn);
 }
 
-std::string LineReader::warning() const {
-  if (!line_decoder_ || !fallback_is_guess_) return {};
-  return fmt::format("{} is not UTF-8, so the file is read as {}; data.encoding overrules that",
-                     place_in_file(name(), deciding_line_), encoding_);
+bool LineReader::would_wait(size_t ahead) const {
+  for (; ahead < peeked_.size(); ++ahead) {
+    if (!peeked_[ahead].is_blank()) return false;
+  }
+  const size_t start = unread_.find_first_not_of(" \t\r\n");
+  return bytes_.is_pipe() &&
+         unread_.find_first_of(is_json_array_ ? "}" : "\r\n", start) == kNowhere;
+}
+
+void LineReader::decode(std::string_view bytes) {
+  constexpr char kUndecodable = '\xFF';  // It is never part of UTF-8.
+  const std::string name = ascii_lower(settings_.encoding());
+  const size_t unit = name.starts_with("utf-32") ? 4 : name.starts_with("utf-16") ? 2 : 1;
+  decoded_.clear();
+  pending_ += bytes;
+  char* in = pending_.data();
+  size_t in_left = pending_.size();
+  for (bool done = false; !done;) {
+    char buffer[1 << 14];
+    char* out = buffer;
+    size_t out_left = sizeof buffer;
+    // Without input, iconv gives up a letter that it held back in case an accent followed.
+    const auto result =
+        iconv(converter_.get(), bytes.empty() ? nullptr : &in, &in_left, &out, &out_left);
+    const int error = result == kNowhere ? errno : 0;
+    done = error != E2BIG && error != EILSEQ;
+    decoded_.append(buffer, out);
+    if (error != EILSEQ) continue;
+    decoded_ += kUndecodable;
+    in += std::min(unit, in_left);
+    in_left -= std::min(unit, in_left);
+  }
+  pending_.erase(0, pending_.size() - in_left);
+  if (bytes.empty() && !std::exchange(pending_, {}).empty()) decoded_ += kUndecodable;
+  unread_ = decoded_;
 }
 
 bool LineReader::refill() {
   for (bool at_end = false; unread_.empty() && !at_end;) {
     unread_ = bytes_.next();
     at_end = unread_.empty();
-    if (at_end && bytes_.damaged()) {
-      throw error_at(name(), lines_read_ + 1, "the gzip data is damaged or cut short");
+    if (at_end && bytes_.is_damaged()) {
+      throw error_at(name(), next_number_, "the gzip data is damaged or cut short");
     }
-    if (stream_decoder_) {
-      stream_decoder_->decode(unread_, chunk_);
-      unread_ = chunk_;
-    }
+    if (converter_) decode(unread_);
   }
   return !unread_.empty();
 }
 
 void LineReader::append_or_drop(Line& line, std::string_view piece) const {
-  const auto lose = [&](std::string_view text) {
-    line.lost_a_quote ^= std::ranges::count(text, '"') % 2 != 0;
-  };
-  if (line.problem.empty()) {
-    if (line.text.size() + piece.size() <= longest_line_) {
-      line.text += piece;
-      return;
-    }
-    line.problem = fmt::format("the line is longer than {} MiB", longest_line_ >> 20);
-    if (!drops_long_lines_) {
-      throw error_at(name(), lines_read_ + 1,
-                     line.problem + " (data.max_bad_rows skips such rows)");
-    }
-    lose(line.text);
-    line.text.assign(1, '?');  // A blank line would be no row at all.
+  const size_t longest = settings_.format() == config::Data::TEXT ? kLongestText : kLongestLine;
+  line.text += piece;
+  if (line.text.size() <= longest && line.problem.empty()) return;
+  line.problem = fmt::format("the line is longer than {} MiB", longest >> 20);
+  // Unless it can be skipped there is no use in looking for its end, which may never come.
+  if (settings_.max_bad_rows() == 0) {
+    throw error_at(name(), next_number_, line.problem + " (data.max_bad_rows skips such rows)");
   }
-  lose(piece);
+  line.lost_a_quote ^= std::ranges::count(line.text, '"') % 2 != 0;
+  line.text.assign(1, '?');  // A blank line would be no row at all.
 }
 
 bool LineReader::cut_line(Line& line) {
-  std::string& text = line.text;
-  text.clear();
+  line.text.clear();
   line.problem.clear();
   line.lost_a_quote = false;
+  line.number = next_number_;
   // A line is handed over as soon as its CR arrives, so the LF of a CRLF may still be unread.
   if (std::exchange(after_carriage_return_, false) && refill()) {
     const bool is_pair = unread_.starts_with('\n');
     if (is_pair) unread_.remove_prefix(1);
     if (endings_ == Endings::kUnknown) endings_ = is_pair ? Endings::kLineFeeds : Endings::kAny;
   }
+  const auto is_end = [&](char c) {
+    return c == '\n' || c == '\r' || (is_json_array_ && c == '}');
+  };
   while (refill()) {
-    const size_t end = endings_ == Endings::kLineFeeds ? unread_.find('\n')
-                                                       : std::ranges::find_if(unread_, [](char c) {
-                                                           return c == '\n' || c == '\r';
-                                                         }) - unread_.begin();
-    const std::string_view piece = unread_.substr(0, end);
-    append_or_drop(line, piece);
-    unread_.remove_prefix(piece.size());
+    const size_t end = endings_ == Endings::kLineFeeds && !is_json_array_
+                           ? std::min(unread_.find('\n'), unread_.size())
+                           : std::ranges::find_if(unread_, is_end) - unread_.begin();
+    append_or_drop(line, unread_.substr(0, end));
+    unread_.remove_prefix(end);
     if (unread_.empty()) continue;
-    after_carriage_return_ = unread_.starts_with('\r');
-    if (endings_ == Endings::kUnknown && !after_carriage_return_) endings_ = Endings::kLineFeeds;
+    const char ending = unread_[0];
     unread_.remove_prefix(1);
+    if (ending == '}') line.text += ending;
+    if (ending != '}') ++next_number_;
+    after_carriage_return_ = ending == '\r';
+    if (endings_ == Endings::kUnknown && ending == '\n') endings_ = Endings::kLineFeeds;
     return true;
   }
   // DOS tools end a file with Ctrl-Z.
-  if (text.ends_with('\x1A')) text.pop_back();
-  return !text.empty();
+  if (line.text.ends_with('\x1A')) line.text.pop_back();
+  return !line.text.empty();
 }
 
 bool LineReader::read(Line& line) {
   if (!cut_line(line)) return false;
-  line.number = ++lines_read_;
-  if (!line.problem.empty()) return true;
   while (line.text.ends_with('\r')) line.text.pop_back();
   // Files that were joined with `cat` have a mark at the start of each.
-  constexpr std::string_view kMark = "\xEF\xBB\xBF";
   size_t marks = 0;
   while (std::string_view(line.text).substr(marks).starts_with(kMark)) marks += kMark.size();
   line.text.erase(0, marks);
-  line.problem = decode_line(line);
-  if (!line.problem.empty()) mask_faults(line.text);
+  check_text(line);
   return true;
 }
 
-/// Returns the line's problem.
-std::string LineReader::decode_line(Line& line) {
-  const Utf8Survey survey = survey_utf8(line.text);
-  if (survey.is_ascii && survey.is_valid()) return {};
-  if (line.text.find('\0') != std::string::npos) {
-    return "the line holds a NUL byte, so it is not text; if the file is UTF-16, set data.encoding";
-  }
-  const bool shows_utf8 = survey.shows_utf8 && fallback_is_guess_;
-  if (encoding_.empty()) {
-    deciding_line_ = line.number;
-    encoding_ = survey.is_valid() || shows_utf8 ? kUtf8 : fallback_encoding_;
-    if (encoding_ != kUtf8) line_decoder_.emplace(encoding_);
-  }
-  const auto mixed = [&](std::string_view cause) {
-    return fmt::format(
-        "{}, but {} is{} UTF-8; save all of the file in one encoding, or set data.encoding", cause,
-        deciding_line_ > 0 ? fmt::format("line {}", deciding_line_) : "an earlier line",
-        line_decoder_ ? " not" : "");
-  };
-  const auto undecodable = [&] {
-    return fmt::format("the line is not {} text; set data.encoding to the file's encoding",
-                       encoding_);
-  };
+void LineReader::check_text(Line& line) const {
+  const size_t fault = find_fault(line.text);
+  if (fault == kNowhere) return;
+  const bool is_nul = line.text[fault] == 0;
+  const bool is_named = !settings_.encoding().empty();
+  line.problem = fmt::format(
+      "the line {} {} text; name the file's encoding with data.encoding or --encoding, such as "
+      "Windows-1252, Windows-1251, GBK, Shift_JIS or UTF-16",
+      is_nul ? "holds a NUL byte, and so is not" : "is not",
+      converter_ ? settings_.encoding() : "UTF-8");
+  // To skip such lines would drop all rows with an accent. A NUL on the first one means UTF-16.
+  if (is_nul ? line.number == 1 : !is_named) throw error_at(name(), line.number, line.problem);
+  std::ranges::replace_if(line.text, [](signed char byte) { return byte <= 0; }, '?');
+}
 
-  if (line_decoder_) {
-    if (survey.is_valid() && shows_utf8) return mixed("the line is UTF-8");
-    line_decoder_->decode(line.text, decoded_);
-    line.text.swap(decoded_);
-    return line.text.find(Decoder::kUndecodable) == std::string::npos ? "" : undecodable();
-  }
-  if (survey.is_valid()) return {};
-  if (stream_decoder_) return undecodable();
-  std::string cause = fmt::format("byte {} (0x{:02X}) is not UTF-8", survey.first_fault + 1,
-                                  static_cast<uint8_t>(line.text[survey.first_fault]));
-  if (deciding_line_ == 0) return cause;
-  if (deciding_line_ != line.number) return mixed(cause);
-  return cause + ", though other characters of the line are; mend it, or set data.encoding";
+std::string_view take_word(std::string_view& text) {
+  while (const size_t length = space_length(text)) text.remove_prefix(length);
+  const std::string_view from_word = text;
+  while (!text.empty() && space_length(text) == 0) text.remove_prefix(1);
+  const std::string_view word = from_word.substr(0, from_word.size() - text.size());
+  while (const size_t length = space_length(text)) text.remove_prefix(length);
+  return word;
 }
 
 }  // namespace lockstep::data

@@ -1,14 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <deque>
-#include <optional>
-#include <string>
-#include <string_view>
 
 #include "config/job.pb.h"
 #include "trainer/data/formats/byte_reader.h"
-#include "trainer/data/formats/encoding.h"
 
 namespace lockstep::data {
 
@@ -27,22 +22,23 @@ struct Line {
 
 /// Streams the lines of a text file as UTF-8.
 ///
-/// A byte order mark gives the encoding, or else `data.encoding` does. Failing both, it is UTF-16
-/// if the zero bytes say so, and otherwise the first line that is not ASCII decides between UTF-8
-/// and `data.fallback_encoding`. A later line that contradicts it has a `problem`.
+/// The file is in `data.encoding`, unless it starts with UTF-8's mark, and a line that is not has a
+/// `problem`. Without that setting the file is UTF-8, and any other line is an error.
 ///
 /// LF and CRLF end a line. A lone CR does so only if it ends the first line, so that a stray one
 /// in the text of another file does not make two rows of one.
 ///
 /// A line that is too long is an error, or with `data.max_bad_rows`, has a `problem` and no real
-/// text.
+/// text. An array of JSON objects may be one endless line, so its lines come in pieces.
 class LineReader {
  public:
   static constexpr size_t kLongestLine = size_t{64} << 20;
   /// For TEXT, since some corpora are a single line.
   static constexpr size_t kLongestText = size_t{1} << 30;
+  /// How many lines are worth holding in memory to look ahead.
+  static constexpr size_t kMostPeeked = 10'000;
 
-  /// "-" is stdin.
+  /// "-" is stdin. `settings` must outlive the reader.
   LineReader(const std::string& path, const config::Data& settings);
 
   /// Returns false at the end.
@@ -50,56 +46,52 @@ class LineReader {
   /// The line that `next` would give after skipping `ahead` lines, or null past the end. It is
   /// valid until `next` takes it.
   const Line* peek(size_t ahead);
-  /// Whether this is a pipe, and no whole line that is not blank has been taken from it yet.
-  bool would_wait() const;
+  /// How far ahead the first line that is not blank is, or else the end.
+  size_t first_text();
+  bool has_text() { return peek(first_text()) != nullptr; }
   void skip_lines(size_t count);
-  void skip_blank_lines();
-
-  /// How far the reading has come in the stored file, to within a buffer.
-  uint64_t position() const { return bytes_.position(); }
   /// Goes on with the first line that starts after about `position`, which must lie ahead.
   void skip_to(uint64_t position);
 
-  void set_longest_line(size_t bytes) { longest_line_ = bytes; }
-  /// Empty unless the encoding is a guess.
-  std::string warning() const;
-  /// As messages name it.
+  /// Whether this is a pipe, and no whole line with text has come after the next `ahead` lines.
+  bool would_wait(size_t ahead = 0) const;
+  /// The same, and nothing comes for a moment.
+  bool has_paused(size_t ahead) const { return would_wait(ahead) && bytes_.has_paused(); }
+
+  /// Whether each closing brace ends a piece, which has the number of its line.
+  bool is_json_array() const { return is_json_array_; }
+  const ByteReader& bytes() const { return bytes_; }
   const std::string& name() const { return bytes_.name(); }
 
  private:
   enum class Endings { kUnknown, kLineFeeds, kAny };
 
-  /// Replaces `unread_`. Returns false at the end.
+  /// These two replace `unread_`. No bytes mean that the file has ended.
+  void decode(std::string_view bytes);
   bool refill();
-  /// Sets all of `line` but its number.
-  bool cut_line(Line& line);
   void append_or_drop(Line& line, std::string_view piece) const;
+  bool cut_line(Line& line);
   bool read(Line& line);
-  std::string decode_line(Line& line);
+  void check_text(Line& line) const;
 
+  const config::Data& settings_;
   ByteReader bytes_;
-  size_t longest_line_ = kLongestLine;
-  /// Otherwise there is no use in looking for the end of one, which may never come.
-  bool drops_long_lines_;
-  std::deque<Line> peeked_;
-  int64_t lines_read_ = 0;
-
-  std::string chunk_;
+  /// From iconv. Null for UTF-8.
+  std::unique_ptr<void, int (*)(void*)> converter_;
+  /// The start of a character that the next bytes will complete.
+  std::string pending_;
+  std::string decoded_;
   std::string_view unread_;
+
+  std::deque<Line> peeked_;
+  int64_t next_number_ = 1;
   Endings endings_ = Endings::kUnknown;
   bool after_carriage_return_ = false;
-
-  std::string fallback_encoding_;
-  /// Otherwise the fallback is the user's, whose text may well look like UTF-8 in places.
-  bool fallback_is_guess_;
-  /// Empty while the lines have been ASCII.
-  std::string encoding_;
-  /// The line that showed the encoding, or 0 if it was known from the start.
-  int64_t deciding_line_ = 0;
-  /// An encoding known from the start is decoded before lines are cut, and a detected one after.
-  std::optional<Decoder> stream_decoder_;
-  std::optional<Decoder> line_decoder_;
-  std::string decoded_;
+  bool is_json_array_ = false;
 };
+
+/// Takes the first word of `text`, and the spaces on both sides of it. Those include the no-break
+/// spaces of web pages, and the ideographic ones of Chinese and Japanese.
+std::string_view take_word(std::string_view& text);
 
 }  // namespace lockstep::data

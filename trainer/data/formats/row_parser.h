@@ -1,16 +1,9 @@
 #pragma once
 
-#include <memory>
-#include <string>
-#include <vector>
-
 #include "trainer/data/formats/line_reader.h"
 #include "trainer/data/formats/row_reader.h"
 
 namespace lockstep::data {
-
-/// Marks a label in FASTTEXT.
-inline constexpr std::string_view kLabelPrefix = "__label__";
 
 /// What a RowReader was asked for.
 struct Request {
@@ -19,46 +12,63 @@ struct Request {
   config::Data::Format format;
   std::string path;
   std::vector<std::string> columns;
-  RowReader::Purpose purpose;
-
-  bool is_training() const { return purpose == RowReader::Purpose::kTraining; }
+  bool is_training;
 };
 
-/// Makes rows of lines. There is one for each format, and it lasts for all the parts of an input.
+/// Makes rows of lines. There is one for each format, and it lasts for one part of an input.
 class RowParser {
  public:
   virtual ~RowParser() = default;
 
-  virtual void begin_part(LineReader& /*lines*/) {}
   /// Sets the line, the problem and each cell of `row`. Returns false at the end of the part.
-  virtual bool next(LineReader& lines, Row& row) = 0;
-  /// Throws or returns a warning, for what shows only once all parts are read.
-  virtual std::string finish() { return {}; }
-  virtual std::vector<Key> other_keys() const { return {}; }
+  virtual bool next(Row& row) = 0;
+  /// Leaves out the rows up to about `position`.
+  virtual void skip_to(uint64_t position) { lines_.skip_to(position); }
+
+ protected:
+  RowParser(const Request& request, LineReader& lines) : request_(request), lines_(lines) {}
+
+  /// Reads `line_`, and gives `row` its number and problem. Returns false at the end.
+  bool start_row(Row& row, bool keeps_blank = false) {
+    do {
+      if (!lines_.next(line_)) return false;
+    } while (!keeps_blank && line_.is_blank());
+    row.line = line_.number;
+    row.problem = line_.problem;
+    return true;
+  }
+
+  const Request& request_;
+  const config::Data& settings_ = *request_.settings;
+  LineReader& lines_;
+  Line line_;
 };
 
-/// CSV and TSV.
-std::unique_ptr<RowParser> make_table_parser(const Request& request);
-std::unique_ptr<RowParser> make_jsonl_parser(const Request& request);
-std::unique_ptr<RowParser> make_slots_parser(const Request& request);
-/// FASTTEXT, LINES and TEXT.
-std::unique_ptr<RowParser> make_text_parser(const Request& request);
+/// CSV and TSV. Null for an empty part.
+std::unique_ptr<RowParser> make_table_parser(const Request& request, LineReader& lines);
+std::unique_ptr<RowParser> make_json_parser(const Request& request, LineReader& lines,
+                                            KeyedCells& cells);
+/// The other formats, in which a line is a row.
+std::unique_ptr<RowParser> make_line_parser(const Request& request, LineReader& lines,
+                                            KeyedCells* slots);
 
-/// For the formats in which a line is a row: reads the next line that is not blank, and gives
-/// `row` its number and problem. Returns false at the end.
-inline bool start_row(LineReader& lines, Line& line, Row& row) {
-  do {
-    if (!lines.next(line)) return false;
-  } while (line.is_blank());
-  row.line = line.number;
-  row.problem = line.problem;
-  return true;
-}
+/// Where FASTTEXT's first label starts, or npos. Unless `is_exact`, it may start a cell or a quote.
+size_t find_label(std::string_view line, bool is_exact);
+/// The index of a LIBSVM pair such as 14:0.3. Empty for any other word.
+std::optional<int64_t> index_of_pair(std::string_view word);
+/// Takes the first item of a line of SLOTS. Without a delimiter, that is a word.
+std::string_view take_item(std::string_view& line, std::string_view delimiter);
 
 /// Keeps the memory of the cell's earlier value.
 inline void set_cell(Cell& cell, std::string_view value) {
   cell.resize(1);
-  cell[0] = value;
+  cell[0].clear();
+  cell[0] += value;
+}
+
+/// Keeps the row's first problem.
+inline void add_problem(Row& row, std::string_view problem) {
+  if (row.problem.empty()) row.problem = problem;
 }
 
 }  // namespace lockstep::data

@@ -1,76 +1,89 @@
 #include "trainer/data/formats/row_reader.h"
 
-#include "trainer/data/formats/format_detection.h"
-#include "trainer/data/formats/row_parser.h"
+#include "base/log.h"
+#include "trainer/data/formats/keyed_cells.h"
+#include "trainer/data/formats/sniff.h"
 
 namespace lockstep::data {
-namespace {
 
-std::unique_ptr<RowParser> make_parser(const Request& request) {
-  switch (request.format) {
-    case config::Data::CSV:
-    case config::Data::TSV: return make_table_parser(request);
-    case config::Data::JSONL: return make_jsonl_parser(request);
-    case config::Data::SLOTS: return make_slots_parser(request);
-    default: return make_text_parser(request);
-  }
-}
+using config::Data;
 
-}  // namespace
-
-RowReader::RowReader(const config::Data& settings, const std::string& path,
+RowReader::RowReader(const Data& settings, const std::string& path,
                      std::vector<std::string> columns, Purpose purpose)
-    : settings_(settings), parts_(part_files(path)), column_count_(columns.size()) {
-  lines_ = std::make_unique<LineReader>(parts_[0], settings);
-  format_ = parts_.size() > 1 ? detect_format(settings, path) : detect_format(settings, *lines_);
+    : parts_(part_files(path)), lines_(std::make_unique<LineReader>(parts_[0], settings)) {
   parts_[0] = lines_->name();
-  parser_ = make_parser({&settings, format_, path, std::move(columns), purpose});
-  parser_->begin_part(*lines_);
+  request_ = std::make_unique<Request>(
+      Request{&settings,
+              parts_.size() > 1 ? detect_format(settings, path) : detect_format(settings, *lines_),
+              path, std::move(columns), purpose == Purpose::kTraining});
+  if (format() == Data::JSONL || format() == Data::SLOTS) {
+    keyed_ = std::make_unique<KeyedCells>(*request_);
+  }
+  begin_part();
+  if (!keyed_ || request_->is_training || path == "-" || lines_->bytes().is_pipe()) return;
+  // No answer may go out for a file that turns out to lack a column.
+  has_warned_ = true;
+  for (Row row; keyed_->lacks_columns() && next(row);) {
+  }
+  *keyed_ = KeyedCells(*request_);
+  move_to_part(0);
 }
 
 RowReader::~RowReader() = default;
 
 bool RowReader::next(Row& row) {
-  row.cells.resize(column_count_);
-  while (lines_) {
-    row.part = part_;
-    if (parser_->next(*lines_, row)) return true;
-    move_to_part(part_ + 1);
+  row.cells.resize(request_->columns.size());
+  while (lines_ && !(parser_ && parser_->next(row))) move_to_part(part_ + 1);
+  row.part = part_;
+  // A pipe may stay open for long, and its rows cannot wait for the verdict.
+  if (lines_ && keyed_ && !request_->is_training && !std::exchange(has_warned_, true) &&
+      keyed_->lacks_columns() && !keyed_->may_lack_columns()) {
+    log::warn("so far, {}", keyed_->describe_lack());
   }
-  return false;
+  return lines_ != nullptr;
 }
 
 bool RowReader::would_wait() const { return lines_ && lines_->would_wait(); }
 
-void RowReader::move_to_part(int part) {
-  // One part's warning stands for those of all the others.
-  if (!guessed_encoding_ && !lines_->warning().empty()) {
-    guessed_encoding_ = true;
-    warnings_.push_back(lines_->warning());
-  }
-  lines_.reset();
-  part_ = part;
-  if (part_ == std::ssize(parts_)) {
-    if (std::string last = parser_->finish(); !last.empty()) warnings_.push_back(std::move(last));
+void RowReader::begin_part() {
+  if (format() == Data::CSV || format() == Data::TSV) {
+    parser_ = make_table_parser(*request_, *lines_);
+  } else if (format() == Data::JSONL) {
+    parser_ = make_json_parser(*request_, *lines_, *keyed_);
   } else {
-    lines_ = std::make_unique<LineReader>(parts_.at(part_), settings_);
-    parser_->begin_part(*lines_);
+    parser_ = make_line_parser(*request_, *lines_, keyed_.get());
   }
 }
 
-RowReader::Position RowReader::position() const { return {part_, lines_ ? lines_->position() : 0}; }
+void RowReader::move_to_part(int part) {
+  parser_.reset();
+  lines_.reset();
+  part_ = part;
+  if (part_ < std::ssize(parts_)) {
+    lines_ = std::make_unique<LineReader>(parts_[part_], *request_->settings);
+    begin_part();
+  } else if (keyed_ && keyed_->rows() > 0 && keyed_->lacks_columns() && !has_skipped_) {
+    if (!keyed_->may_lack_columns()) throw InputError("{}", keyed_->describe_lack());
+    warnings_ = {keyed_->describe_lack()};
+  }
+}
+
+RowReader::Position RowReader::position() const {
+  return {part_, lines_ ? lines_->bytes().position() : 0};
+}
 
 bool RowReader::skip_to(Position target) {
+  has_skipped_ = true;
   if (lines_ && target.part > part_) move_to_part(target.part);
-  if (!lines_ || target <= position()) return false;
-  lines_->skip_to(target.offset);
+  if (!parser_ || target <= position()) return false;
+  parser_->skip_to(target.offset);
   return true;
 }
 
-std::vector<Key> RowReader::other_keys() const { return parser_->other_keys(); }
+std::vector<Key> RowReader::other_keys() const {
+  return keyed_ ? keyed_->other_keys() : std::vector<Key>();
+}
 
-const std::vector<std::string>& RowReader::parts() const { return parts_; }
-
-const std::vector<std::string>& RowReader::warnings() const { return warnings_; }
+Data::Format RowReader::format() const { return request_->format; }
 
 }  // namespace lockstep::data

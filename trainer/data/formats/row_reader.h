@@ -1,18 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "config/job.pb.h"
-#include "trainer/data/formats/file_error.h"
 #include "trainer/data/formats/file_names.h"
 
 namespace lockstep::data {
 
+class KeyedCells;
 class LineReader;
 class RowParser;
+struct Request;
 
 /// The values that a row has in one column, as UTF-8. A table has one, which may be empty. A JSON
 /// array or a repeated slot has any number, and a missing key or slot has none.
@@ -43,10 +43,11 @@ struct Key {
 /// Streams some columns of a data file, in any format.
 ///
 /// A malformed row that the reader can get past is returned with its `problem`. Whatever it cannot
-/// get past is an InputError with the file, the line and the cause.
+/// get past is an InputError with the file, the line and the cause. So is a column that the input
+/// lacks: before the first row, or for training or a pipe in JSONL and SLOTS, after the last.
 class RowReader {
  public:
-  /// For kPrediction, rows whose cells are all empty count, and lines need no label.
+  /// For kPrediction, empty rows count, and no row needs a label.
   enum class Purpose { kTraining, kPrediction };
 
   /// `path` is a file, a glob, or "-" for stdin, which has the format of the training file.
@@ -78,31 +79,30 @@ class RowReader {
   /// For JSONL and SLOTS: the first few thousand keys so far that were not asked for, in the order
   /// in which they came. Ask for no column to list them all.
   std::vector<Key> other_keys() const;
-  /// Whether a part that has been read to its end was taken for `data.fallback_encoding`.
-  bool guessed_encoding() const { return guessed_encoding_; }
 
   /// Never AUTO.
-  config::Data::Format format() const { return format_; }
+  config::Data::Format format() const;
   /// As messages name them.
-  const std::vector<std::string>& parts() const;
-
+  const std::vector<std::string>& parts() const { return parts_; }
   /// One line each. They are complete once `next` has returned false.
-  const std::vector<std::string>& warnings() const;
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
   /// Ends the current part, and begins the one with this index if there is one.
   void move_to_part(int part);
+  void begin_part();
 
-  const config::Data& settings_;
+  std::unique_ptr<Request> request_;
   std::vector<std::string> parts_;
-  config::Data::Format format_;
-  size_t column_count_;
-  std::unique_ptr<RowParser> parser_;
+  /// For JSONL and SLOTS.
+  std::unique_ptr<KeyedCells> keyed_;
   std::vector<std::string> warnings_;
-  bool guessed_encoding_ = false;
+  bool has_skipped_ = false;
+  bool has_warned_ = false;
   int part_ = 0;
   /// Null after the last part.
   std::unique_ptr<LineReader> lines_;
+  std::unique_ptr<RowParser> parser_;
 };
 
 }  // namespace lockstep::data

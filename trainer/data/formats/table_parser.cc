@@ -1,42 +1,31 @@
 #include <algorithm>
+#include <set>
 
+#include "base/decimal.h"
 #include "base/text.h"
 #include "trainer/data/formats/csv_reader.h"
-#include "trainer/data/formats/table_layout.h"
+#include "trainer/data/formats/sniff.h"
 
 namespace lockstep::data {
 namespace {
 
+using config::Data;
+
 class TableParser final : public RowParser {
  public:
-  explicit TableParser(Request request) : request_(std::move(request)) {}
-
-  void begin_part(LineReader& lines) override {
-    std::optional<TableLayout> layout = read_layout(lines, request_);
-    // Jobs that write part files leave empty ones.
-    if (!layout) {
-      if (lines.name() == request_.path || request_.path == "-") {
-        throw error_at(lines.name(), 1, "the file is empty");
-      }
-      return;
-    }
-    layout_ = std::move(*layout);
-    record_ = std::make_unique<CsvReader>(layout_.delimiter);
-    const std::vector<std::string>& names = layout_.header.folded();
+  TableParser(const Request& request, LineReader& lines, TableLayout layout)
+      : RowParser(request, lines), layout_(std::move(layout)), record_(lines, layout_.delimiter) {
+    const std::vector<std::string>& names = layout_.header.names();
     padded_width_ = width_ = names.size();
-    while (width_ > 1 && names[width_ - 1].empty()) --width_;
-    is_first_row_ = true;
-
-    positions_.clear();
-    for (const std::string& name : request_.columns) positions_.push_back(position_of(name, lines));
-    if (request_.settings->extra_cells() == config::Data::JOIN) joined_ = last_text_column();
+    while (width_ > 1 && fold_name(names[width_ - 1]).empty()) --width_;
+    for (const std::string& name : request.columns) positions_.push_back(position_of(name));
+    if (settings_.extra_cells() == Data::JOIN) find_roles();
   }
 
-  bool next(LineReader& lines, Row& row) override {
-    while (lines.next(line_)) {
-      row.line = line_.number;
-      row.problem = line_.problem;
-      read_record(lines, row);
+  bool next(Row& row) override {
+    // In a table of one column, an empty cell is a blank line.
+    while (start_row(row, !request_.is_training && width_ == 1)) {
+      read_record(row);
       if (row.problem.empty() && is_skipped()) continue;
       fill(row);
       is_first_row_ = false;
@@ -46,7 +35,7 @@ class TableParser final : public RowParser {
   }
 
  private:
-  size_t position_of(const std::string& name, const LineReader& lines) const {
+  size_t position_of(const std::string& name) const {
     const std::vector<size_t> found = layout_.header.find(name);
     if (found.size() == 1) return found[0];
     std::vector<std::string> names = layout_.header.names();
@@ -54,69 +43,61 @@ class TableParser final : public RowParser {
     std::string cause = found.empty()
                             ? fmt::format("has no column {}; {}", quote(name), suggest(name, names))
                             : fmt::format("has {} columns named {}", found.size(), quote(name));
-    if (layout_.line == 0) throw InputError("{}: data.columns {}", lines.name(), cause);
+    if (layout_.line == 0) throw InputError("{}: data.columns {}", lines_.name(), cause);
     if (layout_.header.count_present(request_.columns) == 0) {
       cause += names.size() == 1 && names[0].size() > name.size()
                    ? " (if something else separates the cells, set data.delimiter; to predict on "
                      "plain lines, data.format=TEXT)"
                    : " (if the file has no header, set data.columns)";
     }
-    throw error_at(lines.name(), layout_.line, "the header " + cause);
+    throw error_at(lines_.name(), layout_.line, "the header " + cause);
   }
 
-  size_t last_text_column() const {
-    std::vector<size_t> positions;
-    for (const config::Feature& feature : request_.settings->feature()) {
-      if (!feature.has_text()) continue;
+  void find_roles() {
+    const std::vector<size_t> label =
+        request_.is_training ? positions_ : layout_.header.find(settings_.label());
+    label_columns_ = {label.begin(), label.end()};
+    for (const config::Feature& feature : settings_.feature()) {
       for (const std::string& name : columns_of(feature)) {
-        std::ranges::copy(layout_.header.find(name), std::back_inserter(positions));
+        for (const size_t position : layout_.header.find(name)) {
+          label_columns_.erase(position);
+          if (feature.has_text() && position < width_) text_columns_.insert(position);
+        }
       }
     }
-    std::erase_if(positions, [&](size_t position) { return position >= width_; });
-    if (positions.empty()) {
-      throw InputError("data.extra_cells is JOIN, but no text feature reads a column of {}",
-                       request_.path);
-    }
-    return std::ranges::max(positions);
+    if (!text_columns_.empty()) return;
+    throw InputError("data.extra_cells is JOIN, but no text feature reads a column of {}",
+                     request_.path);
   }
 
-  void read_record(LineReader& lines, Row& row) {
-    const auto checked = [&](const Line* line) {
-      if (line == nullptr || !line->lost_a_quote) return line;
-      throw error_at(lines.name(), line->number,
-                     line->problem + ", and its quotes leave it unclear where the row ends");
-    };
-    const CsvReader::Outcome outcome = record_->read(
-        checked(&line_)->text, [&](size_t i) { return checked(lines.peek(i - 1)); }, padded_width_);
-    if (outcome == CsvReader::Outcome::kUnclosedQuote) {
-      throw error_at(lines.name(), row.line, CsvReader::describe(outcome));
+  void read_record(Row& row) {
+    if (line_.lost_a_quote) {
+      throw error_at(lines_.name(), row.line,
+                     line_.problem + ", and its quotes leave it unclear where the row ends");
     }
-    if (outcome != CsvReader::Outcome::kSound && row.problem.empty()) {
-      row.problem = CsvReader::describe(outcome);
-    }
-    for (size_t i = 1; i < record_->line_count(); ++i) {
-      lines.next(continuation_);
-      if (row.problem.empty()) row.problem = continuation_.problem;
+    const std::string_view problem = record_.read(line_.text, 0, padded_width_);
+    if (record_.is_endless()) throw error_at(lines_.name(), row.line, problem);
+    add_problem(row, problem);
+    for (size_t i = 1; i < record_.line_count(); ++i) {
+      add_problem(row, lines_.peek(0)->problem);
+      lines_.skip_lines(1);
     }
   }
 
-  bool is_empty_cell(size_t index) const { return trim(record_->cell(index)).empty(); }
+  std::string_view first_filled_cell() const {
+    for (size_t i = 0; i < record_.size(); ++i) {
+      if (const std::string_view cell = trim(record_.cell(i)); !cell.empty()) return cell;
+    }
+    return {};
+  }
 
+  /// Tables that were joined with `cat` repeat their header.
   bool is_skipped() const {
-    // libcsv finds no cell in a line of spaces, which in a table of one column is a row.
-    if (record_->size() == 0) return request_.is_training() || width_ > 1 || line_.text.empty();
-    if (!request_.is_training()) return is_first_row_ && layout_.line == 0 && repeats_header();
-    for (size_t i = 0; i < record_->size(); ++i) {
-      if (!is_empty_cell(i)) return repeats_header();
-    }
-    return true;
-  }
-
-  /// As tables do that were joined with `cat`.
-  bool repeats_header() const {
-    if (width_ < 2 || record_->size() < width_) return false;
+    if (request_.is_training && first_filled_cell().empty()) return true;
+    if (!request_.is_training && (!is_first_row_ || layout_.line != 0)) return false;
+    if (width_ < 2 || record_.size() < width_) return false;
     for (size_t i = 0; i < width_; ++i) {
-      if (record_->cell(i) != layout_.header.names()[i]) return false;
+      if (record_.cell(i) != layout_.header.names()[i]) return false;
     }
     return true;
   }
@@ -124,59 +105,100 @@ class TableParser final : public RowParser {
   /// Leaves out empty cells at the end, if the header or the first row has them too. Elsewhere
   /// they may be real cells that an unquoted delimiter has pushed along.
   size_t count_cells() {
-    size_t count = record_->size();
-    while (count > width_ && is_empty_cell(count - 1)) --count;
-    if (is_first_row_ && count == width_) padded_width_ = std::max(padded_width_, record_->size());
-    const size_t padding = std::min(record_->size() - count, padded_width_ - width_);
-    return std::max<size_t>(record_->size() - padding, 1);
+    size_t count = record_.size();
+    while (count > width_ && trim(record_.cell(count - 1)).empty()) --count;
+    if (is_first_row_ && count == width_) padded_width_ = std::max(padded_width_, record_.size());
+    const size_t padding = std::min(record_.size() - count, padded_width_ - width_);
+    return std::max<size_t>(record_.size() - padding, 1);
+  }
+
+  /// Whether the extra cells are surely part of this text column. They are if they alone follow a
+  /// space, as in prose. Failing that, the rest must be the label and numbers that are not in
+  /// parts.
+  bool has_spilled(size_t column, const std::vector<std::string>& cells) const {
+    const size_t last = column + cells.size() - width_;
+    const auto is_spaced = [](const std::string& cell) { return cell.starts_with(' '); };
+    const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+    const bool all_spaced = std::all_of(cells.begin() + 1, cells.end(), is_spaced);
+    bool is_prose = true;
+    bool is_only_choice = text_columns_.size() == 1;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const bool is_extra = i > column && i <= last;
+      if (i > 0 && is_spaced(cells[i]) != is_extra) is_prose = false;
+      if (is_extra) continue;
+      const bool may_continue = i > 0 && ((is_spaced(cells[i]) && !all_spaced) ||
+                                          (layout_.delimiter == "," && is_digit(cells[i][0]) &&
+                                           !cells[i - 1].empty() && is_digit(cells[i - 1].back())));
+      const bool may_be_text = i != column && !trim(cells[i]).empty() &&
+                               !label_columns_.contains(i > last ? i - (last - column) : i) &&
+                               !parse_decimal(trim(cells[i]));
+      if (may_continue || may_be_text) is_only_choice = false;
+    }
+    return is_prose || is_only_choice;
+  }
+
+  /// Returns false if it is not clear where the extra cells belong.
+  bool join_extra_cells(size_t count, Row& row) {
+    const std::vector<std::string> trimmed = record_.cells();
+    std::vector<std::string> cells = record_.spaced_cells(line_.text);
+    cells.resize(count);
+    const auto column =
+        std::ranges::find_if(text_columns_, [&](size_t text) { return has_spilled(text, cells); });
+    if (column == text_columns_.end()) return false;
+    const size_t extra = count - width_;
+    std::string text = cells[*column];
+    for (size_t i = 1; i <= extra; ++i) text += layout_.delimiter + cells[*column + i];
+    for (size_t i = 0; i < positions_.size(); ++i) {
+      if (positions_[i] == *column) set_cell(row.cells[i], trim(text));
+      if (positions_[i] > *column) set_cell(row.cells[i], trimmed.at(positions_[i] + extra));
+    }
+    return true;
   }
 
   void fill(Row& row) {
+    constexpr size_t kLongestCaption = 32;
+    const std::string_view caption = first_filled_cell();
+    row.caption = caption.size() <= kLongestCaption ? caption : "";
+    for (size_t i = 0; i < positions_.size(); ++i) {
+      set_cell(row.cells[i], positions_[i] < record_.size() ? record_.cell(positions_[i]) : "");
+    }
     const size_t count = count_cells();
-    const config::Data::ExtraCells extra_cells = request_.settings->extra_cells();
-    if (row.problem.empty() &&
-        (count < width_ || (count > width_ && extra_cells == config::Data::REFUSE))) {
-      row.problem = fmt::format(
-          "{} has {} columns, but this row has {}{}",
-          layout_.line == 0 ? "data.columns" : "the header", width_, count,
-          count < width_
-              ? ""
-              : fmt::format(
-                    "; quote cells that hold {:?}, or set data.extra_cells to JOIN or IGNORE",
-                    layout_.delimiter));
-    }
-    const size_t spilled = extra_cells == config::Data::JOIN && count > width_ ? count - width_ : 0;
-    for (size_t i = 0; i < positions_.size(); ++i) {
-      const size_t position = positions_[i] + (positions_[i] > joined_ ? spilled : 0);
-      set_cell(row.cells[i], position < record_->size() ? record_->cell(position) : "");
-    }
-    if (spilled == 0) return;
-    const std::string text = record_->rejoin(line_.text, joined_, joined_ + spilled + 1);
-    for (size_t i = 0; i < positions_.size(); ++i) {
-      if (positions_[i] == joined_) set_cell(row.cells[i], text);
-    }
+    if (count == width_ || !row.problem.empty()) return;
+    const bool joins = settings_.extra_cells() == Data::JOIN;
+    if (count > width_ && settings_.extra_cells() == Data::IGNORE) return;
+    if (count > width_ && joins && join_extra_cells(count, row)) return;
+    row.problem =
+        fmt::format("{} has {} columns, but this row has {}", layout_.source, width_, count);
+    if (count < width_) return;
+    row.problem += fmt::format(
+        joins
+            ? fmt::runtime(", and the extra cells may not be the text's; quote cells that hold {}")
+            : fmt::runtime("; quote cells that hold {}, or set data.extra_cells to JOIN or IGNORE"),
+        quote(layout_.delimiter));
   }
 
-  Request request_;
-  Line line_;
-  Line continuation_;
-
-  // Of the current part.
   TableLayout layout_;
-  std::unique_ptr<CsvReader> record_;
+  CsvReader record_;
   /// How many columns there are up to the last named one, and with the empty ones after it.
   size_t width_ = 0;
   size_t padded_width_ = 0;
-  /// Of the requested columns, and of the one that takes extra cells.
+  /// Of the requested columns.
   std::vector<size_t> positions_;
-  size_t joined_ = 0;
+  /// For JOIN.
+  std::set<size_t> text_columns_;
+  std::set<size_t> label_columns_;
   bool is_first_row_ = true;
 };
 
 }  // namespace
 
-std::unique_ptr<RowParser> make_table_parser(const Request& request) {
-  return std::make_unique<TableParser>(request);
+std::unique_ptr<RowParser> make_table_parser(const Request& request, LineReader& lines) {
+  if (std::optional<TableLayout> layout = read_layout(lines, request)) {
+    return std::make_unique<TableParser>(request, lines, std::move(*layout));
+  }
+  // Jobs that write part files leave empty ones.
+  if (lines.name() != request.path && request.path != "-") return nullptr;
+  throw error_at(lines.name(), 1, "the file is empty");
 }
 
 }  // namespace lockstep::data

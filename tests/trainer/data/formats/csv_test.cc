@@ -59,7 +59,7 @@ TEST(Csv, AnEmptyLastCellDoesNotHideAnUnquotedComma) {
   EXPECT_THAT(csv("text,label\na,x,\nb,y,\n"), ElementsAre("2:a|x", "3:b|y"));
 }
 
-TEST(Csv, ExtraCellsAreJoinedToTheLastTextColumnOrIgnored) {
+TEST(Csv, ExtraCellsAreJoinedToTheTextOrIgnored) {
   const Reading joining{.settings = "extra_cells: JOIN feature { name: 'text' text {} }"};
   EXPECT_THAT(joining("label,text,,\nx,a,,\ny,b, 1,000\nz,c,,d\n"),
               ElementsAre("2:a|x", "3:b, 1,000|y", "4:c,,d|z"));
@@ -68,6 +68,58 @@ TEST(Csv, ExtraCellsAreJoinedToTheLastTextColumnOrIgnored) {
               ElementsAre("2:a|x"));
   EXPECT_THAT(Reading{.settings = "extra_cells: JOIN"}.error("text,label\n"),
               HasSubstr("no text feature reads a column"));
+}
+
+TEST(Csv, NoCellIsJoinedThatMayBelongToAnotherColumn) {
+  const auto read = [](const std::string& texts, const std::string& file) {
+    const std::vector<std::string> columns = split_list(file.substr(0, file.find('\n')));
+    return Reading{.settings = fmt::format(
+                       "extra_cells: JOIN feature {{ name: 'a' text {{ columns: {} }} }} "
+                       "feature {{ name: 'city' ids {{}} }} feature {{ name: 'sum' numbers {{}} }}",
+                       texts),
+                   .columns = columns}(file);
+  };
+  const auto unclear = HasSubstr("the extra cells may not be the text's");
+  EXPECT_THAT(
+      read("'text'", "text,sum,label\nrent,2,400,x\na, b,7,1\na,b,7,x\na, b,2,400,x\nc,3,5,x"),
+      ElementsAre(unclear, "3:a, b|7|1", "4:a,b|7|x", unclear, unclear));
+  EXPECT_THAT(read("'text'", "sum,text\n$2,400,rent\n2,rent,due"),
+              ElementsAre(unclear, "3:2|rent,due"));
+  EXPECT_THAT(read("'text'", "text,label\nflat,2,400\nfilm,Arts, Crafts"),
+              ElementsAre(unclear, unclear));
+  EXPECT_THAT(read("'text'", "text,city\nfine,Salem, OR\nfine,Salem,OR\nfine, dry,Salem"),
+              ElementsAre(unclear, unclear, "4:fine, dry|Salem"));
+  EXPECT_THAT(read("['title', 'body']", "title,body\na, b,c\na,b, c\na,b,c\na, b,c, d"),
+              ElementsAre("2:a, b|c", "3:a|b, c", unclear, unclear));
+}
+
+TEST(Csv, TwoColonsAreOneDelimiter) {
+  EXPECT_THAT(csv("text::label\nAlien: 3, the end::x\n\"a::\nb\"::\n"),
+              ElementsAre("2:Alien: 3, the end|x", "3:a::\nb|"));
+  EXPECT_THAT(Reading{.settings = "delimiter: '::' columns: ['label', 'id', 'text']"}("4::::a,b"),
+              ElementsAre("1:a,b|4"));
+}
+
+TEST(Csv, ForPredictionATableWithoutAHeaderMayLackItsLabel) {
+  Reading read{
+      .settings = "columns: ['a', 'label', 'b']", .columns = {"a", "b"}, .purpose = kPrediction};
+  EXPECT_THAT(read("1;x;2\n3;4\n"), ElementsAre("1:1|2", HasSubstr("2! data.columns has 3")));
+  EXPECT_THAT(
+      read("1;2\n3;4\n5;x;6\n"),
+      ElementsAre("1:1|2", "2:3|4", HasSubstr("3! the first row, which has no label, has 2")));
+  read.purpose = RowReader::Purpose::kTraining;
+  EXPECT_THAT(read("1,2\n"), ElementsAre(HasSubstr("1! data.columns has 3")));
+  const Reading texts{
+      .settings = "columns: ['label', 'text']", .columns = {"text"}, .purpose = kPrediction};
+  EXPECT_THAT(texts("\na\n\nb\n"), ElementsAre("1:", "2:a", "3:", "4:b"));
+}
+
+TEST(Csv, ARowsCaptionIsItsFirstFilledCellIfThatIsShort) {
+  const TemporaryDirectory scratch;
+  const std::string file = "id,note,text,label\n, Total ,a,x\n" + std::string(33, 'n') + ",b,c,x\n";
+  const std::vector<Row> rows = csv.rows_at(write_file(scratch / "a.csv", file));
+  EXPECT_EQ(rows.at(0).caption, "Total");
+  EXPECT_EQ(rows.at(1).caption, "");
 }
 
 TEST(Csv, ARowThatSpellsAColumnsNameIsNoHeader) {
@@ -88,7 +140,8 @@ TEST(Csv, TrainingSkipsEmptyRowsAndRepeatedHeadersAndPredictionOnlyBlankLines) {
   EXPECT_THAT(csv(file), ElementsAre("6:a|x"));
   EXPECT_THAT(Reading{.purpose = kPrediction}(file), ElementsAre("2:|", "5:text|label", "6:a|x"));
   EXPECT_THAT((Reading{.columns = {"text"}, .purpose = kPrediction}("text\n\"\"\n\n \na\n")),
-              ElementsAre("2:", "4:", "5:a"));
+              ElementsAre("2:", "3:", "4:", "5:a"));
+  EXPECT_THAT(Reading{.columns = {"text"}}("text\n\na\n"), ElementsAre("3:a"));
 }
 
 TEST(Csv, ColumnsNameATableWithoutAHeader) {
@@ -99,7 +152,7 @@ TEST(Csv, ColumnsNameATableWithoutAHeader) {
   EXPECT_THAT(named("a,b;1,5;x\nc;2;y\n"), ElementsAre("1:a,b|x", "2:c|y"));
   EXPECT_THAT(
       named.error("a,b;1,5;x\n"),
-      HasSubstr("a.txt:1: both ',' and ';' split the rows into 3 cells; set data.delimiter"));
+      HasSubstr("a.txt:1: both \",\" and \";\" split the rows into 3 cells; set data.delimiter"));
   EXPECT_THAT(Reading{.settings = "columns: ['txt', 'label']"}.error("a,x\n"),
               HasSubstr("data.columns has no column \"text\"; did you mean \"txt\"?"));
 }
@@ -107,7 +160,7 @@ TEST(Csv, ColumnsNameATableWithoutAHeader) {
 TEST(Csv, TheDelimiterMayBeSet) {
   EXPECT_THAT(Reading{.settings = "delimiter: '^'"}("text^label\na,b^x\n"), ElementsAre("2:a,b|x"));
   EXPECT_THAT(csv("sep=^\ntext^label\na,b^x\n"), ElementsAre("3:a,b|x"));
-  EXPECT_THAT(Reading{.settings = "delimiter: '::'"}.error("text::label\n"),
+  EXPECT_THAT(Reading{.settings = "delimiter: '->'"}.error("text->label\n"),
               HasSubstr("data.delimiter must be one ASCII character"));
 }
 

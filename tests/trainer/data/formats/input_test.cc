@@ -2,8 +2,9 @@
 #include <sys/stat.h>
 
 #include "base/file_descriptor.h"
+#include "config/load.h"
 #include "tests/trainer/data/formats/reading.h"
-#include "trainer/data/formats/format_detection.h"
+#include "trainer/data/formats/sniff.h"
 
 namespace lockstep::data {
 namespace {
@@ -22,6 +23,7 @@ class PipedStdin {
   }
   ~PipedStdin() { ::dup2(saved_.get(), STDIN_FILENO); }
 
+  void close() { input_ = FileDescriptor(); }
   void send(std::string_view bytes) const {
     EXPECT_EQ(::write(input_.get(), bytes.data(), bytes.size()), std::ssize(bytes));
   }
@@ -33,46 +35,50 @@ class PipedStdin {
 
 }  // namespace
 
-TEST(Encoding, TheFirstLineThatIsNotAsciiDecides) {
-  EXPECT_THAT(plain("a\ncaf\xE9 \x80\n"), ElementsAre("1:a", "2:café €"));
-  EXPECT_THAT(plain("a\ncafé\ncaf\xE9\nb"),
-              ElementsAre("1:a", "2:café",
-                          HasSubstr("3! byte 4 (0xE9) is not UTF-8, but line 2 is UTF-8"), "4:b"));
-  EXPECT_THAT(plain("caf\xE9\ncafé\n"),
-              ElementsAre("1:café", HasSubstr("2! the line is UTF-8, but line 1 is not")));
-  EXPECT_THAT(plain("café \xE2\x80\n"), ElementsAre(HasSubstr("1! byte 7 (0xE2) is not UTF-8")));
-  EXPECT_THAT(plain("\x81\n"), ElementsAre(HasSubstr("1! the line is not Windows-1252 text")));
+Reading plain_in(const std::string& encoding) {
+  Reading reading = plain;
+  reading.settings += fmt::format(" encoding: '{}'", encoding);
+  return reading;
 }
 
-TEST(Encoding, OnlyAGuessDrawsAWarning) {
-  EXPECT_THAT(plain.warnings("a\ncaf\xE9\nna\xEFve"),
-              ElementsAre(HasSubstr("a.txt:2 is not UTF-8, so the file is read as Windows-1252")));
-  EXPECT_THAT(plain.warnings("a\ncafé"), IsEmpty());
+TEST(Encoding, WithoutASettingAnythingButUtf8IsAnErrorThatNoRowSkips) {
+  Reading lenient = plain;
+  lenient.settings += " max_bad_rows: 100";
+  EXPECT_THAT(lenient("\uFEFFa\ncafé"), ElementsAre("1:a", "2:café"));
+  for (const char* encoding : {"CP1251", "GBK", "SHIFT_JIS", "KOI8-R"}) {
+    EXPECT_THAT(lenient.error(encoded("a\nb\nхорошо\n", encoding)),
+                AllOf(HasSubstr("a.txt:3: the line is not UTF-8"),
+                      HasSubstr("data.encoding or --encoding, such as Windows-1252")));
+  }
+  for (const char* encoding : {"UTF-16", "UTF-16LE", "UTF-16BE", "UTF-32LE"}) {
+    EXPECT_THAT(lenient.error(encoded("a\nb\n", encoding)),
+                AllOf(HasSubstr("a.txt:1: "), HasSubstr("data.encoding")));
+  }
 }
 
-TEST(Encoding, APairThatIsUtf8ByChanceStaysWindows1252) {
-  EXPECT_THAT(plain(encoded("£1\nCAFÉ”\n", "CP1252")), ElementsAre("1:£1", "2:CAFÉ”"));
+TEST(Encoding, TheSettingHoldsUnlessTheFileHasTheMarkOfUtf8) {
+  EXPECT_THAT(plain_in("CP1251")(encoded("да\n", "CP1251")), ElementsAre("1:да"));
+  EXPECT_THAT(plain_in("CP1251")("\uFEFFда\n"), ElementsAre("1:да"));
+  EXPECT_THAT(plain_in("CP1251").error(encoded("да 1\n", "UTF-16")), HasSubstr("data.encoding"));
+  EXPECT_THAT(plain_in("klingon").error("a"),
+              HasSubstr("data.encoding: \"klingon\" is not one of"));
 }
 
-TEST(Encoding, ASettingOverrulesDetectionAndAMarkOverrulesBoth) {
-  Reading set = plain;
-  set.settings += " encoding: 'CP1251'";
-  EXPECT_THAT(set(encoded("да\n", "CP1251")), ElementsAre("1:да"));
-  EXPECT_THAT(set("\uFEFFда\n"), ElementsAre("1:да"));
-  set.settings = plain.settings + " encoding: 'utf-8'";
-  EXPECT_THAT(set("caf\xE9"), ElementsAre("1! byte 4 (0xE9) is not UTF-8"));
-  set.settings = plain.settings + " encoding: 'klingon'";
-  EXPECT_THAT(set.error("a"), HasSubstr("the encoding \"klingon\" is not one of"));
-}
-
-TEST(Encoding, DamageSpoilsOnlyItsOwnLine) {
+TEST(Encoding, UnderASettingDamageSpoilsOnlyItsOwnLine) {
   using namespace std::string_literals;
   const auto utf16 = [](std::string_view text) { return encoded(text, "UTF-16LE"); };
-  EXPECT_THAT(plain(utf16("\uFEFFa\nb") + "\0\xDC"s + utf16("\nc\nd") + "e"),
+  EXPECT_THAT(plain_in("UTF-16LE")(utf16("\uFEFFa\nb") + "\0\xDC"s + utf16("\nc\nd") + "e"),
               ElementsAre("1:a", HasSubstr("2! the line is not UTF-16LE text"), "3:c",
                           HasSubstr("4! the line is not UTF-16LE text")));
-  EXPECT_THAT(plain("one\0two\nb"s), ElementsAre(HasSubstr("1! the line holds a NUL"), "2:b"));
+  EXPECT_THAT(plain_in("utf-8")("caf\xE9\né"), ElementsAre(HasSubstr("1! the line is not"), "2:é"));
+  EXPECT_THAT(plain("a\none\0two\nb"s),
+              ElementsAre("1:a", HasSubstr("2! the line holds a NUL"), "3:b"));
   EXPECT_THAT(plain.error("PK\x03\x04...."), HasSubstr("save the sheet as CSV"));
+}
+
+TEST(Encoding, AConfigWithAFallbackIsPointedToTheSetting) {
+  EXPECT_THAT(error_of([] { config::parse_job("data { fallback_encoding: 'GBK' }", "job.pbtxt"); }),
+              AllOf(HasSubstr("fallback_encoding"), HasSubstr("\"encoding\"")));
 }
 
 TEST(LineEndings, AStrayCarriageReturnDoesNotSplitARow) {
@@ -85,7 +91,7 @@ TEST(LineEndings, AnEndingOrACharacterMayStraddleTwoReads) {
     const size_t boundary = (1 << 16) / encoded("a", encoding).size();
     for (size_t length = boundary - 8; length <= boundary; ++length) {
       const std::string first = std::string(length, 'a') + "😀";
-      EXPECT_TRUE(plain(encoded(first + "\r\nb\r\n", encoding)) ==
+      EXPECT_TRUE(plain_in(encoding)(encoded(first + "\r\nb\r\n", encoding)) ==
                   std::vector<std::string>({"1:" + first, "2:b"}))
           << encoding << " " << length;
     }
@@ -108,25 +114,90 @@ TEST(Gzip, MembersFollowEachOtherAndDamageIsRefused) {
   EXPECT_THAT(plain.error(file.substr(0, file.size() - 3)),
               HasSubstr("a.txt:3: the gzip data is damaged or cut short"));
   EXPECT_THAT(plain.error(file + "more"), HasSubstr("the gzip data is damaged"));
+  std::string flipped = gzipped("one\ntwo\n");
+  flipped[flipped.size() - 6] ^= 1;
+  EXPECT_THAT(plain.error(flipped), HasSubstr("the gzip data is damaged"));
+  EXPECT_THAT(plain("\037a\n"), ElementsAre("1:\037a"));
 }
 
 TEST(Pipe, EachRowComesAsSoonAsItIsSent) {
-  const config::Data settings = parse_settings("format: CSV");
-  const std::vector<std::function<std::string(std::string)>> forms = {
-      [](const std::string& line) { return line + "\n"; },
-      [](const std::string& line) { return line + "\r"; },
-      [](const std::string& line) { return gzipped(line + "\r\n"); },
-      [](const std::string& line) { return encoded(line + "\r\n", "UTF-16LE"); }};
-  for (const auto& form : forms) {
+  struct Case {
+    std::string settings;
+    std::string opening;
+    /// Has the cell in place of the @.
+    std::string row;
+    std::string column = "text";
+    std::string cell = "7";
+  };
+  const std::vector<Case> cases = {
+      {"format: CSV", "text\n", "@\n"},
+      {"format: CSV", "Title\r\n\r\nid;text\r\n", "1;@\r\n"},
+      {"format: CSV", "id;text\r", "1;@\r"},
+      {"feature { name: 'text' text {} }", "text\n", "@\n"},
+      {"format: CSV columns: ['id', 'text']", "", "1::@\n"},
+      {"format: CSV columns: ['label', 'text']", "", "@\n"},
+      {"format: TSV", "id\ttext\n", "1\t@\n", "text", "\"open"},
+      {"format: TSV columns: ['text', 'id']", "", "@\t1\n", "text", "\"a, b"},
+      {"", "", "{\"text\": @}\n"},
+      {"format: JSONL", "[{\"text\": 7}", ",{\"text\": @}"},
+      {"format: JSONL", "", "{\n  \"text\": @\n}\n"},
+      {"", "", "__label__a @\n"},
+      {"format: TEXT", "", "@\n"},
+      {"", "", "1 3:@\n", "3"},
+      {"format: SLOTS", "", "text:@\n"}};
+  for (const Case& test : cases) {
+    SCOPED_TRACE(test.settings + " " + test.row);
+    const std::string line = std::string(test.row).replace(test.row.find('@'), 1, test.cell);
+    const config::Data settings = parse_settings(test.settings);
     const PipedStdin pipe;
-    pipe.send(form("id;text"));
-    RowReader reader(settings, "-", {"text"}, kPrediction);
+    pipe.send(test.opening.starts_with('[') ? test.opening : test.opening + line);
+    RowReader reader(settings, "-", {test.column}, kPrediction);
     EXPECT_THAT(reader.parts(), ElementsAre("stdin"));
-    for (const std::string text : {"one", "two"}) {
-      pipe.send(form("1;" + text));
+    for (int i = 0; i < 3; ++i) {
       Row row;
       ASSERT_TRUE(reader.next(row));
-      EXPECT_THAT(row.cells[0], ElementsAre(text));
+      EXPECT_EQ(row.problem, "");
+      EXPECT_THAT(row.cells[0], ElementsAre(test.cell));
+      EXPECT_TRUE(reader.would_wait());
+      pipe.send(line);
+    }
+  }
+}
+
+TEST(Pipe, AReaderWouldWaitOnlyOnceItsWholeLinesAreTaken) {
+  const config::Data settings = parse_settings("format: CSV");
+  const std::string start = "id,text\n1,a\n2,b\n\n3,";
+  const PipedStdin pipe;
+  pipe.send(start);
+  const TemporaryDirectory scratch;
+  RowReader piped(settings, "-", {"text"}, kPrediction);
+  RowReader stored(settings, write_file(scratch / "a", start), {"text"}, kPrediction);
+  for (Row row; const bool is_last : {false, true}) {
+    ASSERT_TRUE(piped.next(row) && stored.next(row));
+    EXPECT_EQ(piped.would_wait(), is_last);
+    EXPECT_FALSE(stored.would_wait());
+  }
+}
+
+TEST(Pipe, MayCarryGzipData) {
+  PipedStdin pipe;
+  pipe.send(gzipped("a\n") + gzipped("b\n"));
+  pipe.close();
+  const std::vector<Row> rows = plain.rows_at("-");
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_THAT(rows[1].cells[0], ElementsAre("b"));
+}
+
+TEST(Pipe, AKeyThatNeverComesIsAnErrorAtTheEnd) {
+  const Reading read{.settings = "format: JSONL", .columns = {"a", "b"}, .purpose = kPrediction};
+  for (const bool comes : {true, false}) {
+    PipedStdin pipe;
+    pipe.send(comes ? "{\"a\": 1}\n{\"b\": 2}\n" : "{\"a\": 1}\n{\"c\": 2}\n");
+    pipe.close();
+    if (comes) {
+      EXPECT_EQ(read.rows_at("-").size(), 2);
+    } else {
+      EXPECT_THAT(error_of([&] { read.rows_at("-"); }), HasSubstr("no row of stdin has \"b\""));
     }
   }
 }
@@ -153,7 +224,7 @@ TEST(Parts, EmptyOnesAreSkippedAndEachTableNeedsItsHeader) {
               HasSubstr("part-1:1: the header has no column"));
 }
 
-TEST(DetectFormat, GoesByTheSettingThenTheNameThenTheContent) {
+TEST(DetectFormat, GoesByTheSettingThenTheContentThenTheName) {
   const TemporaryDirectory scratch;
   const auto detect = [&](const char* name, const char* content, const std::string& more = "") {
     return detect_format(parse_settings("feature { name: 'text' text {} }" + more),
@@ -162,12 +233,14 @@ TEST(DetectFormat, GoesByTheSettingThenTheNameThenTheContent) {
   EXPECT_EQ(detect("a.csv", "", "format: SLOTS"), config::Data::SLOTS);
   EXPECT_EQ(detect("a.TSV.gz", ""), config::Data::TSV);
   EXPECT_EQ(detect("a.txt", "\n\uFEFF__label__a b"), config::Data::FASTTEXT);
+  EXPECT_EQ(detect("a.csv", "__label__a b"), config::Data::FASTTEXT);
+  EXPECT_EQ(detect("a.csv", "__label__a,b", "columns: ['label', 'text']"), config::Data::CSV);
   EXPECT_EQ(detect("a.json", R"({"a": 1})"), config::Data::JSONL);
   EXPECT_EQ(detect("a.txt", "label,I1,C1"), config::Data::CSV);
   EXPECT_EQ(detect("a.txt", "Title\nlabel\ttext"), config::Data::TSV);
   EXPECT_THAT(error_of([&] { detect("a.txt", "well, yes\ncall, text, or write"); }),
               HasSubstr("set data.format"));
-  EXPECT_THAT(error_of([] { detect_format({}, "-"); }), HasSubstr("set data.format"));
+  EXPECT_THAT(error_of([] { detect_format({}, "-"); }), HasSubstr("not a pipe"));
 }
 
 }  // namespace lockstep::data

@@ -19,6 +19,10 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
   return text;
 }
 
+std::string in_quotes(const std::string& text) {
+  return fmt::format("\"{}\"", replace_all(text, "\"", "\"\""));
+}
+
 /// Draws rows of a text and a label, and the files that hold them.
 class Author {
  public:
@@ -29,11 +33,14 @@ class Author {
 
   Reading reading() const {
     Reading reading{.settings = "format: " + config::Data::Format_Name(format_)};
+    if (encoding_ != "UTF-8") reading.settings += fmt::format(" encoding: '{}'", encoding_);
     if (format_ == config::Data::TEXT) reading.columns = {"text"};
+    if (format_ == config::Data::LIBSVM) reading.columns = {"pairs", "label", "3"};
     return reading;
   }
 
   Cells draw_row() {
+    if (format_ == config::Data::LIBSVM) return draw_sparse_row();
     Cell text = {draw_text()};
     if (format_ == config::Data::TEXT) return {text};
     if (format_ == config::Data::JSONL || format_ == config::Data::SLOTS) {
@@ -45,26 +52,39 @@ class Author {
 
   /// Draws the layout of the rows that follow.
   std::string begin_file() {
+    if (format_ == config::Data::JSONL) {
+      is_array_ = below(2) == 0;
+      indent_ = static_cast<int>(below(3)) - 1;
+      between_ = "";
+      return is_array_ ? pick({"[", "[\n", " [ "}) : "";
+    }
     if (!is_table()) return {};
-    delimiter_ = format_ == config::Data::TSV ? "\t" : pick({",", ";", "|", "\t"});
+    delimiter_ = format_ == config::Data::TSV ? "\t" : pick({",", ";", "|", "\t", "::"});
     label_first_ = below(2) == 0;
     quotes_all_ = below(4) == 0;
     padding_ = below(4) == 0 ? delimiter_ + delimiter_ : "";
-    std::string opening = below(4) == 0 ? "sep=" + delimiter_ + "\n" : "";
+    std::string opening = below(4) == 0 && delimiter_ != "::" ? "sep=" + delimiter_ + "\n" : "";
     opening += pick(
         {"", "", "Reviews\n", "Reviews, as of May; 5\" nails\n\n", "Reviews" + delimiter_ + "\n"});
     return opening + table_row(pick({"text", "Text", " TEXT "}), pick({"label", "Label "}));
   }
 
+  std::string end_file() const { return is_array_ ? "]\n" : ""; }
+
   std::string write_row(const Cells& row) {
+    if (format_ == config::Data::LIBSVM) {
+      return row[1][0] + pick({" ", "\t", " qid:7 "}) + join(row[0], " ") +
+             pick({"\n", " # 9:9\n"});
+    }
     const std::string& text = row[0][0];
     switch (format_) {
       case config::Data::JSONL:
-        return nlohmann::json{{"text", row[0]}, {"label", row[1][0]}}.dump(-1, ' ', below(2) == 0) +
-               "\n";
+        return nlohmann::json{{"text", row[0]}, {"label", row[1][0]}}.dump(indent_, ' ',
+                                                                           below(2) == 0) +
+               (is_array_ ? "" : "\n");
       case config::Data::SLOTS:
         return fmt::format("text:{} label:{}\n", join(row[0], " other:1\ttext:"), row[1][0]);
-      case config::Data::FASTTEXT: return fmt::format("__label__{} {}\n", row[1][0], text);
+      case config::Data::FASTTEXT: return fasttext_row(text, "__label__" + row[1][0]) + "\n";
       case config::Data::LINES: return fmt::format("{}\t{}\n", row[1][0], text);
       case config::Data::TEXT: return text + "\n";
       default: return table_row(text, row[1][0]);
@@ -72,10 +92,12 @@ class Author {
   }
 
   std::string filler() {
+    if (is_array_) return std::exchange(between_, pick({",", ", ", ",\n", "\n,\n\n"}));
     return below(4) > 0 ? "" : pick({"", "  ", is_table() ? delimiter_ : ""}) + "\n";
   }
 
   std::string malformed_row() {
+    if (format_ == config::Data::JSONL && (is_array_ || indent_ >= 0)) return "{\n\"text\" 1}\n";
     if (format_ == config::Data::TEXT) return std::string("some\0thing\n", 11);
     if (format_ == config::Data::LINES) return std::string("some\0 thing\n", 12);
     return "neither a row nor blank\n";
@@ -84,10 +106,8 @@ class Author {
   std::string save(std::string text) {
     if (below(2) == 0 && !text.empty()) text.pop_back();
     text = replace_all(text, "\n", pick({"\n", "\r\n", "\r"}));
-    const std::string encoding = pick({"UTF-8", "UTF-16LE", "UTF-16BE", "CP1252"});
-    // Without a mark, one letter of UTF-16 cannot be told from a stray NUL.
-    if (encoding != "CP1252" && (below(2) == 0 || text.size() < 8)) text.insert(0, "\uFEFF");
-    text = encoded(text, encoding);
+    if (encoding_ != "CP1252" && below(2) == 0) text.insert(0, "\uFEFF");
+    text = encoded(text, encoding_);
     return below(4) == 0 ? gzipped(text) : text;
   }
 
@@ -98,9 +118,26 @@ class Author {
 
   std::string draw_id() { return std::to_string(random_()); }
 
+  Cells draw_sparse_row() {
+    Cells row = {{}, {pick({"+1", "-1", "2.5"})}, {"0"}};
+    for (size_t index = below(6); index < 5; index += 1 + below(2)) {
+      const std::string value = pick({"1", "0.25", "-3e-05"});
+      row[0].push_back(fmt::format("{}:{}", index, value));
+      if (index == 3) row[2] = {value};
+    }
+    return row;
+  }
+
+  std::string fasttext_row(const std::string& text, const std::string& label) {
+    const std::string quoted = in_quotes(text);
+    return pick({label + " " + text, label + "\t" + text, label + "," + quoted,
+                 label + " , " + quoted, quoted + ";" + label, in_quotes(label) + "," + quoted,
+                 in_quotes(label + " " + text)});
+  }
+
   std::string draw_text() {
-    std::vector<std::string> pieces = {" ",    ",",    ";",  "|",    "\"", "\\",
-                                       "text", "café", "€5", "it’s", "{"};
+    std::vector<std::string> pieces = {" ",    ",",  ";",    "|", "\"", "\\", "text",
+                                       "café", "€5", "it’s", "{", "}",  "::", "NaN"};
     if (is_table() || format_ == config::Data::JSONL) pieces.emplace_back("\n");
     // Between tabs, a quoted cell with both a tab and a line break can be read as two rows.
     if (delimiter_ != "\t") pieces.emplace_back("\t");
@@ -113,7 +150,7 @@ class Author {
     const auto cell = [&](const std::string& value) {
       if (!quotes_all_ && value.find_first_of("\"\n" + delimiter_) == std::string::npos)
         return value;
-      return '"' + replace_all(value, "\"", "\"\"") + '"';
+      return in_quotes(value);
     };
     return cell(label_first_ ? label : text) + delimiter_ + cell(label_first_ ? text : label) +
            padding_ + "\n";
@@ -121,6 +158,10 @@ class Author {
 
   Format format_;
   std::mt19937_64 random_;
+  std::string encoding_ = pick({"UTF-8", "UTF-8", "UTF-16LE", "UTF-16BE", "CP1252", "GB18030"});
+  bool is_array_ = false;
+  int indent_ = -1;
+  std::string between_;
   std::string delimiter_;
   std::string padding_;
   bool label_first_ = false;
@@ -141,6 +182,8 @@ class RoundTrip : public testing::TestWithParam<Format> {
       std::string text = author.begin_file();
       for (size_t rows = author.below(8); rows > 0; --rows) {
         text += author.filler();
+        // A NUL on the first line is taken for UTF-16.
+        if (text.empty() && with_malformed_rows) text = "\n";
         Row& row =
             written.emplace_back(Row{.part = part, .line = std::ranges::count(text, '\n') + 1});
         if (with_malformed_rows && rows > 1 && author.below(3) == 0) {
@@ -150,6 +193,7 @@ class RoundTrip : public testing::TestWithParam<Format> {
           text += author.write_row(row.cells);
         }
       }
+      text += author.end_file();
       write_file(scratch / fmt::format("part-{}", part), author.save(text));
       all_text += text + "----\n";
     }
@@ -176,7 +220,8 @@ TEST_P(RoundTrip, AMalformedRowHasItsPlaceAndHarmsNoOther) {
 INSTANTIATE_TEST_SUITE_P(Formats, RoundTrip,
                          testing::Values(config::Data::CSV, config::Data::TSV, config::Data::JSONL,
                                          config::Data::FASTTEXT, config::Data::SLOTS,
-                                         config::Data::LINES, config::Data::TEXT),
+                                         config::Data::LINES, config::Data::TEXT,
+                                         config::Data::LIBSVM),
                          [](const auto& test) { return config::Data::Format_Name(test.param); });
 
 }  // namespace

@@ -41,10 +41,10 @@ TEST(SkipTo, GoesOnWithAWholeRowNearTheTarget) {
   constexpr int kRows = 100'000;
   std::string table = "text,label\r\n";
   for (int i = 0; i < kRows; ++i) table += fmt::format("{0:06},é{0:06}\r\n", i);
-  const config::Data settings;
   for (const std::string& content : {table, gzipped(table), encoded(table, "UTF-16")}) {
+    const config::Data settings = parse_settings(content[0] == '\xFF' ? "encoding: 'UTF-16'" : "");
     const TemporaryDirectory scratch;
-    write_file(scratch / "0.csv", "text,label\nfirst,x\n");
+    write_file(scratch / "0.csv", "\uFEFFtext,label\nfirst,x\n");
     write_file(scratch / "1.csv", content);
     RowReader reader(settings, scratch / "*", {"text", "label"}, kPrediction);
     ASSERT_TRUE(reader.skip_to({1, content.size() / 2 + 1}));
@@ -55,6 +55,22 @@ TEST(SkipTo, GoesOnWithAWholeRowNearTheTarget) {
     EXPECT_EQ(row.cells[1][0], "é" + row.cells[0][0]);
     EXPECT_STREQ(error_at("1.csv", row.line, "why").what(), "1.csv: why");
   }
+}
+
+TEST(SkipTo, FindsTheStartOfAnObjectInAnArray) {
+  constexpr int kRows = 50'000;
+  std::string array = "[";
+  for (int i = 0; i < kRows; ++i) {
+    array += fmt::format(R"({}{{"in": [{{"id": "}},{{"}}, {{"id": 0}}], "id": {}}})",
+                         i > 0 ? "," : "", i);
+  }
+  const TemporaryDirectory scratch;
+  const config::Data settings;
+  RowReader reader(settings, write_file(scratch / "a", array + "]"), {"id"}, kPrediction);
+  ASSERT_TRUE(reader.skip_to({0, array.size() / 2}));
+  Row row;
+  ASSERT_TRUE(reader.next(row));
+  EXPECT_NEAR(std::stod(row.cells[0].at(0)), kRows / 2.0, kRows / 10.0);
 }
 
 }  // namespace
