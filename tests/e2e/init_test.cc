@@ -14,8 +14,10 @@ class InitTest : public JobTest {
   }
 
   /// Trains on the config that init prints for `file`, and returns the held-out `metric`.
-  double init_and_train(const std::string& file, const std::string& metric) const {
-    const Outcome config = run_trainer({"init", file});
+  double init_and_train(const std::string& file, const std::string& metric,
+                        Words flags = {}) const {
+    flags.insert(flags.begin(), {"init", file});
+    const Outcome config = run_trainer(flags);
     EXPECT_THAT(config, Succeeds());
     write_file(path("job.pbtxt"), config.out);
     const Outcome trained = train("a", {"--threads=1"});
@@ -39,7 +41,8 @@ TEST_P(InitTest, AMessyExportOfTextTrainsAndPredictsAsItIs) {
                            row % 40 == 3 ? ", so, on" : ",,");
   }
   const std::string file = write_file(path("messages.csv"), content);
-  EXPECT_GT(init_and_train(file, "accuracy"), 0.97);
+  EXPECT_THAT(run_trainer({"init", file}), ExitsWith(2, "encoding"));
+  EXPECT_GT(init_and_train(file, "accuracy", {"--encoding", "Windows-1252"}), 0.97);
   const Outcome predicted = run_trainer({"predict", "--model", path("a/model"), "--input", file});
   const Words lines = split_list(predicted.out, '\n');
   ASSERT_EQ(lines.size(), 600) << predicted.err;
@@ -68,6 +71,36 @@ TEST_P(InitTest, ALabelThatStaysCloseToALargeMeanIsLearnt) {
   }
   // The label's deviation is 2.9.
   EXPECT_LT(init_and_train(write_file(path("cars.csv"), content), "rmse"), 0.3);
+}
+
+TEST_P(InitTest, AGermanSheetOfDatesAndMoneyIsLearntWithoutItsTotals) {
+  std::string content = "Tag;Rabatt;Umsatz\n";
+  for (int row = 0; row < 800; ++row) {
+    const int day = 1 + below(28);
+    const int discount = below(40);
+    // February 2021 began on a Monday.
+    const int thousands = (day % 7 == 6 ? 9 : 2) + discount / 10;
+    content += fmt::format("{:02}/02/2021;{},5%;{}.{:03} €\n", day, discount, thousands,
+                           discount % 10 * 100);
+  }
+  content += "Summe;;3.999.000 €\n";
+  // Without the day the error is 2,400, and without the discount 1,100.
+  const double error = init_and_train(write_file(path("umsatz.csv"), content), "rmse");
+  EXPECT_LT(error, 300);
+  EXPECT_GT(error, 0.1) << "the amounts are in thousands";
+}
+
+TEST_P(InitTest, RatingsWithoutAHeaderAreLearntFromTheirIds) {
+  std::vector<int> tastes(120);
+  for (int& taste : tastes) taste = below(3);
+  std::string content;
+  for (int row = 0; row < 2000; ++row) {
+    const int user = below(70);
+    const int item = 70 + below(50);
+    content += fmt::format("{},{},{},{}\n", 5000 + user, item, 1'300'000'000 + below(9'000'000),
+                           1 + tastes[user] + tastes[item]);
+  }
+  EXPECT_GT(init_and_train(write_file(path("seen.txt"), content), "accuracy"), 0.9);
 }
 
 TEST_P(InitTest, NestedKeysAreColumnsAndAWordForYesIsPositive) {

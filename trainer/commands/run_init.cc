@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "config/command_line.h"
 #include "config/override.h"
+#include "trainer/commands/command.h"
 #include "trainer/data/formats/sniff.h"
 #include "trainer/init/config_text.h"
 #include "trainer/init/propose.h"
@@ -52,9 +53,11 @@ bool is_assignment(const std::string& argument) {
 /// The readers' errors advise these, so they can be given here as they can to `predict`.
 config::Data reading_settings(const std::vector<std::string>& assignments) {
   const std::vector<std::string> allowed = {
-      "data.format",        "data.columns",      "data.delimiter",  "data.encoding",
-      "data.extra_cells",   "data.value_first",  "data.label_from", "data.label_pattern",
-      "data.decimal_comma", "data.max_bad_rows", "data.valid",      std::string(kMinCount)};
+      "data.format",        "data.columns",        "data.delimiter",    "data.encoding",
+      "data.extra_cells",   "data.value_first",    "data.label_from",   "data.label_pattern",
+      "data.decimal_comma", "data.date_order",     "data.read_lists",   "data.keep_totals",
+      "data.exact_labels",  "data.positive_label", "data.group_copies", "data.max_bad_rows",
+      "data.valid",         std::string(kMinCount)};
   config::Job job;
   job.mutable_data()->add_feature();
   config::Origins origins;
@@ -90,6 +93,7 @@ init::Request read_request(const config::CommandLine& line) {
     request.min_count = text.min_count();
   }
   request.data.clear_feature();
+  if (config::is_given(line, "encoding")) request.data.set_encoding(FLAGS_encoding);
   if (config::is_given(line, "label")) request.label = FLAGS_label;
   if (config::is_given(line, "task")) request.task = parse_task(FLAGS_task);
   return request;

@@ -3,59 +3,182 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
-#include <map>
-#include <numeric>
-#include <string>
+#include <random>
+#include <set>
 #include <unordered_set>
-#include <vector>
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "trainer/data/dates.h"
 #include "trainer/data/numbers.h"
 
 namespace lockstep::init {
 namespace {
 
-/// In lower case. There is at least one, which may be empty.
+using config::Data;
+using data::Cell;
+using data::Notation;
+
+/// In lower case, and at least one.
 std::vector<std::string> words_of_name(std::string_view name) {
-  std::string spaced;
-  for (unsigned char before = 0; const unsigned char c : name) {
-    if (std::islower(before) != 0 && std::isupper(c) != 0) spaced += ' ';
-    spaced += c >= 0x80 || std::isalnum(c) != 0 ? static_cast<char>(c) : ' ';
-    before = c;
+  static const RE2 boundary("([a-z])([A-Z])|[^\\pL\\d]");
+  std::string spaced(name);
+  RE2::GlobalReplace(&spaced, boundary, R"(\1 \2)");
+  return trim(spaced).empty() ? std::vector<std::string>(1) : split_list(ascii_lower(spaced), ' ');
+}
+
+bool name_has(std::string_view name, std::string_view words) {
+  return std::ranges::any_of(words_of_name(name),
+                             [&](const auto& word) { return is_among(word, words); });
+}
+
+bool names_ids(std::string_view name) {
+  const std::vector<std::string> words = words_of_name(name);
+  return name_ends_in(name, "id ids idx uid uuid guid key code zip zipcode postcode sku nr") ||
+         is_among(words[0], "id unnamed userid itemid rowid") ||
+         (words.size() == 1 && is_among(words[0], "index row no user item history"));
+}
+
+/// As the columns of a table without a header are.
+bool is_numbered(std::string_view name) {
+  return name.starts_with('c') && parse_integer(name.substr(1));
+}
+
+/// Enough to tell a share to within a few per cent, for tests that are too slow for all.
+template <class Item>
+std::vector<Item> some_of(const std::vector<Item>& items) {
+  std::vector<Item> chosen;
+  std::ranges::sample(items, std::back_inserter(chosen), 200, std::minstd_rand(1));
+  return chosen;
+}
+
+/// What speaks for each value of a setting that has two.
+using Evidence = std::map<bool, std::string>;
+
+/// Reads the cells that have one of the `marks` under both values of a setting. Those that can be
+/// read under one alone are `proof`. Returns one that has two meanings, if there is any.
+std::string read_both_ways(const SampledColumn& column, std::string_view marks, const auto& read,
+                           Evidence& proof) {
+  std::vector<std::string_view> marked;
+  for (const Cell& cell : column.cells) {
+    std::ranges::copy_if(cell, std::back_inserter(marked), [&](const std::string& value) {
+      return value.find_first_of(marks) != std::string::npos && !data::is_missing(value);
+    });
   }
-  std::vector<std::string> words = split_list(ascii_lower(spaced), ' ');
-  if (words.empty()) words.emplace_back();
-  return words;
+  std::map<bool, std::vector<std::string_view>> only;
+  std::string ambiguous;
+  size_t unread = 0;
+  const std::vector<std::string_view> tried = some_of(marked);
+  for (const std::string_view text : tried) {
+    const auto if_false = read(text, false);
+    const auto if_true = read(text, true);
+    if (if_false && if_true && if_false != if_true) ambiguous = text;
+    if (if_false.has_value() != if_true.has_value()) only[if_true.has_value()].push_back(text);
+    // The column is something else, as "3,7" is a list if "3,7,9" is there too.
+    if (!if_false && !if_true && 4 * ++unread > tried.size()) return "";
+  }
+  for (const bool value : {false, true}) {
+    if (std::ssize(only[value]) < std::max<int64_t>(std::ssize(only[!value]) / 20, 1)) continue;
+    proof.emplace(value, fmt::format("{} in {}", quote(only[value][0]), quote(column.name)));
+  }
+  return ambiguous;
 }
 
-bool is_among(const std::string& word, std::string_view list) {
-  return std::ranges::count(split_list(list, ' '), word) != 0;
+/// `advice` says which field to give.
+bool verdict(const Evidence& evidence, const std::string& ambiguous, std::string_view advice) {
+  if (evidence.size() == 1) return evidence.begin()->first;
+  if (evidence.empty()) throw InputError("{} can be read in two ways; add {}", ambiguous, advice);
+  throw InputError("{} speaks for one spelling, and {} for the other; add {}", evidence.at(false),
+                   evidence.at(true), advice);
 }
 
-/// Longer text is no date or number.
-constexpr size_t kLongestScalar = 48;
-
-bool is_date(const std::string& text) {
-  static const RE2 pattern([] {
-    const std::string month = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?";
-    const std::string time =
-        R"(\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?([a-z]{1,4})? ?([-+][\d:]+)?)";
-    return fmt::format(
-        R"((?i)([a-z]+,? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d{{4}}-[01]\d|)"
-        R"(\d\d?\.?[- ]{0}[- ,]+\d{{2,4}}|{0} \d\d?(,? \d{{4}})?)([T, ]+{1}( \d{{4}})?)?|{1})",
-        month, time);
-  }());
-  return text.size() <= kLongestScalar && RE2::FullMatch(text, pattern);
+/// Whether the mark in a number such as 4,123 groups digits. Money has no three decimals, and
+/// measurements that have them do not stand beside a bare 812.
+bool groups_digits(const std::string& number, const SampledColumn& column) {
+  return number.find_first_not_of("0123456789.,+-% ") != std::string::npos ||
+         std::ranges::any_of(column.cells, [](const Cell& cell) {
+           return !cell.empty() && cell[0].size() == 3 && parse_integer(cell[0]) >= 100;
+         });
 }
 
-bool is_decorated_number(const std::string& text) {
-  static const RE2 pattern(
-      R"([-+(\x{2212}]?(\p{Sc} ?)?-?(\d+|\d{1,3}([,.' \x{A0}\x{202F}\x{2019}]\d{3})+)([.,]\d+)?)"
-      R"(([ \x{A0}]?(%|\p{Sc})|[ \x{A0}][\pL°²³/]{1,4})?\)?)");
-  return text.size() <= kLongestScalar && RE2::FullMatch(text, pattern);
+void settle_decimal_comma(const Sample& sample, const Layout& layout, Proposal& proposal) {
+  // The rows outside the sample may need the setting.
+  bool is_needed = sample.scale > 1;
+  const auto read = [&](std::string_view text, bool comma) {
+    const auto number = data::as_number(text, comma ? Notation::kComma : Notation::kPoint);
+    is_needed |= number && text.find(',') != std::string_view::npos;
+    return number;
+  };
+  Evidence proof;
+  Evidence hints;
+  std::string ambiguous;
+  for (const SampledColumn& column : sample.columns) {
+    const std::string number = read_both_ways(column, ".,", read, proof);
+    if (number.empty()) continue;
+    ambiguous = fmt::format("{} in {}", quote(number), quote(column.name));
+    const bool groups = groups_digits(number, column);
+    const bool has_point = number.find('.') != std::string::npos;
+    if (groups || has_point) hints.emplace(groups && has_point, ambiguous);
+  }
+  if (!ambiguous.empty() || sample.scale > 1) {
+    // Spreadsheets take the semicolon where the comma is decimal.
+    if (layout.delimiter == ',') hints.emplace(false, "the comma between cells");
+    if (layout.delimiter == ';') hints.emplace(true, "the semicolon between cells");
+  }
+  if (proof.empty() && hints.empty() && ambiguous.empty()) return;
+  const bool has_commas = verdict(proof.empty() ? hints : proof, ambiguous,
+                                  "data.decimal_comma=false for 1,234.5 or true for 1.234,5");
+  if (!has_commas && !is_needed) return;
+  proposal.job.mutable_data()->set_decimal_comma(has_commas);
+  proposal.tell("data.decimal_comma", "Numbers are read as in {}.",
+                has_commas ? "1.234,5" : "1,234.5");
+}
+
+void settle_date_order(const Sample& sample, Proposal& proposal) {
+  const auto read = [](std::string_view text, bool day_first) {
+    return data::as_moment(text, day_first ? Data::DAY_FIRST : Data::MONTH_FIRST);
+  };
+  Evidence proof;
+  std::string ambiguous;
+  for (const SampledColumn& column : sample.columns) {
+    const std::string date = read_both_ways(column, "/-.", read, proof);
+    if (date.empty() || data::as_moment(date, std::nullopt)) continue;
+    ambiguous = fmt::format("{} in {}", quote(date), quote(column.name));
+  }
+  if (proof.empty() && ambiguous.empty()) return;
+  const bool day_first = verdict(proof, ambiguous, "data.date_order=DAY_FIRST or MONTH_FIRST");
+  proposal.job.mutable_data()->set_date_order(day_first ? Data::DAY_FIRST : Data::MONTH_FIRST);
+  proposal.tell("data.date_order", "Dates have the {} first.", day_first ? "day" : "month");
+}
+
+bool is_filled(const Cell& cell) { return !std::ranges::all_of(cell, data::is_missing); }
+
+/// Amounts are numbers, perhaps with a few kinds of units, or of words in their place.
+void read_amounts(Notation notation, Column& column) {
+  static const RE2 with_unit(R"([<>~]? ?(\p{Sc}?-?\d(?:[\d.,]*\d)?)(\D{0,12}|\D{0,3}m[23]))");
+  constexpr size_t kFewKinds = 6;
+  std::set<std::string> kinds;
+  std::vector<double> amounts;
+  for (size_t plain = 0; const Cell& cell : column.cells) {
+    if (cell.size() > 1 || kinds.size() > kFewKinds + plain / 20) return;
+    std::optional<double> amount = cell.empty() ? std::nullopt : data::as_number(cell[0], notation);
+    plain += amount ? 1 : 0;
+    if (!amount && is_filled(cell)) {
+      if (kinds.empty()) column.example = cell[0];
+      std::string digits;
+      std::string unit;
+      if (RE2::FullMatch(cell[0], with_unit, &digits, &unit)) {
+        amount = data::as_number(digits, Notation::kPoint);
+        if (!amount) amount = data::as_number(digits, Notation::kComma);
+      }
+      ++(amount ? column.with_units : column.words);
+      kinds.insert(amount ? unit : cell[0]);
+    }
+    column.is_whole &= !amount || *amount == std::floor(*amount);
+    amounts.push_back(amount.value_or(NAN));
+  }
+  if (std::cmp_greater(column.distinct, 2 * kinds.size())) column.amounts = std::move(amounts);
 }
 
 bool is_phrase(const std::string& text) {
@@ -66,319 +189,210 @@ bool is_phrase(const std::string& text) {
          std::ranges::count_if(text, starts_wide_character) >= 4;
 }
 
-void add_if_number_list(const std::vector<std::string_view>& items, bool decimal_comma,
-                        Profile& profile) {
-  bool is_whole = true;
-  for (const std::string_view item : items) {
-    const std::optional<double> number =
-        data::as_number(item, decimal_comma ? data::Notation::kComma : data::Notation::kUnsettled);
-    if (!number && !data::is_missing(item)) return;
-    is_whole = is_whole && (!number || *number == std::floor(*number));
-  }
-  ++profile.number_lists;
-  profile.is_whole = profile.is_whole && is_whole;
-  profile.shortest_list = std::min(profile.shortest_list, items.size());
-  profile.longest_list = std::max(profile.longest_list, items.size());
-}
+/// Gives a column its role.
+class Judge {
+ public:
+  Judge(Column& column, const std::vector<Cell>& cells, double scale, const Data& settings)
+      : column_(column), cells_(cells), scale_(scale), settings_(settings) {}
 
-void add_single_value(const std::string& text, bool decimal_comma, Profile& profile) {
-  if (const std::optional<double> number = data::as_number(
-          text, decimal_comma ? data::Notation::kComma : data::Notation::kUnsettled)) {
-    profile.numbers.push_back(*number);
-    profile.zero_padded += text.size() > 3 && text[0] == '0' && *number >= 1 ? 1 : 0;
-    profile.is_whole = profile.is_whole && *number == std::floor(*number);
-    return;
-  }
-  if (profile.example.empty()) profile.example = text;
-  profile.dates += is_date(text) ? 1 : 0;
-  profile.decorated_numbers += is_decorated_number(text) ? 1 : 0;
-  profile.phrases += is_phrase(text) ? 1 : 0;
-  for (size_t i = 0; i < kListSeparators.size(); ++i) {
-    profile.separated[i] += text.find(kListSeparators[i]) != std::string::npos ? 1 : 0;
-  }
-  if (const auto items = data::split_numbers(
-          text, decimal_comma ? data::Notation::kComma : data::Notation::kUnsettled);
-      items.size() > 1) {
-    add_if_number_list(items, decimal_comma, profile);
-  }
-}
-
-using Kind = Role::Kind;
-
-Role left_out(std::string reason) { return {.kind = Kind::kLeftOut, .reason = std::move(reason)}; }
-
-Role row_id() { return left_out("another value in every row, like a row's id"); }
-Role date() { return left_out("dates or times, which new rows would not share"); }
-
-/// In a sample, only the lack of any repeat tells a row's id from one among millions of users.
-bool never_repeats(const Profile& column, double sample_scale) {
-  const int64_t allowed = sample_scale > 1 ? 0 : column.filled / 200;
-  return column.distinct + allowed >= column.filled &&
-         (column.filled >= 20 || (column.filled > 3 && names_ids(column.name)));
-}
-
-/// Whole numbers that fill their range without a repeat, in any order.
-bool numbers_the_rows(const Profile& column, double sample_scale) {
-  const auto [least, most] = std::ranges::minmax(column.numbers);
-  const double slack = column.filled >= 50 ? 1.5 : 1;
-  return column.filled >= 5 && column.distinct >= column.filled &&
-         most - least < slack * sample_scale * static_cast<double>(column.rows);
-}
-
-bool has_long_tail(const Profile& column) {
-  std::vector<double> sizes;
-  for (const double number : column.numbers) sizes.push_back(std::abs(number));
-  std::ranges::sort(sizes);
-  return sizes.back() > 100 && sizes.back() > 20 * sizes[sizes.size() / 2];
-}
-
-Role role_of_numbers(const Profile& column, double sample_scale, bool is_slot) {
-  const auto [least, most] = std::ranges::minmax(column.numbers);
-  // 20240131 or seconds since 1970, and else a spreadsheet's count of days.
-  if (least > 1.9e7 ? names_time(column.name) : least > 1e4 && names_date(column.name))
-    return date();
-  if (column.is_whole) {
-    if (numbers_the_rows(column, sample_scale)) return row_id();
-    // Amounts are hardly ever as large as hashes are.
-    if (is_slot || names_ids(column.name) || column.zero_padded > 0 || most > 1e15) {
-      return !is_slot && never_repeats(column, sample_scale) ? row_id() : Role{Kind::kCategory};
+  Role role() {
+    if (column_.filled < 2) return leave_out(cells_.empty() ? "empty" : "a value in only one row");
+    if (column_.distinct == 1 && column_.filled == std::ssize(column_.cells)) {
+      return leave_out("the same in every row");
     }
+    const int64_t unread = column_.with_units + column_.words;
+    const bool has_amounts = !column_.amounts.empty();
+    // Rows are skipped for a stray word only if the numbers are too varied to be categories.
+    const bool is_skipped =
+        column_.is_numeric() || unread <= std::min(settings_.max_bad_rows(), column_.filled / 2);
+    if (has_amounts && (unread == 0 || (is_skipped && column_.is_varied()))) return of_numbers();
+    const double dates = share([&](const std::string& text) {
+      return !parse_integer(text) && data::as_moment(text, data::date_order_of(settings_));
+    });
+    if (dates >= kNearlyAll) return Role::kDate;
+    if (dates > 0.5 && column_.is_varied()) return leave_out("dates, with other values among them");
+    if (const std::optional<Role> role = of_number_lists()) return *role;
+    column_.is_unreadable = has_amounts && column_.is_varied() && !has_ids();
+    if (column_.is_unreadable) return leave_out("numbers with units, or with words among them");
+    return has_amounts || is_slot() ? Role::kCategory : of_words();
   }
-  // All that varies is whether it is there.
-  if (least == most) return {Kind::kCategory};
-  return {has_long_tail(column) ? Kind::kLongTail : Kind::kNumber};
-}
 
-/// The first of `candidates` that a fair share of the cells hold.
-std::string separator_among(std::string_view candidates, const Profile& column) {
-  for (const char candidate : candidates) {
-    if (column.mostly(column.separated[kListSeparators.find(candidate)], 0.2)) return {candidate};
-  }
-  return {};
-}
+ private:
+  static constexpr double kNearlyAll = 0.95;
+  static constexpr std::string_view kRowId = "another value in every row, like a row's id";
 
-Role role_of_number_lists(const Profile& column, bool is_slot) {
-  const bool has_one_length =
-      column.shortest_list == column.longest_list && column.mostly(column.number_lists, 0.98);
-  if (has_one_length && !(column.is_whole && (is_slot || names_ids(column.name)))) {
-    return {Kind::kVector};
+  Role leave_out(std::string_view reason) {
+    column_.reason = reason;
+    return Role::kLeftOut;
   }
-  if (!column.is_whole) return left_out("lists of fractions that vary in length");
-  // No separator takes the brackets off, but the tokenizer does.
-  if (column.example.starts_with('[')) return {Kind::kText};
-  return {.kind = Kind::kCategory, .separator = separator_among(kListSeparators, column)};
-}
 
-Role role_of_words(const Profile& column, double sample_scale) {
-  // A few phrases that recur, such as the names of countries, are categories.
-  const bool is_varied = 2 * column.distinct > column.filled || column.distinct > 250;
-  if (names_text(column.name) || (is_varied && column.mostly(column.phrases, 0.3))) {
-    return {Kind::kText};
+  /// Of the cells whose first value passes the test.
+  double share(const auto& test) const {
+    const auto count = std::ranges::count_if(cells_, [&](const Cell& c) { return test(c[0]); });
+    return static_cast<double>(count) / static_cast<double>(cells_.size());
   }
-  // The comma of 12,5% separates nothing.
-  const bool has_units = column.mostly(column.decorated_numbers + std::ssize(column.numbers), 0.98);
-  if (column.arrays > 0 || has_units) return {Kind::kCategory};
-  if (std::string separator = separator_among(column.phrases > 0 ? "|" : "|;,", column);
-      !separator.empty()) {
-    return {.kind = Kind::kCategory, .separator = std::move(separator)};
-  }
-  if (never_repeats(column, sample_scale)) return row_id();
-  Role role{Kind::kCategory};
-  if (column.mostly(std::ssize(column.numbers), 0.7) && column.distinct > 20 &&
-      column.example.size() < 8) {
-    role.warning = fmt::format("{} is taken for categories, because not all of it is numbers.",
-                               quote(column.name));
-  }
-  return role;
-}
 
-/// Whether rows that agree in `cause` agree in `effect`, often enough to rule out chance.
-bool settles(const SampledColumn& cause, const SampledColumn& effect) {
-  constexpr size_t kLeastAgreements = 8;
-  std::map<data::Cell, const data::Cell*> effects;
-  for (size_t row = 0; row < cause.cells.size(); ++row) {
-    const auto known = effects.try_emplace(cause.cells[row], &effect.cells[row]).first;
-    if (*known->second != effect.cells[row]) return false;
-  }
-  const size_t agreements = cause.cells.size() - effects.size();
-  return agreements >= std::max(kLeastAgreements, effects.size());
-}
+  bool is_slot() const { return settings_.format() == Data::SLOTS; }
+  bool has_ids() const { return is_slot() || names_ids(column_.name); }
 
-/// Whether the numbers are the label's in another unit.
-bool is_rescaled(const Profile& column, const Profile& label) {
-  if (label.rows < 8 || std::ssize(column.numbers) != label.rows ||
-      std::ssize(label.numbers) != label.rows) {
-    return false;
+  /// In a sample, only the lack of any repeat tells a row's id from one among millions of users.
+  Role category_unless_unique() {
+    const int64_t repeats = column_.filled - column_.distinct;
+    const bool is_unique = repeats <= (scale_ > 1 ? 0 : most_strays(column_.filled) - 1) &&
+                           column_.filled >= (names_ids(column_.name) ? 4 : 20);
+    return is_unique ? leave_out(kRowId) : Role::kCategory;
   }
-  const double column_mean = column.mean();
-  const double label_mean = label.mean();
-  double products = 0;
-  for (int64_t row = 0; row < label.rows; ++row) {
-    products += (column.numbers[row] - column_mean) * (label.numbers[row] - label_mean);
+
+  /// Such as 20240131, seconds since 1970, or a spreadsheet's count of days.
+  bool counts_time() const {
+    const bool is_named_date = name_has(column_.name, "date dob birthday");
+    const auto is_moment = [&](const std::string& text) {
+      const auto moment = data::as_moment(text, std::nullopt);
+      const int year = moment && moment->date ? static_cast<int>(moment->date->year()) : 0;
+      return is_named_date ? year != 0 : year >= 1990 && year <= 2040;
+    };
+    return (is_named_date || is_numbered(column_.name) ||
+            name_has(column_.name, "time timestamp datetime ts created updated at")) &&
+           share(is_moment) == 1;
   }
-  return std::abs(products) / static_cast<double>(label.rows) >
-         0.99999 * column.deviation() * label.deviation();
-}
+
+  Role of_numbers() {
+    if (counts_time()) return Role::kDate;
+    std::vector<double> sizes;
+    for (const double amount : column_.amounts) {
+      if (!std::isnan(amount)) sizes.push_back(std::abs(amount));
+    }
+    const auto [least, most] = std::ranges::minmax(sizes);
+    const auto is_padded = [](const std::string& text) {
+      return text.size() > 3 && text[0] == '0' && parse_integer(text);
+    };
+    // Amounts are hardly ever as large as hashes are, and have no leading zeros.
+    if (column_.is_whole && (has_ids() || most > 1e15 || share(is_padded) > 0)) {
+      return category_unless_unique();
+    }
+    // Some rows may have been deleted since they were numbered.
+    const double span = (sizes.size() >= 50 ? 1.5 : 1) * scale_ * column_.cells.size();
+    column_.is_serial = column_.is_whole && column_.filled >= 5 &&
+                        column_.distinct >= column_.filled && most - least < span;
+    if (column_.is_serial) return leave_out(kRowId);
+    // All that varies is whether it is there.
+    if (column_.distinct <= 2 && column_.filled < std::ssize(column_.cells) && least == most) {
+      return Role::kCategory;
+    }
+    // Ratings and clicks come in narrow tables, with ids that recur.
+    if (column_.is_whole && is_numbered(column_.name) && settings_.columns_size() <= 8 &&
+        column_.distinct > kMostGrades && 2 * column_.distinct <= column_.filled) {
+      return Role::kIdOrNumber;
+    }
+    std::ranges::nth_element(sizes, sizes.begin() + std::ssize(sizes) / 2);
+    return most > std::max(100.0, 20 * sizes[sizes.size() / 2]) ? Role::kLongTail : Role::kNumber;
+  }
+
+  /// The first of `candidates` that a fair share of the cells hold.
+  Role list_separated_by(std::string_view candidates) {
+    for (const char mark : candidates) {
+      if (share([&](const auto& text) { return text.find(mark) != text.npos; }) < 0.2) continue;
+      column_.separator += mark;
+      break;
+    }
+    return Role::kCategory;
+  }
+
+  std::optional<Role> of_number_lists() {
+    const Notation notation = data::notation_of(settings_);
+    std::vector<size_t> sizes;
+    bool is_whole = true;
+    const auto is_number = [&](std::string_view item) {
+      const std::optional<double> number = data::as_number(item, notation);
+      is_whole &= !number || *number == std::floor(*number);
+      return number || data::is_missing(item);
+    };
+    for (const Cell& cell : cells_) {
+      std::vector<std::string_view> items(cell.begin(), cell.end());
+      if (cell.size() == 1) items = data::split_numbers(cell[0], notation);
+      if (std::ranges::all_of(items, is_number)) sizes.push_back(items.size());
+    }
+    std::ranges::sort(sizes);
+    if (sizes.size() < kNearlyAll * cells_.size() || sizes.back() < 2) return {};
+    column_.list_size = sizes[sizes.size() / 2];
+    const auto others = std::ssize(cells_) - std::ranges::count(sizes, column_.list_size);
+    if (is_whole && (others > 0 || has_ids())) return list_separated_by("|;, ");
+    if (column_.list_size > 1 && others <= most_strays(std::ssize(cells_))) return Role::kVector;
+    return leave_out("lists of fractions that vary in length");
+  }
+
+  Role of_words() {
+    // Phrases that recur are categories, if they are no more than the names of countries.
+    const bool is_varied = 2 * column_.distinct > column_.filled || column_.distinct > 250;
+    const double phrases = share(is_phrase);
+    if (names_text(column_.name) || (is_varied && phrases >= 0.3)) return Role::kText;
+    const bool has_arrays = std::ranges::any_of(cells_, [](auto& cell) { return cell.size() > 1; });
+    if (!has_arrays) list_separated_by(phrases > 0 ? "|" : "|;,");
+    return has_arrays || !column_.separator.empty() ? Role::kCategory : category_unless_unique();
+  }
+
+  Column& column_;
+  /// Some of those that are filled.
+  const std::vector<Cell>& cells_;
+  double scale_;
+  const Data& settings_;
+};
 
 }  // namespace
 
+bool is_among(const std::string& word, std::string_view words) {
+  return std::ranges::count(split_list(words, ' '), word) != 0;
+}
+
+bool name_ends_in(std::string_view name, std::string_view words) {
+  return is_among(words_of_name(name).back(), words);
+}
+
 int label_likeness(std::string_view name) {
   const std::vector<std::string> words = words_of_name(name);
-  const std::string& last = words.back();
-  if (words.size() == 1 && is_among(last, "label labels target y")) return 3;
+  if (words.size() == 1 && is_among(words[0], "label labels target y")) return 3;
   constexpr std::string_view kOutcomes =
       "class outcome sentiment polarity intent click clicked spam fraud churn churned survived "
       "converted diagnosis";
-  const bool is_outcome = is_among(last, kOutcomes) && (words.size() == 1 || words[0] == "is");
-  if (is_outcome || is_among(last, "label target sentiment") || words[0] == "label") return 2;
-  return is_among(last, "category topic rating stars score price species quality") ? 1 : 0;
+  const bool is_outcome = name_ends_in(name, kOutcomes) && (words.size() == 1 || words[0] == "is");
+  if (is_outcome || name_ends_in(name, "label target sentiment") || words[0] == "label") return 2;
+  return name_ends_in(name, "category topic rating stars score price species quality") ? 1 : 0;
+}
+
+bool names_text(std::string_view name) {
+  return name_ends_in(name,
+                      "text sentence message review comment tweet question query body description");
 }
 
 bool is_usual_name(std::string_view cell) {
   return cell.find(' ') == std::string_view::npos && (label_likeness(cell) > 0 || names_text(cell));
 }
 
-bool names_classes(std::string_view name) {
-  return is_among(words_of_name(name).back(), "label labels class category intent topic id");
+void settle_spellings(const Sample& sample, const Layout& layout, Proposal& proposal) {
+  if (!proposal.job.data().has_decimal_comma()) settle_decimal_comma(sample, layout, proposal);
+  if (!proposal.job.data().has_date_order()) settle_date_order(sample, proposal);
 }
 
-bool names_ids(std::string_view name) {
-  const std::vector<std::string> words = words_of_name(name);
-  constexpr std::string_view kIdWords =
-      "id ids idx uid uuid guid key code zip zipcode postcode sku userid itemid rowid";
-  return is_among(words.back(), kIdWords) || words[0] == "id" || words[0] == "unnamed" ||
-         (words.size() == 1 && is_among(words[0], "index row no user item history"));
-}
-
-bool names_text(std::string_view name) {
-  return is_among(words_of_name(name).back(),
-                  "text sentence message review comment tweet question query body description");
-}
-
-bool names_date(std::string_view name) {
-  return std::ranges::count(words_of_name(name), "date") > 0;
-}
-
-bool names_time(std::string_view name) {
-  return std::ranges::any_of(words_of_name(name), [](const std::string& word) {
-    return is_among(word, "date time timestamp datetime ts created updated at");
-  });
-}
-
-double Profile::mean() const {
-  return std::accumulate(numbers.begin(), numbers.end(), 0.0) / static_cast<double>(numbers.size());
-}
-
-double Profile::deviation() const {
-  const double centre = mean();
-  double squares = 0;
-  for (const double number : numbers) squares += (number - centre) * (number - centre);
-  return std::sqrt(squares / static_cast<double>(numbers.size()));
-}
-
-Profile profile_of(const SampledColumn& column, bool decimal_comma) {
-  Profile profile{.name = column.name,
-                  .rows = std::ssize(column.cells),
-                  .separated = std::vector<int64_t>(kListSeparators.size())};
-  std::unordered_set<uint64_t> seen;
-  for (const data::Cell& cell : column.cells) {
-    if (cell.empty()) continue;
-    uint64_t content = 0;
-    for (const std::string& value : cell) content = hash(value, content);
-    seen.insert(content);
-    if (std::ranges::all_of(cell, data::is_missing)) continue;
-    ++profile.filled;
-    if (cell.size() == 1) {
-      add_single_value(cell[0], decimal_comma, profile);
-      continue;
+std::vector<Column> study_columns(const Sample& sample, const Data& settings) {
+  std::vector<Column> columns;
+  for (const SampledColumn& sampled : sample.columns) {
+    Column& column = columns.emplace_back(Column{.name = sampled.name, .cells = sampled.cells});
+    std::unordered_set<uint64_t> seen;
+    std::vector<const Cell*> filled;
+    for (const Cell& cell : column.cells) {
+      uint64_t& key = column.keys.emplace_back();
+      for (const std::string& value : cell) key = hash(value, key);
+      if (!cell.empty()) seen.insert(key);
+      if (is_filled(cell)) filled.push_back(&cell);
     }
-    ++profile.arrays;
-    profile.phrases += std::ranges::all_of(cell, is_phrase) ? 1 : 0;
-    add_if_number_list({cell.begin(), cell.end()}, decimal_comma, profile);
+    column.distinct = std::ssize(seen);
+    column.filled = std::ssize(filled);
+    read_amounts(data::notation_of(settings), column);
+    std::vector<Cell> tried;
+    for (const Cell* cell : some_of(filled)) tried.push_back(*cell);
+    column.role = Judge(column, tried, sample.scale, settings).role();
   }
-  profile.distinct = std::ssize(seen);
-  return profile;
-}
-
-bool has_decimal_commas(const Sample& sample, bool has_semicolons) {
-  int64_t with_comma = 0;
-  int64_t with_point = 0;
-  for (const SampledColumn& column : sample.columns) {
-    int64_t commas = 0;
-    int64_t others = 0;
-    for (const data::Cell& cell : column.cells) {
-      if (cell.size() != 1 || data::is_missing(cell[0])) continue;
-      const bool reads_point = data::as_number(cell[0], data::Notation::kPoint).has_value();
-      const bool reads_comma = data::as_number(cell[0], data::Notation::kComma).has_value();
-      const bool may_be_grouped =
-          cell[0].size() - cell[0].find(',') == 4 && !cell[0].starts_with('0');
-      with_point += reads_point && !reads_comma ? 1 : 0;
-      commas += reads_comma && !reads_point && (has_semicolons || !may_be_grouped) ? 1 : 0;
-      others += !reads_comma && !reads_point && !is_decorated_number(cell[0]) ? 1 : 0;
-    }
-    // Otherwise they are lists of two, among longer ones.
-    if (commas > 10 * others) with_comma += commas;
-  }
-  return with_comma > with_point;
-}
-
-Role role_of(const Profile& column, double sample_scale, config::Data::Format format) {
-  const bool is_slot = format == config::Data::SLOTS;
-  if (column.filled == 0) return left_out("empty");
-  if (column.filled == 1) return left_out("a value in only one row");
-  if (column.distinct == 1 && column.filled == column.rows)
-    return left_out("the same in every row");
-  if (column.is_numeric() && column.arrays == 0)
-    return role_of_numbers(column, sample_scale, is_slot);
-  if (column.mostly(column.dates, 0.9)) return date();
-
-  if (column.has_decorated_numbers()) {
-    Role role = left_out("numbers with units or grouped digits");
-    role.warning =
-        fmt::format("{} has numbers with units or grouped digits; write them plainly to use it.",
-                    quote(column.name));
-    return role;
-  }
-  if (column.number_lists > 0 &&
-      column.mostly(column.number_lists + std::ssize(column.numbers), 0.98)) {
-    return role_of_number_lists(column, is_slot);
-  }
-  return is_slot ? Role{Kind::kCategory} : role_of_words(column, sample_scale);
-}
-
-void leave_out_leaks(const Sample& sample, size_t label, config::Task task,
-                     std::vector<Column>& columns) {
-  const SampledColumn& labels = sample.columns[label];
-  std::vector<Column*> restating;
-  bool has_others = false;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    Column& column = columns[i];
-    if (i == label || column.is(Role::Kind::kLeftOut)) continue;
-    const bool is_telling = settles(sample.columns[i], labels);
-    // A measurement with many values may just tell the classes apart well.
-    if (is_telling && !column.is(Role::Kind::kText) &&
-        10 * column.profile.distinct <= sample.rows()) {
-      column.role.warning =
-          fmt::format("{} alone gives the label away; remove it if new rows will lack it.",
-                      quote(column.name()));
-    }
-    const bool is_twin = is_telling && settles(labels, sample.columns[i]);
-    if (is_twin || sample.columns[i].cells == labels.cells ||
-        (task == config::Task::kRegression &&
-         is_rescaled(column.profile, columns[label].profile))) {
-      restating.push_back(&column);
-    } else {
-      has_others = true;
-    }
-  }
-  for (Column* column : restating) {
-    if (has_others) {
-      column->role = {.kind = Role::Kind::kLeftOut, .reason = "the label in other words"};
-    } else {
-      column->role.warning = fmt::format(
-          "{} restates the label, but there is nothing else to learn from.", quote(column->name()));
-    }
-  }
+  return columns;
 }
 
 }  // namespace lockstep::init

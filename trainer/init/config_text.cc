@@ -1,7 +1,5 @@
 #include "trainer/init/config_text.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cctype>
 
@@ -17,88 +15,65 @@ bool is_control(unsigned char c) { return c < ' ' || c == 0x7F; }
 
 using config::FieldDescriptor;
 using config::Message;
+using Words = std::vector<std::string>;
 
-/// The values of a field that is no message, as words: `1`, or `["a",` and `"b"]`.
-std::vector<std::string> value_words(const Message& message, const FieldDescriptor& field) {
+/// Each block that is set, and each other field that has values.
+std::vector<config::PathStep> entries_of(const Message& message) {
+  std::vector<config::PathStep> entries;
+  for (const FieldDescriptor* field : config::fields_of(*message.GetDescriptor())) {
+    for (const int i : config::set_indices(message, *field)) {
+      if (config::is_message(*field)) entries.push_back({field, i});
+      if (!config::is_message(*field) && i <= 0) entries.push_back({field, config::kSingular});
+    }
+  }
+  return entries;
+}
+
+/// One value of a field, or all if they are no messages, as words between which a line may end.
+void add_words(const Message& message, const FieldDescriptor& field, int index, Words& words) {
+  if (config::is_message(field)) {
+    const Message& block = config::child(message, field, index);
+    words.push_back(std::string(field.name()) + " {");
+    const size_t opened = words.size();
+    for (const auto& [inner, i] : entries_of(block)) add_words(block, *inner, i, words);
+    words.back() += words.size() == opened ? "}" : " }";
+    return;
+  }
   const auto& reflection = *message.GetReflection();
   const std::vector<int> indices = config::set_indices(message, field);
-  std::vector<std::string> words;
+  const bool is_list = indices.size() > 1;
   for (const int i : indices) {
-    if (field.type() != FieldDescriptor::TYPE_STRING) {
-      words.push_back(config::value_text(message, field, i));
-    } else {
-      words.push_back(config::string_literal(field.is_repeated()
-                                                 ? reflection.GetRepeatedString(message, &field, i)
-                                                 : reflection.GetString(message, &field)));
+    std::string word = config::value_text(message, field, i);
+    if (field.type() == FieldDescriptor::TYPE_STRING) {
+      word = config::string_literal(i < 0 ? reflection.GetString(message, &field)
+                                          : reflection.GetRepeatedString(message, &field, i));
     }
-    if (indices.size() > 1) words.back() += i == indices.back() ? "]" : ",";
+    if (is_list) word += i == indices.back() ? "]" : ",";
+    words.push_back(i > 0 ? word : fmt::format("{}: {}{}", field.name(), is_list ? "[" : "", word));
   }
-  if (indices.size() > 1) words[0] = fmt::format("[{}", words[0]);
-  return words;
 }
 
-std::string inline_block(const Message& message) {
+/// The job's own blocks have a line for each entry, and those within them are run together.
+std::string lines_of(const Message& message, const std::string& parent,
+                     const std::vector<Note>& notes) {
+  const std::string indent = parent.empty() ? "" : "  ";
   std::string text;
-  for (const FieldDescriptor* field : config::fields_of(*message.GetDescriptor())) {
-    const std::vector<int> indices = config::set_indices(message, *field);
-    if (config::is_message(*field)) {
-      for (const int i : indices) {
-        text +=
-            fmt::format(" {} {}", field->name(), inline_block(config::child(message, *field, i)));
-      }
-    } else if (!indices.empty()) {
-      text += fmt::format(" {}: {}", field->name(), join(value_words(message, *field), " "));
-    }
-  }
-  return text.empty() ? "{}" : fmt::format("{{{} }}", text);
-}
-
-class CommentedPrinter {
- public:
-  explicit CommentedPrinter(const std::vector<Note>& notes) : notes_(notes) {}
-
-  std::string fields(const Message& message, const std::string& parent,
-                     const std::string& indent) const {
-    std::string text;
-    for (const FieldDescriptor* field : config::fields_of(*message.GetDescriptor())) {
-      const std::vector<int> indices = config::set_indices(message, *field);
-      if (config::is_message(*field)) {
-        for (const int i : indices) {
-          text += block(std::string(field->name()), config::child(message, *field, i),
-                        config::field_path(parent, *field, i), indent);
-        }
-      } else if (!indices.empty()) {
-        const std::string lead = fmt::format("{}{}: ", indent, field->name());
-        text += comments(config::field_path(parent, *field), indent) +
-                filled_lines(value_words(message, *field), lead, std::string(lead.size() + 1, ' '));
-      }
-    }
-    return text;
-  }
-
- private:
-  std::string comments(const std::string& path, const std::string& indent) const {
-    std::string text;
-    for (const Note& note : notes_) {
+  for (const auto& [field, i] : entries_of(message)) {
+    const std::string path = config::field_path(parent, *field, i);
+    for (const Note& note : notes) {
       if (note.path != path) continue;
       text += filled_lines(split_list(on_one_line(note.text), ' '), indent + "# ", indent + "# ");
     }
-    return text;
+    if (parent.empty() && config::is_message(*field)) {
+      text += path + " {\n" + lines_of(config::child(message, *field, i), path, notes) + "}\n";
+      continue;
+    }
+    Words words;
+    add_words(message, *field, i, words);
+    text += filled_lines(words, indent, indent + "    ");
   }
-
-  std::string block(const std::string& name, const Message& message, const std::string& path,
-                    const std::string& indent) const {
-    const bool has_notes_inside = std::ranges::any_of(notes_, [&](const Note& note) {
-      return note.path != path && config::is_within(note.path, path);
-    });
-    const std::string line = fmt::format("{}{} {}", indent, name, inline_block(message));
-    if (!has_notes_inside && line.size() <= kLineWidth) return comments(path, indent) + line + '\n';
-    return fmt::format("{0}{1}{2} {{\n{3}{1}}}\n", comments(path, indent), indent, name,
-                       fields(message, path, indent + "  "));
-  }
-
-  const std::vector<Note>& notes_;
-};
+  return text;
+}
 
 }  // namespace
 
@@ -138,7 +113,7 @@ std::string shell_word(std::string_view text) {
 std::string config_text(const Proposal& proposal) {
   std::string text =
       "# Written by `trainer init`. The comments say what it guessed; change whatever is wrong.\n" +
-      CommentedPrinter(proposal.notes).fields(proposal.job, "", "");
+      lines_of(proposal.job, "", proposal.notes);
   const config::Job loaded = config::parse_job(text, "the proposed config").job;
   if (loaded.SerializeAsString() != proposal.job.SerializeAsString()) {
     throw RuntimeError("the proposed config does not read back as it was written");

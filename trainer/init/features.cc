@@ -3,198 +3,246 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <map>
 #include <set>
+#include <unordered_set>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "trainer/data/schema.h"
 #include "trainer/init/config_text.h"
-#include "trainer/init/sample.h"
 
 namespace lockstep::init {
 namespace {
 
-using Indices = std::vector<size_t>;
+using config::Numbers;
+using Columns = std::vector<const Column*>;
+
+/// How many different items an input has, if a sample of one in `scale` has `seen`. By Heaps' law,
+/// a vocabulary grows with a power of the text's length that is below one.
+int64_t extrapolate(size_t seen, double scale) { return std::llround(seen * std::pow(scale, 0.7)); }
 
 /// A power of two with room for `ids`. A table with its optimizer's state stays below 1 GB.
-int32_t buckets_for(int64_t ids, int64_t most) {
-  return static_cast<int32_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(ids, 4096, most)));
+int32_t buckets_for(int64_t ids, int64_t least, int64_t most) {
+  return static_cast<int32_t>(std::bit_ceil<uint64_t>(std::clamp(ids, least, most)));
 }
 
-class FeatureMaker {
- public:
-  FeatureMaker(const Sample& sample, const std::vector<Column>& columns, size_t label,
-               Proposal& proposal)
-      : sample_(sample), columns_(columns), label_(label), proposal_(proposal) {
-    // A vector's feature must have the name of its column, so the others give way.
-    for (const size_t i : select(Role::Kind::kVector)) taken_names_.insert(columns_[i].name());
-  }
+/// Of the sample.
+struct TokenCensus {
+  int64_t tokens = 0;
+  int64_t longest_row = 0;
+  /// Words and pairs of words, up to as many as a table has rows.
+  std::unordered_set<uint64_t> ngrams;
+  /// Whether it has <unk>, as corpora do that come tokenized.
+  bool is_prepared = false;
 
-  void add_text() {
-    const Indices chosen = select(Role::Kind::kText);
-    if (chosen.empty()) return;
-    config::Text& text =
-        *add("text", "Text", chosen, "as hashed words and pairs of words").mutable_text();
-    list_names(chosen, *text.mutable_columns());
-    text.set_ngrams(2);
-    const TokenCensus census = count_tokens(sample_, chosen);
-    text.set_buckets(buckets_for(2 * census.ngrams, 1 << 20));
-    constexpr int32_t kMostTokens = 10'000;
-    if (census.longest > kMostTokens) text.set_max_tokens(kMostTokens);
+  int64_t add(std::string_view text) {
+    // A corpus may be a single line. Its start, in whole characters, stands for the rest.
+    size_t size = std::min<size_t>(text.size(), 1 << 16);
+    while (size < text.size() && (text[size] & 0xC0) == 0x80) ++size;
+    is_prepared |= text.substr(0, size).find(data::kUnknownToken) != std::string_view::npos;
+    int64_t count = 0;
+    uint64_t before = 0;
+    data::split_words(text.substr(0, size), [&](std::string_view token) {
+      const uint64_t word = hash(token);
+      if (ngrams.size() < 1 << 20) ngrams.insert({word, count > 0 ? hash(token, before) : word});
+      before = word;
+      return ++count > 0;
+    });
+    return count * std::ssize(text) / std::max<int64_t>(size, 1);
   }
-
-  void add_categories() {
-    std::map<std::string, Indices> by_separator;
-    for (const size_t i : select(Role::Kind::kCategory)) {
-      by_separator[columns_[i].role.separator].push_back(i);
-    }
-    for (const auto& [separator, chosen] : by_separator) {
-      config::Ids& ids =
-          *(separator.empty() ? add("categories", "Categories", chosen, "as hashed ids")
-                              : add("lists", "Lists", chosen, "as hashed ids"))
-               .mutable_ids();
-      list_names(chosen, *ids.mutable_columns());
-      if (!separator.empty()) ids.set_separator(separator);
-      int64_t count = 0;
-      for (const size_t i : chosen) count += estimate_ids(columns_[i].profile);
-      // Two categories that collide are confused in every row, so there is room to spare.
-      ids.set_buckets(buckets_for(std::max<int64_t>(8 * count, 1 << 16), 1 << 22));
-    }
-  }
-
-  void add_numbers() {
-    if (const Indices chosen = select(Role::Kind::kNumber); !chosen.empty()) {
-      config::Numbers& numbers =
-          *add("numbers", "Numbers", chosen, "scaled alike, with the mean in any gap")
-               .mutable_numbers();
-      list_names(chosen, *numbers.mutable_columns());
-      numbers.set_transform(config::Numbers::STANDARDIZE);
-    }
-    if (const Indices chosen = select(Role::Kind::kLongTail); !chosen.empty()) {
-      config::Numbers& numbers =
-          *add("long_tails", "Numbers with long tails", chosen, "as logarithms").mutable_numbers();
-      list_names(chosen, *numbers.mutable_columns());
-      numbers.set_transform(config::Numbers::SIGNED_LOG1P);
-    }
-    for (const size_t i : select(Role::Kind::kVector)) {
-      const size_t size = columns_[i].profile.longest_list;
-      taken_names_.erase(columns_[i].name());
-      config::Numbers& numbers = *add(columns_[i].name(), "A vector", {i},
-                                      "of " + counted(static_cast<int64_t>(size), "number"))
-                                      .mutable_numbers();
-      numbers.set_size(static_cast<int32_t>(size));
-      numbers.set_transform(config::Numbers::STANDARDIZE);
-    }
-  }
-
-  /// One for each reason, such as `"a", "b": empty`.
-  std::vector<std::string> omissions() const {
-    std::map<std::string, Indices> by_reason;
-    for (const size_t i : select(Role::Kind::kLeftOut))
-      by_reason[columns_[i].role.reason].push_back(i);
-    std::vector<std::string> described;
-    for (const auto& [reason, chosen] : by_reason) {
-      described.push_back(fmt::format("{}: {}", quote_some(names_of(chosen)), reason));
-    }
-    return described;
-  }
-
- private:
-  Indices select(Role::Kind kind) const {
-    Indices chosen;
-    for (size_t i = 0; i < columns_.size(); ++i) {
-      if (i != label_ && columns_[i].is(kind)) chosen.push_back(i);
-    }
-    return chosen;
-  }
-
-  std::vector<std::string> names_of(const Indices& chosen) const {
-    std::vector<std::string> names;
-    for (const size_t i : chosen) names.push_back(columns_[i].name());
-    return names;
-  }
-
-  void list_names(const Indices& chosen,
-                  google::protobuf::RepeatedPtrField<std::string>& list) const {
-    for (const size_t i : chosen) *list.Add() = columns_[i].name();
-  }
-
-  int64_t estimate_ids(const Profile& column) const {
-    const bool has_shown_all = 20 * column.distinct < column.filled;
-    const auto items = static_cast<int64_t>(std::clamp<size_t>(column.longest_list / 4, 1, 16));
-    return items * extrapolate_distinct(column.distinct, has_shown_all ? 1 : sample_.scale);
-  }
-
-  config::Feature& add(std::string name, std::string_view kind, const Indices& chosen,
-                       std::string_view treatment) {
-    config::Data& settings = *proposal_.job.mutable_data();
-    proposal_.tell(fmt::format("data.feature[{}]", settings.feature_size()),
-                   fmt::format("{}: {}, {}.", kind, quote_some(names_of(chosen)), treatment));
-    while (!taken_names_.insert(name).second) name += '_';
-    config::Feature& feature = *settings.add_feature();
-    feature.set_name(name);
-    return feature;
-  }
-
-  const Sample& sample_;
-  const std::vector<Column>& columns_;
-  size_t label_;
-  Proposal& proposal_;
-  std::set<std::string> taken_names_;
 };
+
+TokenCensus count_tokens(const Columns& columns) {
+  TokenCensus census;
+  for (size_t row = 0; row < columns[0]->cells.size(); ++row) {
+    int64_t tokens = 0;
+    for (const Column* column : columns) {
+      for (const std::string& value : column->cells[row]) tokens += census.add(value);
+    }
+    census.tokens += tokens;
+    census.longest_row = std::max(census.longest_row, tokens);
+  }
+  return census;
+}
+
+int64_t estimate_ids(const Column& column, double scale) {
+  std::unordered_set<std::string> ids;
+  int64_t count = 0;
+  for (const data::Cell& cell : column.cells) {
+    const bool is_split = !cell.empty() && !column.separator.empty();
+    const data::Cell& items = is_split ? split_list(cell[0], column.separator[0]) : cell;
+    ids.insert(items.begin(), items.end());
+    count += std::ssize(items);
+  }
+  const bool has_shown_all = 20 * std::ssize(ids) < count;
+  return extrapolate(ids.size(), has_shown_all ? 1 : scale);
+}
+
+std::vector<std::string> names_of(const Columns& columns) {
+  std::vector<std::string> names;
+  for (const Column* column : columns) names.push_back(column->name);
+  return names;
+}
+
+/// Adds a feature that lists its `columns`. `kind` is its accessor, such as Feature::mutable_ids.
+template <class Kind>
+Kind& add(std::string name, Kind* (config::Feature::*kind)(),
+          const std::vector<std::string>& columns, std::string_view what, Proposal& proposal) {
+  config::Data& settings = *proposal.job.mutable_data();
+  proposal.tell(fmt::format("data.feature[{}]", settings.feature_size()), "{}: {}.", what,
+                quote_some(columns));
+  config::Feature& feature = *settings.add_feature();
+  feature.set_name(std::move(name));
+  (feature.*kind)()->mutable_columns()->Add(columns.begin(), columns.end());
+  return *(feature.*kind)();
+}
+
+Numbers& add_numbers(std::string name, const std::vector<std::string>& columns,
+                     std::string_view what, Proposal& proposal) {
+  Numbers& numbers =
+      add(std::move(name), &config::Feature::mutable_numbers, columns, what, proposal);
+  numbers.set_transform(Numbers::STANDARDIZE);
+  return numbers;
+}
+
+void add_text(const Columns& columns, double scale, Proposal& proposal) {
+  config::Text& text = add("text", &config::Feature::mutable_text, names_of(columns),
+                           "Text, as hashed words and pairs of words", proposal);
+  text.set_ngrams(2);
+  const TokenCensus census = count_tokens(columns);
+  text.set_buckets(buckets_for(2 * extrapolate(census.ngrams.size(), scale), 1 << 12, 1 << 20));
+  constexpr int32_t kMostTokens = 10'000;
+  if (census.longest_row <= kMostTokens) return;
+  text.set_max_tokens(kMostTokens);
+  proposal.tell("data.feature[0]", "Cuts a row's text to {} tokens, of up to about {}.",
+                kMostTokens, census.longest_row);
+}
+
+void add_categories(const Columns& columns, double scale, Proposal& proposal) {
+  // The trainer gives each of up to 65,536 ids a row of its own, so columns with few values stay
+  // apart from those with many. Half of that leaves room for a low estimate.
+  const int64_t few = (1 << 15) / std::ssize(columns);
+  std::map<std::pair<std::string, bool>, std::pair<Columns, int64_t>> groups;
+  for (const Column* column : columns) {
+    const int64_t count = estimate_ids(*column, scale);
+    auto& [members, total] = groups[{column->separator, count > few}];
+    members.push_back(column);
+    total += count;
+  }
+  for (const auto& [kind, group] : groups) {
+    const auto& [separator, has_many] = kind;
+    const std::string name = separator.empty() ? "categories" : "lists";
+    config::Ids& ids =
+        add(has_many ? "many_" + name : name, &config::Feature::mutable_ids, names_of(group.first),
+            separator.empty() ? "Categories" : "Lists", proposal);
+    if (!separator.empty()) ids.set_separator(separator);
+    // Two hashed ids that collide are confused in every row, so there is room to spare.
+    ids.set_buckets(buckets_for(8 * group.second, 1 << 16, 1 << 22));
+  }
+}
+
+/// A vector's feature must have the name of its column, and those come last, so the others give
+/// way.
+void make_names_unique(config::Data& settings) {
+  std::set<std::string> taken;
+  for (int i = settings.feature_size() - 1; i >= 0; --i) {
+    std::string& name = *settings.mutable_feature(i)->mutable_name();
+    while (!taken.insert(name).second) name += '_';
+  }
+}
 
 }  // namespace
 
-void add_features(const Sample& sample, const std::vector<Column>& columns, size_t label,
-                  Proposal& proposal) {
-  FeatureMaker maker(sample, columns, label, proposal);
-  const std::vector<std::string> omissions = maker.omissions();
-  for (const std::string& omission : omissions) {
-    proposal.tell("data.feature[0]", "Left out " + omission + ".");
+void add_features(const std::vector<Column>& columns, double scale, Proposal& proposal) {
+  std::map<Role, Columns> by_role;
+  std::map<std::string, Columns> by_reason;
+  for (const Column& column : columns) {
+    if (column.role == Role::kLeftOut) by_reason[column.reason].push_back(&column);
+    if (column.role == Role::kIdOrNumber) by_role[Role::kCategory].push_back(&column);
+    by_role[column.role == Role::kIdOrNumber ? Role::kNumber : column.role].push_back(&column);
   }
-  for (size_t i = 0; i < columns.size(); ++i) {
-    const std::string& warning = columns[i].role.warning;
-    if (i == label || warning.empty()) continue;
-    proposal.warn("data.feature[0]", warning,
-                  fmt::format("It has {}.", quote(columns[i].profile.example)));
+  std::vector<std::string> omissions;
+  for (const auto& [reason, chosen] : by_reason) {
+    omissions.push_back(fmt::format("{}: {}", quote_some(names_of(chosen)), reason));
+    proposal.tell("data.feature[0]", "Left out {}.", omissions.back());
   }
-  maker.add_text();
-  maker.add_categories();
-  maker.add_numbers();
-  if (proposal.job.data().feature().empty()) {
-    throw InputError("{} has no column to predict {} from{}", proposal.job.data().train(),
-                     quote(columns[label].name()),
-                     omissions.empty() ? "" : "; left out are " + join(omissions, "; "));
+  for (const auto& [role, chosen] : by_role) {
+    const std::vector<std::string> names = names_of(chosen);
+    if (role == Role::kText) add_text(chosen, scale, proposal);
+    if (role == Role::kCategory) add_categories(chosen, scale, proposal);
+    if (role == Role::kNumber) {
+      add_numbers("numbers", names, "Numbers, scaled alike, with the mean in any gap", proposal);
+    } else if (role == Role::kLongTail) {
+      add_numbers("long_tails", names, "Numbers with long tails, as logarithms", proposal)
+          .set_transform(Numbers::SIGNED_LOG1P);
+    } else if (role == Role::kDate) {
+      add_numbers("dates", names, "Dates or times", proposal).set_dates(true);
+    }
   }
+  for (const Column* column : by_role[Role::kVector]) {
+    Numbers& numbers = add_numbers(column->name, {column->name}, "A vector", proposal);
+    numbers.clear_columns();
+    numbers.set_size(static_cast<int32_t>(column->list_size));
+  }
+  config::Data& settings = *proposal.job.mutable_data();
+  make_names_unique(settings);
+  if (!settings.feature().empty()) return;
+  throw InputError("{} has no column to predict {} from{}", settings.train(),
+                   quote(settings.label()),
+                   omissions.empty() ? "" : "; left out are " + join(omissions, "; "));
 }
 
-int64_t add_token_stream(const Sample& sample, size_t column, Proposal& proposal) {
+void add_pairs(const Column& pairs, double scale, Proposal& proposal) {
+  std::set<int64_t> indices;
+  size_t count = 0;
+  for (const data::Cell& cell : pairs.cells) {
+    count += cell.size();
+    for (const std::string& pair : cell) {
+      indices.insert(parse_integer(pair.substr(0, pair.find(':'))).value_or(0));
+    }
+  }
+  if (count == 0) throw InputError("{} has no index:value pair", proposal.job.data().train());
+  // Measurements are few, or else fill a tenth of each row, as pixels do. Words do neither.
+  const bool is_dense = 10 * count >= indices.size() * pairs.cells.size();
+  if (indices.size() <= (is_dense ? 4096 : 200)) {
+    std::vector<std::string> names;
+    for (const int64_t index : indices) names.push_back(std::to_string(index));
+    add_numbers("numbers", names, "Numbers by their index, scaled alike", proposal);
+    return;
+  }
+  config::Ids& ids = add("pairs", &config::Feature::mutable_ids, {pairs.name},
+                         "Indices as ids, weighted by their values", proposal);
+  ids.set_weighted(true);
+  ids.set_buckets(buckets_for(4 * extrapolate(indices.size(), scale), 1 << 12, 1 << 20));
+}
+
+int64_t add_token_stream(const std::vector<Column>& columns, double scale, Proposal& proposal) {
   config::Data& settings = *proposal.job.mutable_data();
-  const TokenCensus census = count_tokens(sample, {&column, 1});
-  config::Feature& feature = *settings.add_feature();
-  feature.set_name("text");
-  config::Text& text = *feature.mutable_text();
-  const std::string& name = sample.columns[column].name;
-  if (name != feature.name()) text.add_columns(name);
-  proposal.tell("data.next_token", fmt::format("A language model of {}, which has about {}.",
-                                               quote(name), counted(census.tokens, "token")));
+  const Column& column = *std::ranges::max_element(columns, {}, [](const Column& one) {
+    return std::tuple(one.role == Role::kText, names_text(one.name), one.distinct);
+  });
+  if (column.filled == 0 || (columns.size() > 1 && column.role != Role::kText)) {
+    throw InputError("no column of {} holds text for a language model", settings.train());
+  }
+  const TokenCensus census = count_tokens({&column});
+  const int64_t tokens = std::llround(census.tokens * scale);
+  settings.add_feature()->set_name("text");
+  config::Text& text = *settings.mutable_feature(0)->mutable_text();
+  if (column.name != "text") text.add_columns(column.name);
+  proposal.tell("data.next_token", "A language model of {}, which has about {}.",
+                quote(column.name), counted(tokens, "token"));
   settings.mutable_next_token()->set_window(20);
+  // Few and long rows could not reach a high count.
+  const int64_t rows = std::llround(column.cells.size() * scale);
   if (census.is_prepared) {
     text.set_tokenizer(config::Text::WHITESPACE);
-    proposal.explain("data.feature[0]",
-                     fmt::format("The text has {}, so it is taken to be tokenized already.",
-                                 data::kUnknownToken));
-    return census.tokens;
-  }
-  // Few and long rows could not reach a high count.
-  const int64_t rows = std::llround(static_cast<double>(sample.rows()) * sample.scale);
-  if (const int64_t count = 2 + std::min(census.tokens / 500'000, rows / 1'000); count > 2) {
+    proposal.explain("data.feature[0]", "The text has <unk>, so it is taken to be tokenized.");
+  } else if (const int64_t count = 2 + std::min(tokens / 500'000, rows / 1'000); count > 2) {
     text.set_min_count(static_cast<int32_t>(count));
-    proposal.explain("data.feature[0]",
-                     "Rarer words are left out, since each word slows every step.");
+    proposal.explain("data.feature[0]", "Rarer words are left out, since each slows every step.");
   }
-  return census.tokens;
+  return tokens;
 }
 
 }  // namespace lockstep::init

@@ -3,16 +3,18 @@
 #include <vector>
 
 #include "trainer/init/columns.h"
-#include "trainer/init/propose.h"
 
 namespace lockstep::init {
 
-/// Adds features for all columns but the label, and says which are left out and why. Throws an
-/// InputError if all are.
-void add_features(const Sample& sample, const std::vector<Column>& columns, size_t label,
-                  Proposal& proposal);
+/// Adds features for the columns, which are without the label, and says which are left out and why.
+/// Throws an InputError if all are. `scale` is that of their sample.
+void add_features(const std::vector<Column>& columns, double scale, Proposal& proposal);
 
-/// Makes the job a language model of one column. Returns about how many tokens that has.
-int64_t add_token_stream(const Sample& sample, size_t column, Proposal& proposal);
+/// The same for the column of LIBSVM's pairs.
+void add_pairs(const Column& pairs, double scale, Proposal& proposal);
+
+/// Makes the job a language model of the column with most text. Returns about how many tokens it
+/// has.
+int64_t add_token_stream(const std::vector<Column>& columns, double scale, Proposal& proposal);
 
 }  // namespace lockstep::init

@@ -1,27 +1,23 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "trainer/init/columns.h"
 
 namespace lockstep::init {
 
-struct LabelChoice {
-  size_t column;
-  /// Such as "by its name". Empty if the user chose it.
-  std::string reason;
-};
+/// Sets `data.label` and `model.loss`, to what was asked for or is likeliest, and returns the
+/// label's index. Throws an InputError if there is no label that suits the task.
+size_t choose_label(const std::vector<Column>& columns, const Request& request, Proposal& proposal);
 
-/// The column that --label names, or else the likeliest. Throws an InputError if there is none.
-LabelChoice choose_label(const std::vector<Column>& columns, const Request& request,
-                         const config::Data& settings);
+/// Changes the roles that depend on the label, which every row must have. A column that restates it
+/// is left out, unless that is all there is. Throws an InputError for one that predicts it and
+/// cannot be read.
+void weigh_against_label(size_t label, double scale, std::vector<Column>& columns,
+                         Proposal& proposal);
 
-/// The task that was asked for, or else the one that the label's values suggest. Throws an
-/// InputError if the label does not suit it.
-config::Task choose_task(const Profile& label, const Request& request);
-
-/// The column that a language model reads: the one with the most phrases.
-size_t choose_text(const std::vector<Column>& columns, const Request& request);
+/// The rehearsal has seen more labels than the sample had, so it has the last word on whether they
+/// are two, and on which is the positive one. Returns how many rows the commonest has.
+int64_t settle_classes(const Rehearsal& found, const Request& request, Proposal& proposal);
 
 }  // namespace lockstep::init

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstdint>
+#include <fmt/core.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,13 +25,9 @@ struct Request {
 
 /// A comment on one field of a proposed job. Users' text in it has been through `quote`.
 struct Note {
-  enum class Level {
-    /// For the config alone.
-    kDetail,
-    /// For stderr too.
-    kGuess,
-    kWarning,
-  };
+  /// A detail is for the config alone, and the others are for stderr too.
+  enum class Level { kDetail, kGuess, kWarning };
+
   Level level;
   /// Such as "data.feature[1]". The field must be set.
   std::string path;
@@ -46,14 +43,21 @@ struct Proposal {
   config::Job job;
   std::vector<Note> notes;
 
-  void explain(std::string path, std::string text) {
-    notes.push_back({Note::Level::kDetail, std::move(path), std::move(text)});
+  Note& tell(std::string path, std::string text) {
+    return notes.emplace_back(Note::Level::kGuess, std::move(path), std::move(text));
   }
-  void tell(std::string path, std::string text, std::string evidence = "") {
-    notes.push_back({Note::Level::kGuess, std::move(path), std::move(text), std::move(evidence)});
+  template <class... Args>
+  Note& tell(std::string path, fmt::format_string<const Args&...> format, const Args&... args)
+    requires(sizeof...(Args) > 0)
+  {
+    return tell(std::move(path), fmt::format(format, args...));
+  }
+  void explain(std::string path, std::string text) {
+    tell(std::move(path), std::move(text)).level = Note::Level::kDetail;
   }
   void warn(std::string path, std::string text, std::string evidence = "") {
-    notes.push_back({Note::Level::kWarning, std::move(path), std::move(text), std::move(evidence)});
+    notes.emplace_back(Note::Level::kWarning, std::move(path), std::move(text),
+                       std::move(evidence));
   }
 };
 

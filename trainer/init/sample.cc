@@ -6,14 +6,14 @@
 #include <random>
 #include <unordered_set>
 
-#include "base/hash.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "trainer/data/formats/byte_reader.h"
+#include "trainer/data/labels.h"
+#include "trainer/data/lists.h"
 #include "trainer/data/numbers.h"
-#include "trainer/data/schema.h"
-#include "trainer/data/tokenizer.h"
-#include "trainer/init/config_text.h"
+#include "trainer/data/split.h"
+#include "trainer/data/totals.h"
 
 namespace lockstep::init {
 namespace {
@@ -82,123 +82,125 @@ void find_row_start(data::RowReader& reader, data::Row& row) {
   }
 }
 
-struct NumberedRow {
-  int64_t index;
-  std::vector<data::Cell> cells;
-};
+/// A reader that leaves it to us to tell an unlabelled row from a malformed one.
+config::Data without_label(config::Data settings) {
+  settings.set_label("");
+  return settings;
+}
 
 /// Empty items stay in a longer list, where they are missing numbers.
-void tidy(data::Cell& cell) {
+data::Cell tidied(data::Cell cell, const config::Data& settings) {
+  if (cell.size() == 1 && settings.read_lists() && settings.format() != config::Data::TEXT) {
+    if (std::optional<data::Cell> list = data::as_list(cell[0])) cell = *std::move(list);
+  }
   for (std::string& value : cell) value = std::string(trim(value));
   if (cell.size() == 1 && cell[0].empty()) cell.clear();
+  return cell;
 }
 
-/// A corpus may be a single line. Its start, in whole characters, stands for the rest.
-std::string_view start_of(std::string_view text) {
-  size_t size = std::min<size_t>(text.size(), 1 << 16);
-  while (size < text.size() && (text[size] & 0xC0) == 0x80) ++size;
-  return text.substr(0, size);
-}
-
-bool lacks_label(const data::Schema& schema, const data::Example& example) {
-  if (!schema.has_label()) return false;
-  const std::string_view label = schema.label(example);
-  return schema.task() == config::Task::kRegression ? data::is_missing(label) : label.empty();
-}
-
-Rehearsal rehearse(const config::Job& job, uint64_t most_bytes) {
-  constexpr size_t kMostCounted = 100'000;
+Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
+  constexpr size_t kMostLabels = 100'000;
+  constexpr size_t kFewKeys = 1'000;
   const data::Schema schema(job, data::Labels::kRequired);
-  // Told of no label, the reader leaves it to us to tell an unlabelled row from a malformed one.
-  config::Data settings = job.data();
-  settings.set_label("");
+  const bool is_regression = schema.task() == config::Task::kRegression;
+  const config::Data settings = without_label(job.data());
   data::RowReader reader(settings, settings.train(), schema.columns(),
                          data::RowReader::Purpose::kTraining);
-
   Rehearsal found;
   data::Example example;
+  data::Totals totals;
+  std::vector<double> numbers;
   std::string label_before;
-  size_t label_changes = 0;
-  found.coverage = read_spread(reader, most_bytes, [&](const data::Row& row) {
-    example.row = row;
-    if (row.problem.empty() && lacks_label(schema, example)) {
+  std::unordered_set<uint64_t> keys;
+  const auto count = [&](bool is_last) {
+    const data::Row& row = example.row;
+    const bool is_unlabelled =
+        row.problem.empty() && schema.has_label() && lacks_label(schema.label(example), job);
+    try {
+      schema.interpret(example);
+    } catch (const data::AmbiguousCell& error) {
+      throw data::error_at(reader.parts()[row.part], row.line, error.what());
+    }
+    if (layout.delimiter && schema.has_label() && !settings.keep_totals()) {
+      // As the trainer does, by the label and the first few numbers.
+      numbers.assign(is_regression ? 1 : 0, row.problem.empty() ? example.target : NAN);
+      std::copy_n(example.numbers.begin(), std::min<size_t>(example.numbers.size(), 8),
+                  std::back_inserter(numbers));
+      const auto ends_table = [&] { return is_last; };
+      if (totals.sums_up_others({row.caption, numbers, !row.problem.empty()}, ends_table)) return;
+    }
+    const std::string label(is_regression ? "" : schema.label(example));
+    if (is_unlabelled) {
       ++found.unlabelled_rows;
-      return;
-    }
-    schema.interpret(example);
-    if (!example.row.problem.empty()) {
+    } else if (row.problem.empty()) {
+      ++found.sound_rows;
+      if (found.labels.size() < kMostLabels || found.labels.contains(label)) ++found.labels[label];
+      found.label_changes += std::exchange(label_before, label) != label ? 1 : 0;
+      if (keys.size() < kFewKeys) keys.insert(data::key_of(schema, example).value_or(row.line));
+    } else {
+      if (!label.empty() && found.lost_labels.size() < kMostLabels) ++found.lost_labels[label];
       if (found.malformed_rows++ > 0) return;
-      found.first_problem =
-          data::error_at(reader.parts()[row.part], row.line, example.row.problem).what();
-      return;
+      found.first_problem = data::error_at(reader.parts()[row.part], row.line, row.problem).what();
     }
-    ++found.sound_rows;
-    const std::string label(schema.task() == config::Task::kRegression ? ""
-                                                                       : schema.label(example));
-    if (found.labels.size() < kMostCounted || found.labels.contains(label)) ++found.labels[label];
-    label_changes += std::exchange(label_before, label) != label ? 1 : 0;
+  };
+  // A row is counted once the next has shown whether it ends its table.
+  found.coverage = read_spread(reader, most_bytes, [&](const data::Row& row) {
+    const bool ends_table = row.part != example.row.part;
+    if (!example.row.cells.empty()) count(ends_table);
+    if (ends_table) totals = {};
+    example.row = row;
   });
-  found.is_sorted = label_changes <= found.labels.size();
+  if (!example.row.cells.empty()) count(true);
+  found.has_few_keys = keys.size() < kFewKeys;
   return found;
 }
 
-/// Extra cells are joined to text, or else dropped if they lie under the header's empty cells. That
-/// is kept if it mends rows, and does not make labels of what was pushed into the label's column.
-void mend_extra_cells(const Layout& layout, uint64_t most_bytes, Rehearsal& found,
+std::string some_rows(const Rehearsal& found, int64_t rows) {
+  return (found.coverage.is_whole() ? "" : "about ") + counted(found.coverage.scaled(rows), "row");
+}
+
+/// Joining extra cells to the text is kept if it
+/// mends rows, and does not make labels of what was pushed into the label's column.
+void join_extra_cells(const Layout& layout, uint64_t most_bytes, Rehearsal& found,
                       Proposal& proposal) {
   const config::Data& settings = proposal.job.data();
-  const bool has_text = std::ranges::any_of(settings.feature(), &config::Feature::has_text);
   if (!layout.delimiter || found.malformed_rows == 0 || settings.has_extra_cells() ||
-      (!has_text && !layout.has_spare_columns)) {
+      !settings.feature(0).has_text()) {
     return;
   }
   config::Job lenient = proposal.job;
-  lenient.mutable_data()->set_extra_cells(has_text ? config::Data::JOIN : config::Data::IGNORE);
-  Rehearsal tried = rehearse(lenient, most_bytes);
+  lenient.mutable_data()->set_extra_cells(config::Data::JOIN);
+  Rehearsal tried = rehearse(lenient, layout, most_bytes);
   const int64_t mended = tried.sound_rows - found.sound_rows;
   if (mended <= 0 || 4 * (std::ssize(tried.labels) - std::ssize(found.labels)) > mended) return;
   proposal.job = std::move(lenient);
   found = std::move(tried);
-  proposal.tell("data.extra_cells",
-                fmt::format("{}{} with more cells than there are columns; the extra ones are {}.",
-                            found.coverage.is_whole() ? "" : "About ",
-                            counted(found.coverage.scaled(mended), "row"),
-                            has_text ? "joined to the text" : "ignored"));
+  proposal.tell("data.extra_cells", "Joins to the text the extra cells of {}.",
+                some_rows(found, mended));
 }
 
-void allow_bad_rows(const Rehearsal& found, Proposal& proposal) {
-  config::Data& settings = *proposal.job.mutable_data();
-  const Coverage& coverage = found.coverage;
-  const int64_t bad_rows = coverage.scaled(found.unlabelled_rows + found.malformed_rows);
-  if (!settings.has_max_bad_rows()) {
-    if (4 * found.malformed_rows > std::max<int64_t>(found.sound_rows + found.unlabelled_rows, 4)) {
-      throw InputError(
-          "{} of {} are malformed; the first is {}", found.malformed_rows,
-          counted(found.sound_rows + found.unlabelled_rows + found.malformed_rows, "row"),
-          found.first_problem);
-    }
-    if (!coverage.is_whole()) {
-      settings.set_max_bad_rows(2 * bad_rows + coverage.scaled(10));
-      proposal.explain("data.max_bad_rows", "Leaves room for malformed rows among those not read.");
-    } else if (bad_rows > 0) {
-      settings.set_max_bad_rows(bad_rows);
-    }
-  }
-  const auto about = [&](int64_t rows) {
-    return (coverage.is_whole() ? "" : "about ") + counted(coverage.scaled(rows), "row");
-  };
-  if (found.unlabelled_rows > 0) {
-    proposal.tell("data.max_bad_rows",
-                  fmt::format("Skips {} without a label.", about(found.unlabelled_rows)));
-  }
-  if (found.malformed_rows > 0) {
-    proposal.warn("data.max_bad_rows",
-                  fmt::format("Skips {} that cannot be read.", about(found.malformed_rows)),
-                  "The first is " + found.first_problem);
-  }
+void refuse_lost_kinds(const Rehearsal& found) {
+  const int64_t rows = found.sound_rows + found.unlabelled_rows + found.malformed_rows;
+  const auto lost = std::ranges::find_if(found.lost_labels, [&](const auto& label) {
+    const auto kept = found.labels.find(label.first);
+    return label.second > (kept == found.labels.end() ? 1 : kept->second);
+  });
+  const bool has_too_many = found.malformed_rows > most_strays(rows);
+  if (!has_too_many && lost == found.lost_labels.end()) return;
+  throw InputError(
+      "{} of {} are malformed{}; the first is {}. Mend them, or add data.max_bad_rows={} to train "
+      "without them",
+      found.malformed_rows, counted(rows, "row"),
+      has_too_many ? "" : ", among them most with the label " + quote(lost->first),
+      found.first_problem, found.coverage.scaled(rows - found.sound_rows));
 }
 
 }  // namespace
+
+int64_t most_strays(int64_t rows) {
+  // One in 500, but a small file may have up to five.
+  return std::max(rows / 500, std::clamp<int64_t>(rows / 20, 1, 5));
+}
 
 Coverage read_spread(data::RowReader& reader, uint64_t most_bytes,
                      const std::function<void(data::Row&)>& visit) {
@@ -234,28 +236,29 @@ Coverage read_spread(data::RowReader& reader, uint64_t most_bytes,
   return {.scale = 1 / share, .reach = stretches == 1 ? share : reach};
 }
 
-void Sample::keep_rows_with(size_t column) {
-  const std::vector<data::Cell> deciding = columns.at(column).cells;
-  for (SampledColumn& other : columns) {
-    std::vector<data::Cell> kept;
-    for (size_t row = 0; row < deciding.size(); ++row) {
-      if (!deciding[row].empty()) kept.push_back(std::move(other.cells[row]));
-    }
-    other.cells = std::move(kept);
+bool Sample::remove_rows(const std::function<bool(size_t)>& is_removed) {
+  std::vector<size_t> kept;
+  for (size_t row = 0; row < captions.size(); ++row) {
+    if (!is_removed(row)) kept.push_back(row);
   }
+  if (kept.size() == captions.size()) return false;
+  const auto keep = [&](auto& items) {
+    for (size_t i = 0; i < kept.size(); ++i) items[i].swap(items[kept[i]]);
+    items.resize(kept.size());
+  };
+  keep(captions);
+  for (SampledColumn& column : columns) keep(column.cells);
+  return true;
 }
 
 Sample take_sample(const config::Data& settings, const std::vector<std::string>& columns,
                    uint64_t most_bytes) {
   constexpr size_t kMostCells = 1'000'000;
   const size_t capacity = std::clamp<size_t>(kMostCells / columns.size(), 200, 20'000);
-
-  // No label has been chosen yet, so the reader must not miss one.
-  config::Data unlabelled = settings;
-  unlabelled.set_label("");
+  const config::Data unlabelled = without_label(settings);
   data::RowReader reader(unlabelled, settings.train(), columns,
                          data::RowReader::Purpose::kTraining);
-  std::vector<NumberedRow> reservoir;
+  std::vector<std::pair<int64_t, data::Row>> reservoir;
   std::mt19937_64 random(1);
   int64_t sound_rows = 0;
   std::string first_problem;
@@ -264,67 +267,64 @@ Sample take_sample(const config::Data& settings, const std::vector<std::string>&
       if (!first_problem.empty()) return;
       first_problem = data::error_at(reader.parts()[row.part], row.line, row.problem).what();
     } else if (const int64_t index = sound_rows++; reservoir.size() < capacity) {
-      reservoir.push_back({index, row.cells});
+      reservoir.emplace_back(index, row);
     } else if (const uint64_t slot = random() % sound_rows; slot < capacity) {
-      reservoir[slot] = {index, row.cells};
+      reservoir[slot] = {index, row};
     }
   });
   if (!first_problem.empty() && reservoir.empty()) throw InputError("{}", first_problem);
   if (reservoir.empty()) throw InputError("{} has no row of data", settings.train());
 
-  std::ranges::sort(reservoir, {}, &NumberedRow::index);
-  Sample sample{.scale = coverage.scale * static_cast<double>(sound_rows) /
-                         static_cast<double>(reservoir.size())};
-  for (size_t i = 0; i < columns.size(); ++i) {
-    SampledColumn& column = sample.columns.emplace_back(columns[i]);
-    for (NumberedRow& row : reservoir) tidy(column.cells.emplace_back(std::move(row.cells[i])));
+  std::ranges::sort(reservoir, {}, [](const auto& entry) { return entry.first; });
+  Sample sample{.scale = coverage.scale * sound_rows / std::ssize(reservoir)};
+  for (const std::string& name : columns) sample.columns.emplace_back(name);
+  for (auto& [index, row] : reservoir) {
+    sample.captions.push_back(std::move(row.caption));
+    for (size_t i = 0; i < columns.size(); ++i) {
+      sample.columns[i].cells.push_back(tidied(std::move(row.cells[i]), settings));
+    }
   }
   return sample;
 }
 
-TokenCensus count_tokens(const Sample& sample, std::span<const size_t> columns) {
-  constexpr size_t kMostRemembered = 1 << 20;
-  TokenCensus census;
-  std::unordered_set<uint64_t> ngrams;
-  std::vector<std::string> tokens;
-  for (const size_t column : columns) {
-    for (const data::Cell& cell : sample.columns[column].cells) {
-      for (const std::string& value : cell) {
-        if (value.empty()) continue;
-        const std::string_view start = start_of(value);
-        census.is_prepared |= start.find(data::kUnknownToken) != std::string_view::npos;
-        tokens.clear();
-        data::split_words(start, [&](std::string_view token) {
-          tokens.emplace_back(token);
-          return true;
-        });
-        const int64_t count = std::ssize(tokens) * std::ssize(value) / std::ssize(start);
-        census.tokens += count;
-        census.longest = std::max(census.longest, count);
-        if (ngrams.size() >= kMostRemembered) continue;
-        const auto remember = [&](std::string_view token) { ngrams.insert(hash(token)); };
-        std::ranges::for_each(tokens, remember);
-        data::for_each_ngram(tokens, 2, remember);
-      }
-    }
+bool lacks_label(std::string_view cell, const config::Job& job) {
+  if (config::task_of(job) != config::Task::kRegression) {
+    return cell.empty() || (!job.data().exact_labels() && data::is_missing_label(cell));
   }
-  census.tokens = std::llround(static_cast<double>(census.tokens) * sample.scale);
-  census.ngrams = extrapolate_distinct(std::ssize(ngrams), sample.scale);
-  return census;
-}
-
-int64_t extrapolate_distinct(int64_t seen, double scale) {
-  // By Heaps' law, a vocabulary grows with a power of the text's length that is below one.
-  return std::llround(static_cast<double>(seen) * std::pow(scale, 0.7));
+  const bool has_digits = cell.find_first_of("0123456789") != std::string_view::npos;
+  return has_digits ? data::is_missing(cell) : !data::as_number(cell, data::Notation::kPoint);
 }
 
 Rehearsal rehearse_and_mend(const Layout& layout, uint64_t most_bytes, Proposal& proposal) {
-  Rehearsal found = rehearse(proposal.job, most_bytes);
-  mend_extra_cells(layout, most_bytes, found, proposal);
-  allow_bad_rows(found, proposal);
+  Rehearsal found = rehearse(proposal.job, layout, most_bytes);
+  join_extra_cells(layout, most_bytes, found, proposal);
+  config::Data& settings = *proposal.job.mutable_data();
+  const int64_t bad_rows = found.coverage.scaled(found.unlabelled_rows + found.malformed_rows);
+  if (settings.max_bad_rows() < bad_rows) refuse_lost_kinds(found);
   if (found.sound_rows == 0) {
-    throw InputError("{} has no usable row{}", proposal.job.data().train(),
+    throw InputError("{} has no usable row{}", settings.train(),
                      found.first_problem.empty() ? "" : "; the first is " + found.first_problem);
+  }
+  if (settings.has_max_bad_rows()) {
+    if (found.coverage.is_whole() && settings.max_bad_rows() < bad_rows) {
+      throw InputError("{} has {} to skip, which is more than data.max_bad_rows", settings.train(),
+                       counted(bad_rows, "row"));
+    }
+  } else if (!found.coverage.is_whole()) {
+    // The rows that were read can easily be ten short of their share.
+    settings.set_max_bad_rows(2 * bad_rows + found.coverage.scaled(10));
+    proposal.explain("data.max_bad_rows", "Leaves room for malformed rows among those not read.");
+  } else if (bad_rows > 0) {
+    settings.set_max_bad_rows(bad_rows);
+  }
+  if (found.unlabelled_rows > 0) {
+    proposal.tell("data.max_bad_rows", "Skips {} without a label.",
+                  some_rows(found, found.unlabelled_rows));
+  }
+  if (found.malformed_rows > 0) {
+    proposal.warn("data.max_bad_rows",
+                  "Skips " + some_rows(found, found.malformed_rows) + " that cannot be read.",
+                  "The first is " + found.first_problem);
   }
   return found;
 }

@@ -1,17 +1,21 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <map>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "trainer/data/formats/row_reader.h"
 #include "trainer/init/layout.h"
-#include "trainer/init/propose.h"
 
+// The two readings of the input: a sample to guess from, and a rehearsal of the job.
 namespace lockstep::init {
+
+/// So many whole numbers are still taken for classes, as stars and months are.
+inline constexpr int64_t kMostGrades = 12;
+
+/// How many bad rows among so many can be slips. More are a kind of row, which must not be lost.
+int64_t most_strays(int64_t rows);
 
 /// How much of an input was read.
 struct Coverage {
@@ -41,33 +45,22 @@ struct SampledColumn {
 /// Sound rows from all over the input, in their order. Its size is bounded.
 struct Sample {
   std::vector<SampledColumn> columns;
+  /// Of each row, as in data::Row.
+  std::vector<std::string> captions;
   /// About how many rows of the input each of these stands for.
   double scale = 1;
 
-  int64_t rows() const { return std::ssize(columns.at(0).cells); }
-  /// Keeps the rows that have a value in this column.
-  void keep_rows_with(size_t column);
+  int64_t rows() const { return std::ssize(captions); }
+  /// Asks about each row in turn, before it changes any. Returns whether there was one.
+  bool remove_rows(const std::function<bool(size_t)>& is_removed);
 };
 
 /// Throws an InputError if no row is sound. The same input gives the same sample.
 Sample take_sample(const config::Data& settings, const std::vector<std::string>& columns,
                    uint64_t most_bytes);
 
-/// Estimates for the whole input, from a sample.
-struct TokenCensus {
-  int64_t tokens = 0;
-  /// Different words and pairs of words.
-  int64_t ngrams = 0;
-  /// Of the value with the most tokens in the sample.
-  int64_t longest = 0;
-  /// Whether it has <unk>, as corpora do that come tokenized.
-  bool is_prepared = false;
-};
-
-TokenCensus count_tokens(const Sample& sample, std::span<const size_t> columns);
-
-/// How many different items an input has, if a sample of one in `scale` has `seen`.
-int64_t extrapolate_distinct(int64_t seen, double scale);
+/// Whether a trimmed cell holds no label. In place of an amount, a word such as "unknown" is none.
+bool lacks_label(std::string_view cell, const config::Job& job);
 
 /// What training will meet. The counts are of the rows that were read.
 struct Rehearsal {
@@ -77,18 +70,20 @@ struct Rehearsal {
   int64_t malformed_rows = 0;
   /// Of the first malformed row, with its place.
   std::string first_problem;
-  /// How many rows each of the first labels has. Those that are no classes count as one, "".
+  /// How many sound and malformed rows each spelling of a label has. Amounts are all "".
   std::map<std::string, int64_t, std::less<>> labels;
-  /// Whether the rows come label by label, so that a sample may well have missed one.
-  bool is_sorted = false;
+  std::map<std::string, int64_t> lost_labels;
+  int64_t label_changes = 0;
+  /// Whether so few rows differ in their features that a split may find none to hold out.
+  bool has_few_keys = true;
 
   /// In the whole input.
   int64_t rows() const { return coverage.scaled(sound_rows); }
 };
 
-/// Reads the input as the job would, and sets what it takes to get through: `extra_cells`,
-/// `max_bad_rows` and `encoding`. The job needs its label, features and loss. Throws an InputError
-/// if too much of the input is malformed.
+/// Reads the input as the job would, and sets what it takes to get through: `extra_cells` and
+/// `max_bad_rows`. The job needs its label, features and loss. Throws an InputError if that would
+/// lose more than stray rows.
 Rehearsal rehearse_and_mend(const Layout& layout, uint64_t most_bytes, Proposal& proposal);
 
 }  // namespace lockstep::init

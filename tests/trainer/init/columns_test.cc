@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "tests/trainer/init/guessing.h"
 
 namespace lockstep::init {
@@ -34,7 +35,13 @@ TEST(Columns, EachKindGetsItsFeature) {
   EXPECT_EQ(feature_of("x", [](int i) { return fmt::format("[{}, 0.5]", i); }), "x: x");
   EXPECT_EQ(feature_of("x", [](int i) { return fmt::format("{:05}", i % 7 * 9000); }),
             "categories: x");
-  EXPECT_EQ(feature_of("x", [](int i) { return i % 3 == 0 ? "12,5%" : "5%"; }), "categories: x");
+  EXPECT_EQ(feature_of("x", [](int i) { return i % 3 == 0 ? "2 kg" : "5 kg"; }), "categories: x");
+  EXPECT_EQ(feature_of("x", [](int i) { return i == 7 ? "3+" : std::to_string(i % 3); }),
+            "categories: x");
+  EXPECT_EQ(feature_of("x", [](int i) { return fmt::format("{}%", i % 23); }), "numbers: x");
+  EXPECT_EQ(feature_of("x", [](int i) { return fmt::format("${},200", 1 + i); }), "numbers: x");
+  EXPECT_EQ(feature_of("x", [](int i) { return fmt::format("ร้านนี้อาหารอร่อย{}", i); }),
+            "text: text, x");
   EXPECT_EQ(feature_of("x", sentence), "text: text, x");
 }
 
@@ -44,10 +51,11 @@ TEST(Columns, UselessOnesAreLeftOutWithAReason) {
       {[](int) { return "same"; }, "the same in every row"},
       {[](int i) { return std::to_string(100 + i * 7 % 60); }, "another value in every row"},
       {[](int i) { return fmt::format("k{:x}", i * 977); }, "another value in every row"},
-      {[](int i) { return fmt::format("2024-03-{:02}T10:00:00Z", 1 + i % 27); }, "dates"},
-      {[](int i) { return fmt::format("{}/3/24 9:05 PM", 1 + i % 27); }, "dates"},
-      {[](int i) { return fmt::format("March {}, 2024", 1 + i % 27); }, "dates"},
-      {[](int i) { return fmt::format("${},200", 1 + i); }, "numbers with units"},
+      {[](int i) { return fmt::format("{} kg", i * 7 % 31); }, "numbers with units"},
+      {[](int i) { return i % 3 == 0 ? "never" : fmt::format("2024-03-{:02}", 1 + i % 31); },
+       "dates, with other values"},
+      {[](int i) { return fmt::format("0.5 {}.25{}", i, i % 3 == 0 ? " 7" : ""); },
+       "lists of fractions"},
       {[](int i) { return std::to_string(i % 2); }, "the label in other words"}};
   for (const auto& [cell, reason] : cases) {
     const Guess found = with_column("x", cell);
@@ -67,6 +75,97 @@ TEST(Columns, ARegressionsLabelInAnotherUnitIsLeftOut) {
                               return fmt::format("{},{},{}.5", i % 13, 100 * i * i + 50, i * i);
                             }));
   EXPECT_THAT(found.features(), ElementsAre("numbers: area"));
+}
+
+/// The label says whether the column's number, which comes in no order, is high.
+std::string telling(const std::string& name, const std::function<std::string(int)>& cell) {
+  return lines_of("kind," + name + ",label\n", 100, [&](int i) {
+    const int number = i * 37 % 100;
+    return fmt::format("k{},{},{}", i % 3, cell(number), number > 40 ? "high" : "low");
+  });
+}
+
+TEST(Columns, OneThatPredictsAndCannotBeReadIsRefused) {
+  EXPECT_THAT(refusal("a.csv", telling("mass", [](int n) { return fmt::format("{} kg", n); })),
+              AllOf(HasSubstr("\"mass\" helps to predict"), HasSubstr("\"0 kg\"")));
+  const std::string worded =
+      telling("fee", [](int n) { return n % 8 == 1 ? "ask" : fmt::format("{}.5", n); });
+  EXPECT_THAT(refusal("a.csv", worded),
+              AllOf(HasSubstr("\"ask\""), HasSubstr("data.max_bad_rows=13")));
+  EXPECT_EQ(guess("a.csv", worded, given("max_bad_rows: 13")).features().back(), "numbers: fee");
+}
+
+TEST(Columns, NumbersThatNeverRepeatCountIfTheyPredict) {
+  const auto plain = [](int n) { return std::to_string(n); };
+  EXPECT_EQ(guess("a.csv", telling("depth", plain)).features().back(), "numbers: depth");
+  EXPECT_THAT(guess("a.csv", telling("order_id", plain)).features(),
+              ElementsAre("categories: kind"));
+  const Guess sorted = guess("a.csv", lines_of("n,kind,label\n", 90, [](int i) {
+                               return fmt::format("{},k{},c{}", i, i % 4, i / 30);
+                             }));
+  EXPECT_THAT(sorted.features(), ElementsAre("categories: kind"));
+}
+
+TEST(Columns, WithoutAHeaderRecurringNumbersAreIdsAndATimeIsNoLabel) {
+  const Guess ratings =
+      guess("a.tsv", lines_of("", 600, [](int i) {
+              return fmt::format("{}\t{}\t{}\t{}", 1000 + i % 41, i % 29,
+                                 1 + hash_combine(i % 41, i % 29) % 5, 900'000'000 + 7919 * i);
+            }));
+  EXPECT_EQ(ratings.data().label(), "c3");
+  EXPECT_THAT(ratings.features(),
+              ElementsAre("categories: c1, c2", "numbers: c1, c2", "dates: c4"));
+  const Guess amounts =
+      guess("a.tsv", lines_of("", 600, [](int i) {
+              return fmt::format("{}\t{}\t{}.5", i % 41, i % 29, 2 * (i % 41) + 3 * (i % 29));
+            }));
+  EXPECT_THAT(amounts.features(), ElementsAre("numbers: c1, c2"));
+}
+
+TEST(Columns, ListsInCellsGetTheFeaturesOfArrays) {
+  const auto rows = [](const std::string& top, const char* pattern) {
+    return lines_of(top, 60, [&](int i) {
+      return fmt::format(fmt::runtime(pattern), i % 7, i % 3 == 0 ? "7" : "8, 9", i, i % 2);
+    });
+  };
+  const Guess table =
+      guess("a.csv", rows("tags,seen,place,label\n", R"("['t{}', 'u']","[{}]","[0.5, {}]",{})"));
+  const Guess objects =
+      guess("a.jsonl",
+            rows("", R"({{"tags": ["t{}", "u"], "seen": [{}], "place": [0.5, {}], "label": {}}})"));
+  EXPECT_THAT(table.features(), ElementsAre("categories: tags, seen", "place: place"));
+  EXPECT_EQ(table.job.model().DebugString(), objects.job.model().DebugString());
+  for (const int i : {0, 1})
+    EXPECT_EQ(table.data().feature(i).DebugString(), objects.data().feature(i).DebugString());
+}
+
+TEST(Columns, FewCategoriesStayApartFromVeryMany) {
+  const Guess found =
+      guess("a.csv", lines_of("shop,visitor,label\n", 40'000, [](int i) {
+              return fmt::format("s{},v{},{}", i % 51, i % 30'001, yes_or_no(i / 3));
+            }));
+  EXPECT_THAT(found.features(), ElementsAre("categories: shop", "many_categories: visitor"));
+  EXPECT_GE(found.data().feature(1).ids().buckets(), 2 * 30'001);
+}
+
+TEST(Columns, ACutOfLongTextsIsTold) {
+  const Guess found =
+      with_column("body", [](int i) { return lines_of("", i == 5 ? 3000 : 1, sentence); });
+  EXPECT_EQ(found.data().feature(0).text().max_tokens(), 10'000);
+  EXPECT_THAT(found.notes, HasSubstr("Cuts a row's text to 10000 tokens"));
+}
+
+TEST(Columns, LibsvmHasNumbersForFewIndicesAndWeightedIdsForMany) {
+  const auto with_indices = [](int count) {
+    return guess("a.svm", lines_of("", 400, [&](int i) {
+                   return fmt::format("{} {}:0.5 {}:{}.25", i % 2 == 0 ? "+1" : "-1", 1 + i % count,
+                                      1000 + i % 3, i);
+                 }));
+  };
+  EXPECT_THAT(with_indices(2).features(), ElementsAre("numbers: 1, 2, 1000, 1001, 1002"));
+  const Guess sparse = with_indices(301);
+  EXPECT_TRUE(sparse.data().feature(0).ids().weighted());
+  EXPECT_EQ(sparse.job.model().layer(1).sequence_pool().pooltype(), config::SequencePool::SUM);
 }
 
 TEST(Label, GoesByNameAndThenByPlace) {
@@ -98,15 +197,66 @@ TEST(Label, ItsValuesDecideTheTaskUnlessTheUserDoes) {
   EXPECT_EQ(with_label("v", stars, {.task = Task::kNextToken}).task(), Task::kNextToken);
 }
 
-TEST(Label, AmountsFromASpreadsheetAreNotPassedOver) {
-  const auto table = [](const char* unit) {
-    return lines_of("rooms,area,rent\n", 40,
-                    [&](int i) { return fmt::format("{},{},{}{}", i % 3, i % 7, 10 * i, unit); });
-  };
-  EXPECT_THAT(refusal("a.csv", table(" EUR")),
-              HasSubstr(R"(the label, "rent", has numbers such as "0 EUR")"));
-  EXPECT_THAT(guess("a.csv", table("") + "39,115,7800\n").notes, HasSubstr("a row of totals"));
-  EXPECT_THAT(guess("a.csv", table("")).notes, Not(HasSubstr("a row of totals")));
+TEST(Label, AmountsWithUnitsAreNotPassedOver) {
+  const std::string table = lines_of("rooms,area,rent\n", 40, [&](int i) {
+    return fmt::format("{},{},{} a month", i % 3, i % 7, 10 * i);
+  });
+  EXPECT_THAT(refusal("a.csv", table),
+              HasSubstr(R"(the label, "rent", has numbers with units, such as "0 a month")"));
+}
+
+TEST(Label, AmountsWithWordsAmongThemAreNoClasses) {
+  for (const char* name : {"fee", "label"}) {
+    for (const int worded : {1, 6}) {
+      const Guess found = with_label(
+          name, [&](int i) { return i % 10 < worded ? "ask us" : std::to_string(500 + 7 * i); });
+      EXPECT_EQ(found.task(), Task::kRegression);
+      EXPECT_EQ(found.data().max_bad_rows(), 20 * worded);
+      EXPECT_THAT(found.notes,
+                  HasSubstr(fmt::format("Skips {} rows without a label", 20 * worded)));
+    }
+  }
+  EXPECT_THAT(with_label("v", [](int i) { return i % 4 == 0 ? "other" : std::to_string(i % 4); })
+                  .summary.label(),
+              ElementsAre("1", "2", "3", "other"));
+}
+
+TEST(Label, SpellingsCountAsOneAndGapsAsNone) {
+  const auto spelled = [](int i) { return std::array{"Cat", "cat", "cat", "dog", "n/a"}[i % 5]; };
+  const Guess found = with_label("v", spelled);
+  EXPECT_EQ(found.task(), Task::kBinary);
+  EXPECT_THAT(found.summary.label(), ElementsAre("cat", "dog"));
+  EXPECT_EQ(found.data().max_bad_rows(), 40);
+  EXPECT_THAT(with_label("v", spelled, given("exact_labels: true")).summary.label(),
+              ElementsAre("Cat", "cat", "dog", "n/a"));
+  EXPECT_THAT(error_of([] { with_label("label", [](int i) { return i % 2 == 0 ? "Ok" : "OK"; }); }),
+              HasSubstr("nothing to learn"));
+}
+
+TEST(Label, NoneAndNaMustBeSettled) {
+  for (const std::string word : {"None", "NA"}) {
+    const auto label = [&](int i) { return i % 3 == 0 ? word : yes_or_no(i); };
+    EXPECT_THAT(error_of([&] { with_label("v", label); }),
+                AllOf(HasSubstr(quote(word)), HasSubstr("data.exact_labels")));
+    EXPECT_THAT(with_label("v", label, given("exact_labels: true")).summary.label(),
+                ElementsAre(word, "no", "yes"));
+    EXPECT_THAT(with_label("v", label, given("exact_labels: false")).summary.label(),
+                ElementsAre("no", "yes"));
+  }
+}
+
+TEST(Label, ThePositiveOneIsTheNamedOrElseTheRarer) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"good", "broken", "broken"},   {"broken", "good", "good"},
+      {"ja", "nein", "ja"},           {"fraud", "ok", "fraud"},
+      {"click", "no_click", "click"}, {"1", "0", "1"},
+      {"attack", "normal", "attack"}, {"10", "9", "10"}};
+  for (const auto& [common, rare, positive] : cases) {
+    const Guess found = with_label("v", [&](int i) { return i % 5 == 0 ? rare : common; });
+    EXPECT_EQ(found.summary.label(1), positive);
+    EXPECT_THAT(found.notes, HasSubstr("the probability of " + quote(positive)));
+  }
+  EXPECT_EQ(with_label("v", yes_or_no, given("positive_label: 'no'")).summary.label(1), "no");
 }
 
 TEST(Label, OneThatDoesNotSuitIsRefused) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <google/protobuf/text_format.h>
+
 #include <functional>
 
 #include "base/temporary_directory.h"
@@ -43,6 +45,13 @@ struct Guess {
     return described;
   }
 };
+
+/// A request with some fields of `data`, as a config has them.
+inline Request given(const std::string& fields) {
+  Request request;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(fields, &request.data));
+  return request;
+}
 
 inline Guess guess_at(const std::string& path, Request request = {}) {
   request.data.set_train(path);

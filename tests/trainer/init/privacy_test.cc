@@ -4,11 +4,11 @@ namespace lockstep::init {
 
 TEST(InitPrivacyTest, CellsAreQuotedOnStderrAndNotInTheConfig) {
   const std::string rows = lines_of("text,rent,label\n", 40, [](int row) {
-    return fmt::format("{},{} EUR,{}", sentence(row), 7100 + row,
+    return fmt::format("{},{},{}", sentence(row), row == 20 ? "s3cret" : fmt::format("{}.5", row),
                        row == 9 ? "hunter2" : yes_or_no(row));
   });
   const Guess made = guess("a.csv", rows);
-  for (const char* cell : {"hunter2", " EUR"}) {
+  for (const char* cell : {"hunter2", "s3cret"}) {
     EXPECT_THAT(made.notes, HasSubstr(cell));
     EXPECT_THAT(made.text, testing::Not(HasSubstr(cell)));
   }

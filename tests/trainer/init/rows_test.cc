@@ -25,19 +25,63 @@ TEST(Rows, AHeaderThatMostRowsOverrunIsNoTitle) {
               return yes_or_no(i) + "," + sentence(i) + (i % 25 == 0 ? "" : ", and more");
             }));
   EXPECT_THAT(found.features(), ElementsAre("text: text"));
-  EXPECT_THAT(found.notes, HasSubstr("192 rows with more cells"));
+  EXPECT_THAT(found.notes, HasSubstr("extra cells of 192 rows"));
 }
 
-TEST(Rows, ExtraCellsAmongNumbersAreIgnoredOnlyUnderSpareColumns) {
-  const auto table = [](const std::string& header) {
-    return lines_of(header, 60, [](int i) {
-      return fmt::format("{},{}{}", i % 2, i % 7, i == 9 ? ",234" : "");
+TEST(Rows, ExtraCellsAmongNumbersAreNeitherIgnoredNorShifted) {
+  for (const char* header : {"label,x\n", "label,x,\n"}) {
+    const auto table = [&](int every) {
+      return lines_of(header, 60, [&](int i) {
+        return fmt::format("{},{}{}", i % 2, i % 7, i % every == 9 ? ",234" : "");
+      });
+    };
+    const Guess skipping = guess("a.csv", table(60));
+    EXPECT_EQ(skipping.data().max_bad_rows(), 1);
+    EXPECT_THAT(skipping.notes, HasSubstr("a.csv:11: the header has 2 columns"));
+    EXPECT_THAT(refusal("a.csv", table(11)),
+                AllOf(HasSubstr("5 of 60 rows are malformed"), HasSubstr("data.max_bad_rows=5")));
+    EXPECT_EQ(guess("a.csv", table(11), given("max_bad_rows: 5")).data().max_bad_rows(), 5);
+  }
+}
+
+TEST(Rows, ALabelIsNotLostAmongStrays) {
+  EXPECT_THAT(refusal("a.csv", lines_of("label,x\n", 200,
+                                        [](int i) {
+                                          return i % 70 == 9
+                                                     ? "rare,1,5"
+                                                     : fmt::format("{},{}", yes_or_no(i), i % 7);
+                                        })),
+              HasSubstr("most with the label \"rare\""));
+}
+
+TEST(Rows, TotalsDecideNothing) {
+  const auto table = [](const std::string& header, const char* row) {
+    return lines_of(header, 100, [&](int i) {
+      return fmt::format(fmt::runtime(row), yes_or_no(i), 10 + i % 5, 100 + i % 25);
     });
   };
-  EXPECT_EQ(guess("a.csv", table("label,x,\n")).data().extra_cells(), config::Data::IGNORE);
-  const Guess skipping = guess("a.csv", table("label,x\n"));
-  EXPECT_EQ(skipping.data().max_bad_rows(), 1);
-  EXPECT_THAT(skipping.notes, HasSubstr("a.csv:11: the header has 2 columns"));
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {table("label,units,cost\n", "{},{},{}"), "Total,1200,11200\n"},
+      {table("units,cost,label\n", "{1},{2},{0}"), "1200,11200,\n"},
+      {table("kind,units,cost\n", "{},{},{}"), "Grand total,\"1,200\",\"11,200\"\n"},
+      {table("kind,units,cost\n", "{},{},{}"), ",1200,11200\n"}};
+  for (const auto& [rows, totals] : cases) {
+    const Guess clean = guess("a.csv", rows);
+    const Guess found = guess("a.csv", rows + totals);
+    EXPECT_EQ(found.features(), clean.features()) << totals;
+    EXPECT_EQ(found.task(), clean.task()) << totals;
+    EXPECT_EQ(found.summary.examples(), clean.summary.examples()) << totals;
+    EXPECT_FALSE(found.data().has_max_bad_rows()) << totals;
+  }
+}
+
+TEST(Rows, CopiesOfAFewAreNotHeldOut) {
+  const std::string table =
+      lines_of("text,label\n", 200, [](int i) { return sentence(i % 2) + "," + yes_or_no(i); });
+  const Guess found = guess("a.csv", table);
+  EXPECT_FALSE(found.data().has_valid_fraction());
+  EXPECT_THAT(found.notes, HasSubstr("not evaluated"));
+  EXPECT_TRUE(guess("a.csv", table, given("group_copies: false")).data().has_valid_fraction());
 }
 
 TEST(Rows, ThoseWithoutALabelAreSkippedButManyMalformedOnesAreRefused) {
