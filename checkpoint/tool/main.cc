@@ -128,6 +128,9 @@ bool inspect(const Paths& paths) {
   } else {
     show_rows(manifest.data());
   }
+  if (const auto& labels = manifest.data().label_scale(); manifest.data().has_label_scale()) {
+    show("output    y stands for the label {} + {} * y\n", labels.shift(), labels.scale());
+  }
   if (reader.is_model()) show("holds     {}\n", describe_weights(manifest));
   if (!manifest.metrics().empty()) show("metrics   {}\n", describe_metrics(manifest));
   if (manifest.has_best()) {

@@ -16,7 +16,9 @@ int main(int argc, char** argv) try {
   std::vector<lockstep::Model::Row> rows;
   for (int i = 2; i < argc; ++i) rows.push_back({{model.columns().front(), {argv[i]}}});
   for (const lockstep::Model::Prediction& prediction : model.predict(rows)) {
-    std::cout << prediction.label << '\t' << prediction.score << '\n';
+    std::cout << prediction.label << '\t' << prediction.score;
+    if (!model.positive_label().empty()) std::cout << " for " << model.positive_label();
+    std::cout << '\n';
   }
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';

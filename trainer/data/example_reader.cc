@@ -18,10 +18,11 @@ std::vector<std::string> joined(std::vector<std::string> first,
 
 ExampleReader::ExampleReader(const Schema& schema, const std::string& path,
                              RowReader::Purpose purpose,
-                             const std::vector<std::string>& more_columns)
+                             const std::vector<std::string>& more_columns,
+                             const RowReader::Adapter& adapt)
     : schema_(schema),
       purpose_(purpose),
-      rows_(schema.settings(), path, joined(schema.columns(), more_columns), purpose),
+      rows_(schema.settings(), path, joined(schema.columns(), more_columns), purpose, adapt),
       skips_totals_(purpose == RowReader::Purpose::kTraining && !schema.settings().keep_totals() &&
                     schema.has_label() &&
                     (format() == config::Data::CSV || format() == config::Data::TSV)) {}

@@ -15,7 +15,8 @@ class ExampleReader {
  public:
   /// `schema` must outlive it. A row's cells end with those of `more_columns`.
   ExampleReader(const Schema& schema, const std::string& path, RowReader::Purpose purpose,
-                const std::vector<std::string>& more_columns = {});
+                const std::vector<std::string>& more_columns = {},
+                const RowReader::Adapter& adapt = {});
 
   /// Returns false at the end. A malformed row past the allowed number is an InputError. The others
   /// are skipped, except for prediction, which gets each with its problem.

@@ -1,17 +1,12 @@
 #pragma once
 
-#include "checkpoint/manifest.h"
+#include <optional>
+
 #include "trainer/data/example_reader.h"
 #include "trainer/job/encoded_rows.h"
+#include "trainer/job/input_layout.h"
 
 namespace lockstep::job {
-
-/// A file, a glob, or "-" for stdin.
-struct InputFile {
-  std::string path;
-  /// Such as "data.delimiter=;", where it is to be read otherwise than the training file was.
-  std::vector<std::string> overrides;
-};
 
 /// The input of a trained model, encoded a few rows at a time.
 class InputRows {
@@ -26,20 +21,23 @@ class InputRows {
   const data::Row* read();
 
   /// Whether `read` may have to wait for the writer of a pipe.
-  bool would_wait() const { return reader_.would_wait(); }
-  int64_t max_bad_rows() const { return job_.data().max_bad_rows(); }
+  bool would_wait() const { return reader_->would_wait(); }
+  int64_t max_bad_rows() const { return schema_.settings().max_bad_rows(); }
 
-  const data::ExampleReader& reader() const { return reader_; }
+  const data::ExampleReader& reader() const { return *reader_; }
   /// Of the row that was read last.
   std::string_view label() const { return schema_.label(example_); }
 
   EncodedRows& held() { return held_; }
 
  private:
-  config::Job job_;
+  void refuse_two_readings() const;
+
+  InputLayout layout_;
   data::Schema schema_;
   EncodedRows held_;
-  data::ExampleReader reader_;
+  /// Never empty after construction.
+  std::optional<data::ExampleReader> reader_;
   data::Example example_;
 };
 

@@ -7,6 +7,7 @@
 #include "base/decimal.h"
 #include "base/text.h"
 #include "trainer/data/formats/keyed_cells.h"
+#include "trainer/data/formats/label_pattern.h"
 #include "trainer/data/formats/sniff.h"
 
 namespace lockstep::data {
@@ -28,12 +29,7 @@ class TextParser final : public RowParser {
  public:
   TextParser(const Request& request, LineReader& lines)
       : RowParser(request, lines),
-        pattern_(request.format == Data::LINES ? settings_.label_pattern() : "", RE2::Quiet) {
-    if (!pattern_.ok()) {
-      throw InputError("data.label_pattern: {} is not a regular expression: {}",
-                       quote(pattern_.pattern()),
-                       pattern_.error().substr(0, pattern_.error().find(':')));
-    }
+        pattern_(request.format == Data::LINES ? settings_.label_pattern() : "") {
     std::vector<std::string> names = {"text"};
     if (request.format != Data::TEXT) names.emplace_back("label");
     for (const std::string& column : request.columns) {
@@ -44,7 +40,7 @@ class TextParser final : public RowParser {
     }
     if (request.format != Data::LINES) return;
     const bool is_by_word = settings_.label_from() == Data::FIRST_WORD;
-    takes_first_word_ = is_by_word && (request.is_training || wants_label_);
+    takes_first_word_ = is_by_word && (request.is_training || request.has_labels || wants_label_);
     if (!is_by_word && wants_label_) label_ = label_of_file();
   }
 
@@ -60,22 +56,13 @@ class TextParser final : public RowParser {
   }
 
  private:
-  /// Empty if the pattern finds none. RE2 takes linear time and a fixed stack, whatever it is.
-  std::string label_in(const std::string& word) const {
-    if (pattern_.pattern().empty()) return word;
-    re2::StringPiece groups[2];
-    const int group = std::min(pattern_.NumberOfCapturingGroups(), 1);
-    if (!pattern_.Match(word, 0, word.size(), RE2::UNANCHORED, groups, group + 1)) return {};
-    return {groups[group].begin(), groups[group].end()};
-  }
-
   std::string label_of_file() const {
     if (request_.path == "-")
       throw InputError("data.label_from is FILE_NAME, but stdin has no name");
     const std::string name = std::filesystem::path(lines_.name()).filename();
     // The label may be an extension, as in reviews.pos.
     for (const std::string& candidate : {name.substr(0, name.find('.', 1)), name}) {
-      if (std::string label = label_in(candidate); !label.empty()) return label;
+      if (std::string label = pattern_.label_in(candidate); !label.empty()) return label;
     }
     throw InputError("data.label_pattern finds no label in the name of {}", lines_.name());
   }
@@ -83,7 +70,7 @@ class TextParser final : public RowParser {
   void take_first_word(Row& row) {
     std::string_view rest = text_;
     const std::string word(take_word(rest));
-    label_ = label_in(word);
+    label_ = pattern_.label_in(word);
     if (!label_.empty()) {
       text_ = rest;
     } else if (request_.is_training) {
@@ -146,7 +133,7 @@ class TextParser final : public RowParser {
     RE2::GlobalReplace(&cell, doubled, "\"");
   }
 
-  RE2 pattern_;
+  LabelPattern pattern_;
   /// For each requested column.
   std::vector<bool> is_label_;
   bool wants_label_ = false;

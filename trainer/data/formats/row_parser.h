@@ -13,6 +13,8 @@ struct Request {
   std::string path;
   std::vector<std::string> columns;
   bool is_training;
+  /// Whether LINES start with labels, though none is needed.
+  bool has_labels = false;
 };
 
 /// Makes rows of lines. There is one for each format, and it lasts for one part of an input.

@@ -9,13 +9,17 @@ namespace lockstep::data {
 using config::Data;
 
 RowReader::RowReader(const Data& settings, const std::string& path,
-                     std::vector<std::string> columns, Purpose purpose)
+                     std::vector<std::string> columns, Purpose purpose, const Adapter& adapt)
     : parts_(part_files(path)), lines_(std::make_unique<LineReader>(parts_[0], settings)) {
   parts_[0] = lines_->name();
   request_ = std::make_unique<Request>(
-      Request{&settings,
-              parts_.size() > 1 ? detect_format(settings, path) : detect_format(settings, *lines_),
-              path, std::move(columns), purpose == Purpose::kTraining});
+      Request{&settings, Data::AUTO, path, std::move(columns), purpose == Purpose::kTraining});
+  if (adapt) {
+    adapt(*request_, parts_.size() > 1 ? *open_telling_part(settings, path) : *lines_);
+  } else {
+    request_->format =
+        parts_.size() > 1 ? detect_format(settings, path) : detect_format(settings, *lines_);
+  }
   if (format() == Data::JSONL || format() == Data::SLOTS) {
     keyed_ = std::make_unique<KeyedCells>(*request_);
   }

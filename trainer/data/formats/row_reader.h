@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -49,11 +50,13 @@ class RowReader {
  public:
   /// For kPrediction, empty rows count, and no row needs a label.
   enum class Purpose { kTraining, kPrediction };
+  /// Sets the format, in the place of `detect_format`. It may look ahead in the lines.
+  using Adapter = std::function<void(Request&, LineReader&)>;
 
   /// `path` is a file, a glob, or "-" for stdin, which has the format of the training file.
   /// `settings` must outlive the reader. A name may be in `columns` more than once.
   RowReader(const config::Data& settings, const std::string& path, std::vector<std::string> columns,
-            Purpose purpose);
+            Purpose purpose, const Adapter& adapt = {});
   ~RowReader();
 
   /// Returns false at the end.
