@@ -81,10 +81,7 @@ Layout slots_layout(const data::SlotsShape& shape, const Request& request, Propo
 /// A job finds its columns by name, so it cannot read those without one of their own.
 Layout named_columns(std::vector<std::string> header, char delimiter, Proposal& proposal) {
   Layout layout{.delimiter = delimiter};
-  while (header.size() > 1 && trim(header.back()).empty()) {
-    header.pop_back();
-    layout.has_spare_columns = true;
-  }
+  while (header.size() > 1 && trim(header.back()).empty()) header.pop_back();
   for (size_t i = 0; i < header.size(); ++i) {
     const bool is_unnamed = trim(header[i]).empty();
     if (!is_unnamed && std::ranges::count(header, header[i]) == 1) {

@@ -11,9 +11,7 @@ namespace lockstep::init {
 struct Layout {
   /// Those that a job can read, in the file's order. There is at least one.
   std::vector<std::string> columns;
-  /// Whether the header ends in empty cells, as a spreadsheet writes it if some rows are longer.
-  bool has_spare_columns = false;
-  /// Of a table.
+  /// Of a table. A colon may stand for "::".
   std::optional<char> delimiter;
 };
 

@@ -16,7 +16,7 @@ Quoting survey_quotes(std::string_view line, char delimiter) {
     while (i < line.size() && line[i] != delimiter && (line[i] == ' ' || line[i] == '\t')) ++i;
     return i;
   };
-  if (line.find('"') == std::string_view::npos) return Quoting::kClosed;
+  if (line.find('"') == kNowhere) return Quoting::kClosed;
   for (size_t i = 0; (i = skip_padding(i)) < line.size(); ++i) {
     if (line[i] != '"') {
       i = std::min(line.find(delimiter, i), line.size());
@@ -24,7 +24,7 @@ Quoting survey_quotes(std::string_view line, char delimiter) {
     }
     do {
       i = line.find('"', i + 1);
-      if (i == std::string_view::npos) return Quoting::kOpen;
+      if (i == kNowhere) return Quoting::kOpen;
       ++i;
     } while (i < line.size() && line[i] == '"');
     i = skip_padding(i);
@@ -55,7 +55,7 @@ CsvReader::~CsvReader() { csv_free(parser_.get()); }
 std::string_view CsvReader::with_mark(std::string_view line) {
   if (delimiter_.size() == 1) return line;
   marked_.clear();
-  for (size_t at = 0; (at = line.find(delimiter_)) != std::string_view::npos;) {
+  for (size_t at = 0; (at = line.find(delimiter_)) != kNowhere;) {
     marked_.append(line, 0, at) += mark_;
     line.remove_prefix(at + delimiter_.size());
   }
@@ -93,8 +93,7 @@ bool CsvReader::feed(std::string_view line) {
 /// Most programs write TSV without quoting. So a line with all its tabs, which as quoted text
 /// would be broken or short, is a row whose quotes are text.
 bool CsvReader::is_unquoted_row(std::string_view line, size_t ahead, size_t width) const {
-  if (mark_ != '\t' || width == 0 || line.find('"') == std::string_view::npos ||
-      !has_all_tabs(line, width)) {
+  if (mark_ != '\t' || width == 0 || line.find('"') == kNowhere || !has_all_tabs(line, width)) {
     return false;
   }
   switch (survey_quotes(line, mark_)) {

@@ -65,7 +65,7 @@ class JsonRow final : public nlohmann::json::json_sax_t {
     std::string_view cause = error.what();
     cause = cause.substr(0, std::min(cause.find("; last read"), cause.find(" parsing '")));
     const size_t dash = cause.find(" - ");
-    cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find(' ') + 1);
+    cause.remove_prefix(dash != kNowhere ? dash + 3 : cause.find(' ') + 1);
     size_t start = std::min(position - 1, text_.size());
     while (start < text_.size() && (text_[start] & 0xC0) == 0x80) --start;  // Of the character.
     const std::string_view rest = text_.substr(start);
@@ -129,12 +129,12 @@ size_t find_closing_quote(std::string_view text, size_t from) {
   for (; from < text.size(); from += text[from] == '\\' ? 2 : 1) {
     if (text[from] == '"') return from;
   }
-  return std::string_view::npos;
+  return kNowhere;
 }
 
 /// Python writes NaN for a gap, and Infinity, and JSON has neither.
 void respell_python_numbers(std::string& text) {
-  if (text.find("NaN") == std::string::npos && text.find("Infinity") == std::string::npos) return;
+  if (text.find("NaN") == kNowhere && text.find("Infinity") == kNowhere) return;
   std::string json;
   for (std::string_view rest = text; !rest.empty();) {
     const size_t length = rest[0] == '"'
@@ -207,7 +207,7 @@ class JsonParser final : public RowParser {
       if (rest_[0] == '{') return true;
       if (rest_[0] == (in_array_ ? ']' : '[')) {
         in_array_ = !in_array_;
-      } else if (std::string_view(", \t\r").find(rest_[0]) == std::string_view::npos) {
+      } else if (std::string_view(", \t\r").find(rest_[0]) == kNowhere) {
         throw error_at(lines_.name(), line_.number,
                        "each item of the array must be a JSON object, unlike " + quote(rest_));
       }

@@ -16,7 +16,6 @@ namespace {
 using config::Data;
 
 constexpr std::string_view kLabelPrefix = "__label__";
-constexpr size_t kNowhere = std::string_view::npos;
 
 InputError no_such_column(const Request& request, const std::string& column,
                           const std::vector<std::string>& names) {
@@ -104,7 +103,10 @@ class TextParser final : public RowParser {
     const char before = unlabelled_.empty() ? ' ' : unlabelled_.back();
     std::string_view rest = text_;
     std::string_view word = take_word(rest);
-    word = word.substr(0, word.find_first_of(before == '\'' ? ",;\"'" : ",;\""));
+    const auto is_mark = [&](char c) {
+      return c == ',' || c == ';' || c == '"' || (c == '\'' && c == before);
+    };
+    word = {word.begin(), std::ranges::find_if(word, is_mark)};
     text_.remove_prefix(word.size());
     text_is_cell_ |= before == '"' || text_.starts_with('"');
     if ((before == '"' || before == '\'') && text_.starts_with(before)) {

@@ -12,7 +12,6 @@ namespace lockstep::data {
 namespace {
 
 constexpr std::string_view kMark = "\xEF\xBB\xBF";
-constexpr size_t kNowhere = std::string_view::npos;
 
 /// Names the binary files that people take for data files, rather than their first odd byte.
 void refuse_binary(const std::string& name, std::string_view start) {
@@ -38,12 +37,13 @@ size_t find_fault(std::string_view text) {
   // Most lines are ASCII, and this loop vectorizes.
   uint8_t high_bits = 0;
   for (const char byte : text) high_bits |= byte | (byte - 1);
-  for (size_t i = 0; high_bits >= 0x80 && i < text.size();) {
+  for (size_t i = 0; high_bits >= 0x80 && i < text.size(); ++i) {
+    if (static_cast<signed char>(text[i]) > 0) continue;
     utf8proc_int32_t character = 0;
     const auto* const bytes = reinterpret_cast<const utf8proc_uint8_t*>(&text[i]);
     const auto length = utf8proc_iterate(bytes, std::ssize(text.substr(i)), &character);
     if (character <= 0) return i;
-    i += length;
+    i += length - 1;
   }
   return kNowhere;
 }
@@ -142,7 +142,7 @@ void LineReader::decode(std::string_view bytes) {
     // Without input, iconv gives up a letter that it held back in case an accent followed.
     const auto result =
         iconv(converter_.get(), bytes.empty() ? nullptr : &in, &in_left, &out, &out_left);
-    const int error = result == kNowhere ? errno : 0;
+    const int error = result == SIZE_MAX ? errno : 0;
     done = error != E2BIG && error != EILSEQ;
     decoded_.append(buffer, out);
     if (error != EILSEQ) continue;
@@ -242,9 +242,13 @@ void LineReader::check_text(Line& line) const {
 
 std::string_view take_word(std::string_view& text) {
   while (const size_t length = space_length(text)) text.remove_prefix(length);
-  const std::string_view from_word = text;
-  while (!text.empty() && space_length(text) == 0) text.remove_prefix(1);
-  const std::string_view word = from_word.substr(0, from_word.size() - text.size());
+  size_t end = 0;
+  while (end < text.size() &&
+         (static_cast<signed char>(text[end]) > ' ' || space_length(text.substr(end)) == 0)) {
+    ++end;
+  }
+  const std::string_view word = text.substr(0, end);
+  text.remove_prefix(end);
   while (const size_t length = space_length(text)) text.remove_prefix(length);
   return word;
 }

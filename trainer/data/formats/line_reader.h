@@ -7,6 +7,8 @@
 
 namespace lockstep::data {
 
+inline constexpr size_t kNowhere = std::string_view::npos;
+
 struct Line {
   /// Valid UTF-8, without the line's ending.
   std::string text;

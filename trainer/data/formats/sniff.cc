@@ -15,7 +15,6 @@ namespace {
 using config::Data;
 using Names = std::vector<std::string>;
 
-constexpr size_t kNowhere = std::string_view::npos;
 /// How many lines at the start of a file show its format, and may come before its header.
 constexpr size_t kOpeningLines = 100;
 /// The share of lines that must be made of pairs. The others are malformed rows.
