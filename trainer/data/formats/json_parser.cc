@@ -147,6 +147,9 @@ void respell_python_numbers(std::string& text) {
   text = std::move(json);
 }
 
+/// A comment, or the fence around text that was copied from Markdown.
+bool is_remark(std::string_view line) { return line.starts_with("//") || line.starts_with("```"); }
+
 /// In JSON Lines a line is a row, so a broken one harms no other. A part that starts with an array,
 /// or with an object that is to be continued, has its rows cut out by their brackets instead.
 class JsonParser final : public RowParser {
@@ -180,8 +183,10 @@ class JsonParser final : public RowParser {
   /// Puts the next row into `text_`.
   bool cut_row(Row& row) {
     if (goes_by_brackets_) return cut_object(row);
-    if (!start_row(row)) return false;
-    rest_ = trim(line_.text);
+    do {
+      if (!start_row(row)) return false;
+      rest_ = trim(line_.text);
+    } while (is_remark(rest_));
     goes_by_brackets_ = !std::exchange(has_started_, true) &&
                         (rest_.starts_with('[') || rest_.ends_with('{') || rest_.ends_with('[') ||
                          (rest_.starts_with('{') && rest_.ends_with(',')));
@@ -199,7 +204,7 @@ class JsonParser final : public RowParser {
   /// Passes over what lies between objects. Returns false at the end.
   bool find_object() {
     for (;; rest_.remove_prefix(1)) {
-      while (rest_.empty()) {
+      while (rest_.empty() || is_remark(rest_)) {
         if (next_piece()) continue;
         if (!in_array_) return false;
         throw error_at(lines_.name(), line_.number, "the file ends before its array is closed");

@@ -230,11 +230,13 @@ void LineReader::check_text(Line& line) const {
   if (fault == kNowhere) return;
   const bool is_nul = line.text[fault] == 0;
   const bool is_named = !settings_.encoding().empty();
-  line.problem = fmt::format(
-      "the line {} {} text; name the file's encoding with data.encoding or --encoding, such as "
-      "Windows-1252, Windows-1251, GBK, Shift_JIS or UTF-16",
-      is_nul ? "holds a NUL byte, and so is not" : "is not",
-      converter_ ? settings_.encoding() : "UTF-8");
+  line.problem =
+      is_nul ? "the line holds a NUL byte; if the file is UTF-16, say so with data.encoding or "
+               "--encoding"
+             : fmt::format(
+                   "the line is not {} text; name the file's encoding with data.encoding or "
+                   "--encoding, such as Windows-1252, Windows-1251, GBK, Shift_JIS or UTF-16",
+                   converter_ ? settings_.encoding() : "UTF-8");
   // To skip such lines would drop all rows with an accent. A NUL on the first one means UTF-16.
   if (is_nul ? line.number == 1 : !is_named) throw error_at(name(), line.number, line.problem);
   std::ranges::replace_if(line.text, [](signed char byte) { return byte <= 0; }, '?');

@@ -28,6 +28,7 @@ RowReader::RowReader(const Data& settings, const std::string& path,
   // No answer may go out for a file that turns out to lack a column.
   has_warned_ = true;
   for (Row row; keyed_->lacks_columns() && next(row);) {
+    if (!row.problem.empty() && settings.max_bad_rows() == 0) break;  // That is the cause to name.
   }
   *keyed_ = KeyedCells(*request_);
   move_to_part(0);

@@ -72,6 +72,12 @@ TEST(Jsonl, AnArrayThatIsBrokenIsRefusedWithItsLine) {
   EXPECT_THAT(jsonl("[ ]"), IsEmpty());
 }
 
+TEST(Jsonl, CommentsAndFencesBetweenRowsAreNoRows) {
+  const std::string row = R"({"text": "// a", "label": 1})";
+  EXPECT_THAT(jsonl("// made by us\n" + row + "\n// end"), ElementsAre("2:// a|1"));
+  EXPECT_THAT(jsonl("```json\n[\n" + row + " // one\n]\n```"), ElementsAre("3:// a|1"));
+}
+
 TEST(Jsonl, AnArrayOnOneLineMayBeLongerThanAnyLine) {
   const std::string row =
       fmt::format(R"({{"label": 1, "text": "a", "pad": "{}"}})", std::string(1 << 20, 'p'));
@@ -98,6 +104,12 @@ TEST(Jsonl, PredictionGivesNoRowOfAFileThatLacksAKey) {
   const Reading read{.name = "a", .columns = {"a", "m.b"}, .purpose = kPrediction};
   EXPECT_THAT(read("{\"a\": 1}\n{\"m\": {\"b\": 2}}"), ElementsAre("1:1|~", "2:~|2"));
   EXPECT_THAT(read(R"({"a": [], "m": null})"), ElementsAre("1:~|~"));
+  const std::string broken = write_file(scratch / "b", "{'a': 1}\n");
+  const config::Data json = parse_settings("format: JSONL");
+  RowReader reader(json, broken, {"a"}, kPrediction);
+  Row row;
+  ASSERT_TRUE(reader.next(row));
+  EXPECT_THAT(row.problem, HasSubstr("not one JSON object"));
 }
 
 TEST(Slots, OnlyIdsMayBeAbsentFromAllRowsAndOnlyFromFewOrSparseOnes) {
