@@ -24,7 +24,8 @@ std::vector<Target> all_targets() {
   for (const auto& group : {data_targets(), config_targets(), storage_targets()}) {
     std::ranges::copy(group, std::back_inserter(targets));
   }
-  targets.push_back(cells_target(), init_target());
+  targets.push_back(cells_target());
+  targets.push_back(init_target());
   targets.push_back(records_target());
   targets.push_back(saved_graph_target());
   return targets;
