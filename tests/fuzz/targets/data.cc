@@ -55,8 +55,7 @@ Target rows_target(const std::string& name, const std::string& format,
       inputs.push_back(static_cast<char>(choice) + samples[choice / 2].file);
     }
     const std::string& file = samples[0].file;
-    for (const std::string& saved :
-         {data::gzipped(file), "\uFEFF" + file, data::encoded(file, "UTF-16")}) {
+    for (const std::string& saved : {data::gzipped(file), "\uFEFF" + file}) {
       inputs.push_back('\0' + saved);
     }
     return inputs;
@@ -148,12 +147,15 @@ std::vector<Target> data_targets() {
                    {"encoding: 'CP1258'", "a\xEC\n"},
                    {"encoding: 'UTF-16'", data::encoded("é\n", "UTF-16")},
                    {"encoding: 'UTF-7'", "+AOk-\n"}}),
-      rows_target("any_format", "AUTO",
-                  {{"", "text|label\né|x\n"}, {"", jsonl}, {"", fasttext}, {"", libsvm}}),
+      rows_target("any_format", "AUTO", {{"", "text|label\né|x\n"}, {"", jsonl}, {"", fasttext}}),
       {"sniffer",
        [] {
-         return std::vector<std::string>{"Title\n\na;b\n1,5;\"x\ny\"\n2;z\n", "sep=^\n1^2\n",
-                                         "1::2::3\n4::5::6\n", "9,1,a:1,b:2\n", "1:a 2:b\n"};
+         return std::vector<std::string>{"Title\n\na;b\n1,5;\"x\ny\"\n2;z\n",
+                                         "sep=^\n1^2\n",
+                                         "1::2::3\n4::5::6\n",
+                                         "9,1,a:1,b:2\n",
+                                         "1:a 2:b\n",
+                                         "1 2:0.5 7:1\n"};
        },
        sniff},
       {"tokenizers",

@@ -141,7 +141,8 @@ void respell_python_numbers(std::string& text) {
                               ? std::min(find_closing_quote(rest, 1), rest.size() - 1) + 1
                               : std::max<size_t>(rest.find_first_of("\",:[]{} \t\n"), 1);
     const std::string token(rest.substr(0, length));
-    json += token == "NaN" ? "null" : token.ends_with("Infinity") ? '"' + token + '"' : token;
+    const char* mark = token.ends_with("Infinity") ? "\"" : "";
+    json.append(mark).append(token == "NaN" ? "null" : token).append(mark);
     rest.remove_prefix(token.size());
   }
   text = std::move(json);

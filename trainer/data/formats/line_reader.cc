@@ -130,7 +130,8 @@ bool LineReader::would_wait(size_t ahead) const {
 void LineReader::decode(std::string_view bytes) {
   constexpr char kUndecodable = '\xFF';  // It is never part of UTF-8.
   const std::string name = ascii_lower(settings_.encoding());
-  const size_t unit = name.starts_with("utf-32") ? 4 : name.starts_with("utf-16") ? 2 : 1;
+  size_t unit = name.starts_with("utf-16") ? 2 : 1;
+  if (name.starts_with("utf-32")) unit = 4;
   decoded_.clear();
   pending_ += bytes;
   char* in = pending_.data();
@@ -176,7 +177,7 @@ void LineReader::append_or_drop(Line& line, std::string_view piece) const {
   if (settings_.max_bad_rows() == 0) {
     throw error_at(name(), next_number_, line.problem + " (data.max_bad_rows skips such rows)");
   }
-  line.lost_a_quote ^= std::ranges::count(line.text, '"') % 2 != 0;
+  if (std::ranges::count(line.text, '"') % 2 != 0) line.lost_a_quote = !line.lost_a_quote;
   line.text.assign(1, '?');  // A blank line would be no row at all.
 }
 
