@@ -13,7 +13,8 @@ std::string format_metric(double value) {
 }
 
 std::string split_of(const Manifest& manifest) {
-  return manifest.data().valid_fingerprint() != 0 ? "valid" : "train";
+  const uint64_t scored = manifest.data().valid_fingerprint();
+  return scored != 0 && scored != manifest.data().fingerprint() ? "valid" : "train";
 }
 
 std::string describe_metrics(const Metrics& metrics, std::string_view split, int64_t step) {

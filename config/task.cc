@@ -14,6 +14,10 @@ bool has_validation_rows(const Job& job) {
   return job.data().has_valid() || job.data().has_valid_fraction();
 }
 
+bool scores_unseen_rows(const Job& job) {
+  return has_validation_rows(job) && job.data().valid() != job.data().train();
+}
+
 uint64_t split_seed(const Job& job) {
   return job.data().has_split_seed() ? job.data().split_seed() : job.seed();
 }

@@ -15,6 +15,9 @@ enum class Task { kClasses, kBinary, kRegression, kNextToken };
 Task task_of(const Job& job);
 
 bool has_validation_rows(const Job& job);
+/// False too if `data.valid` is `data.train` letter for letter, which asks for the training rows'
+/// scores after each epoch.
+bool scores_unseen_rows(const Job& job);
 /// What decides which rows `data.valid_fraction` holds out.
 uint64_t split_seed(const Job& job);
 

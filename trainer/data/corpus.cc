@@ -43,6 +43,7 @@ uint64_t hash_settings(const config::Job& job, uint64_t seed) {
   data.clear_train();
   data.clear_valid();
   data.clear_cache_dir();
+  if (!may_group_copies(job)) data.set_group_copies(false);
   if (data.has_next_token()) data.mutable_next_token()->Clear();
   if (data.has_valid_fraction()) data.set_split_seed(config::split_seed(job));
   relevant.mutable_model()->set_loss(job.model().loss());
@@ -123,9 +124,7 @@ Corpus::Corpus(const config::LoadedJob& config, Cache cache, int threads)
       train_(files_of(config, "data.train", config.job.data().train())) {
   const config::Data& settings = config.job.data();
   if (settings.has_valid()) valid_ = files_of(config, "data.valid", settings.valid());
-  if (valid_ && (!settings.has_group_copies() || settings.group_copies())) {
-    check_files_differ(config);
-  }
+  if (valid_ && may_group_copies(config.job)) check_files_differ(config);
   const uint64_t train = train_.content_hash(cache_);
   key_ = hash_settings(config.job, hash_combine(train, valid_ ? valid_->content_hash(cache_) : 0));
   while_unchanged([&] { format_ = detect_format(settings, settings.train()); });

@@ -33,6 +33,11 @@ uint64_t hash_text(std::string_view text, uint64_t seed) {
 
 }  // namespace
 
+bool may_group_copies(const config::Job& job) {
+  return config::scores_unseen_rows(job) &&
+         (!job.data().has_group_copies() || job.data().group_copies());
+}
+
 std::optional<uint64_t> key_of(const Schema& schema, const Example& example) {
   constexpr size_t kShortLine = 32;
   uint64_t key = hash(bytes_of(example.numbers));

@@ -21,6 +21,9 @@ namespace lockstep::data {
 /// Whether copies are grouped, and the keys that must not be validated on.
 using Copies = checkpoint::DataSummary::Copies;
 
+/// Whether the job's copies are grouped, unless they turn out to be natural: see Variety.
+bool may_group_copies(const config::Job& job);
+
 /// Empty for a short line of a language model's text, such as a speaker's name, which recurs by
 /// nature.
 std::optional<uint64_t> key_of(const Schema& schema, const Example& example);

@@ -319,8 +319,7 @@ Summary summarize(const config::LoadedJob& config, const ScanOptions& options,
                   std::vector<std::string>& warnings) {
   const config::Data& settings = config.job.data();
   Copies copies;
-  copies.set_are_grouped(config::has_validation_rows(config.job) &&
-                         (!settings.has_group_copies() || settings.group_copies()));
+  copies.set_are_grouped(may_group_copies(config.job));
   for (bool may_split_again = settings.has_valid_fraction();; may_split_again = false) {
     Survey survey(config, copies, warnings);
     const ScanResult result = scan(config.job, copies, options, [&](const Block& block) {

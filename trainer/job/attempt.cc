@@ -249,7 +249,7 @@ std::string Attempt::evaluate() {
                         job_.data().has_next_token() ? "outside the vocabulary"
                                                      : "with a label that training lacks");
   log::info("epoch {}, step {}: {} on {} {} {}{}", epoch, step, join(figures), result.examples,
-            state_->has_validation_rows() ? "validation" : "training", unit_of(job_), unknown);
+            config::scores_unseen_rows(job_) ? "validation" : "training", unit_of(job_), unknown);
   if (Curves* curves = record_.curves(); curves != nullptr && state_->has_validation_rows()) {
     curves->add_evaluation(step, epoch, result.examples, result.metrics);
   }
@@ -293,7 +293,7 @@ void Attempt::report_profile() const {
 void Attempt::print_result() const {
   if (!world_.is_leader()) return;
   nlohmann::ordered_json result = {{"step", state_->learner().steps_done()},
-                                   {"split", state_->has_validation_rows() ? "valid" : "train"},
+                                   {"split", config::scores_unseen_rows(job_) ? "valid" : "train"},
                                    {"metrics", state_->model_score().metrics},
                                    {"model", record_.directory().model()}};
   if (state_->best().exists()) result["best_step"] = state_->best().record().step();

@@ -41,7 +41,7 @@ void RunRecord::begin(const config::Job& job, int64_t steps_done, int64_t total_
                       const Score& score, bool is_evaluation_due) {
   begun_ = true;
   status_.total_steps = total_steps;
-  status_.metrics_split = config::has_validation_rows(job) ? "valid" : "train";
+  status_.metrics_split = config::scores_unseen_rows(job) ? "valid" : "train";
   set_progress(steps_done, score);
   world_.on_leader([&] {
     write_status();

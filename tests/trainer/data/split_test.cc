@@ -117,6 +117,10 @@ TEST_F(SplitTest, AValidationFileIsNoTrainingFileByAGlobOrALink) {
     EXPECT_THAT(error_of([&] { Corpus(config_, Cache(scratch_ / "cache"), 1).summary(); }),
                 HasSubstr("is also a training file"));
   }
+  config_.job.mutable_data()->set_valid(config_.job.data().train());
+  const Corpus corpus(config_, Cache(scratch_ / "cache"), 1);
+  EXPECT_EQ(corpus.encode(corpus.summary()).valid.value_or(*valid_).size(), 2);
+  EXPECT_FALSE(config::scores_unseen_rows(config_.job));
 }
 
 TEST_F(SplitTest, ALanguageModelKeepsOnlyLongLinesTogether) {
