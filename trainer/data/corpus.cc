@@ -127,7 +127,16 @@ Corpus::Corpus(const config::LoadedJob& config, Cache cache, int threads)
   if (valid_ && may_group_copies(config.job)) check_files_differ(config);
   const uint64_t train = train_.content_hash(cache_);
   key_ = hash_settings(config.job, hash_combine(train, valid_ ? valid_->content_hash(cache_) : 0));
-  while_unchanged([&] { format_ = detect_format(settings, settings.train()); });
+  format_ = settings.format();
+  if (format_ != config::Data::AUTO) return;
+  const auto parse = [&](const Cache::Entry& entry) {
+    return config::Data::Format_Parse(entry.at("format").read_all(), &format_);
+  };
+  cached({.name = fmt::format("format-{:016x}", key_), .files = {"format"}, .accept = parse},
+         [&](Cache::Writer& output, auto& /*warnings*/) {
+           output.append("format",
+                         config::Data::Format_Name(detect_format(settings, settings.train())));
+         });
 }
 
 void Corpus::while_unchanged(const std::function<void()>& work) const {

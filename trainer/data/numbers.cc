@@ -9,9 +9,13 @@
 
 #include "base/decimal.h"
 #include "base/text.h"
+#include "trainer/data/formats/case_folding.h"
 
 namespace lockstep::data {
 namespace {
+
+/// Of a number that is not plain.
+constexpr size_t kLongest = 64;
 
 /// Digits with one decimal mark, and perhaps with groups.
 class Digits {
@@ -60,7 +64,6 @@ Readings read_formatted(std::string_view text) {
   }());
   static const Digits with_point('.', ',');
   static const Digits with_comma(',', '.');
-  constexpr size_t kLongest = 64;
 
   std::string before, currency, between, digits, after, unit, last;
   if (text.size() > kLongest ||
@@ -91,6 +94,11 @@ std::optional<double> read(std::string_view text, Notation notation) {
     std::string respelt(text);
     std::ranges::replace(respelt, ',', '.');
     if (const auto value = parse_decimal(respelt)) return value;
+  }
+  // A keyboard for Chinese or Japanese types digits and signs of full width.
+  if (text.size() <= kLongest && text.find("\xEF\xBC") != std::string_view::npos) {
+    const std::string narrow = fold_case(text).value_or("");
+    return narrow == text ? std::nullopt : read(narrow, notation);
   }
   if (text.find_first_of("0123456789") == std::string_view::npos) {
     const std::string word = text.size() <= 5 ? ascii_lower(text) : "";

@@ -42,7 +42,7 @@ bool Totals::sums_up_others(const Row& row, const std::function<bool()>& is_last
   if (row.numbers.empty() && !row.is_malformed) return false;
   const bool is_named = names_totals(row.caption);
   bool is_totals = false;
-  if (has_sums(row, is_named)) {
+  if (has_sums(row, is_named && !has_caption_among_data_)) {
     is_totals = is_named || is_last();
   } else if (is_named && !has_caption_among_data_) {
     // Averages, and sums over rows that we have skipped, show by their place.

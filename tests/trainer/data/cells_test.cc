@@ -36,7 +36,8 @@ TEST(Numbers, AreReadAsSpreadsheetsWriteThem) {
                                                          {"5\u00A0\u20AC", 5},
                                                          {"CHF 12.-", 12},
                                                          {"R$ 9", 9},
-                                                         {"30 kr", 30}};
+                                                         {"30 kr", 30},
+                                                         {"\uFF11\uFF12\uFF0E\uFF15", 12.5}};
   for (const auto& [text, value] : kUnambiguous) {
     EXPECT_EQ(as_number(text, kUnsettled), value) << text;
     EXPECT_EQ(as_number(text, kPoint), value) << text;

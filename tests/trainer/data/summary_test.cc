@@ -54,7 +54,7 @@ TEST_F(SummaryTest, RowsAreEncodedAgainForAnotherScale) {
 }
 
 TEST_F(SummaryTest, UnknownLabelsDifferAsTheirKeysDo) {
-  const std::string valid = "text,y\na,p\na,Owl\na,owl\na,cat\n";
+  const std::string valid = "text,y\nb,p\nb,Owl\nb,owl\nb,cat\n";
   load(text_feature(), "text,y\na,p\na,n\n", valid);
   const Ints ids = all_of(*valid_).labels.to_vector<int32_t>();
   EXPECT_THAT(ids,
