@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <random>
 #include <set>
@@ -45,11 +46,13 @@ bool is_numbered(std::string_view name) {
   return name.starts_with('c') && parse_integer(name.substr(1));
 }
 
-/// Enough to tell a share to within a few per cent, for tests that are too slow for all.
+/// Tests that are too slow for all cells get so many, which tell a share to within a few per cent.
+constexpr int64_t kTried = 200;
+
 template <class Item>
 std::vector<Item> some_of(const std::vector<Item>& items) {
   std::vector<Item> chosen;
-  std::ranges::sample(items, std::back_inserter(chosen), 200, std::minstd_rand(1));
+  std::ranges::sample(items, std::back_inserter(chosen), kTried, std::minstd_rand(1));
   return chosen;
 }
 
@@ -62,21 +65,21 @@ std::string read_both_ways(const SampledColumn& column, std::string_view marks, 
                            Evidence& proof) {
   std::vector<std::string_view> marked;
   for (const Cell& cell : column.cells) {
-    std::ranges::copy_if(cell, std::back_inserter(marked), [&](const std::string& value) {
-      return value.find_first_of(marks) != std::string::npos && !data::is_missing(value);
-    });
+    for (const std::string& value : cell) {
+      if (value.find_first_of(marks) != std::string::npos) marked.push_back(value);
+    }
   }
   std::map<bool, std::vector<std::string_view>> only;
   std::string ambiguous;
-  size_t unread = 0;
-  const std::vector<std::string_view> tried = some_of(marked);
-  for (const std::string_view text : tried) {
+  int64_t strays = most_strays(std::min<int64_t>(std::ssize(marked), kTried));
+  for (const std::string_view text : some_of(marked)) {
     const auto if_false = read(text, false);
     const auto if_true = read(text, true);
     if (if_false && if_true && if_false != if_true) ambiguous = text;
     if (if_false.has_value() != if_true.has_value()) only[if_true.has_value()].push_back(text);
     // The column is something else, as "3,7" is a list if "3,7,9" is there too.
-    if (!if_false && !if_true && 4 * ++unread > tried.size()) return "";
+    const bool has_digits = text.find_first_of("0123456789") != std::string_view::npos;
+    if (!if_false && !if_true && has_digits && --strays < 0) return "";
   }
   for (const bool value : {false, true}) {
     if (std::ssize(only[value]) < std::max<int64_t>(std::ssize(only[!value]) / 20, 1)) continue;
@@ -152,7 +155,10 @@ void settle_date_order(const Sample& sample, Proposal& proposal) {
   proposal.tell("data.date_order", "Dates have the {} first.", day_first ? "day" : "month");
 }
 
-bool is_filled(const Cell& cell) { return !std::ranges::all_of(cell, data::is_missing); }
+bool is_filled(const Cell& cell) {
+  return (cell.size() == 1 && std::isdigit(static_cast<unsigned char>(cell[0][0])) != 0) ||
+         !std::ranges::all_of(cell, data::is_missing);
+}
 
 /// Amounts are numbers, perhaps with a few kinds of units, or of words in their place.
 void read_amounts(Notation notation, Column& column) {
@@ -240,7 +246,7 @@ class Judge {
     const int64_t repeats = column_.filled - column_.distinct;
     const bool is_unique = repeats <= (scale_ > 1 ? 0 : most_strays(column_.filled) - 1) &&
                            column_.filled >= (names_ids(column_.name) ? 4 : 20);
-    return is_unique ? leave_out(kRowId) : Role::kCategory;
+    return is_unique && !is_slot() ? leave_out(kRowId) : Role::kCategory;
   }
 
   /// Such as 20240131, seconds since 1970, or a spreadsheet's count of days.
@@ -266,15 +272,17 @@ class Judge {
     const auto is_padded = [](const std::string& text) {
       return text.size() > 3 && text[0] == '0' && parse_integer(text);
     };
+    // Some rows may have been deleted since they were numbered.
+    const double span = (sizes.size() >= 50 ? 1.5 : 1) * scale_ * column_.cells.size();
+    if (column_.is_whole && column_.distinct >= std::max<int64_t>(column_.filled, 5) &&
+        most - least < span) {
+      column_.is_serial = !has_ids();
+      return leave_out(kRowId);
+    }
     // Amounts are hardly ever as large as hashes are, and have no leading zeros.
     if (column_.is_whole && (has_ids() || most > 1e15 || share(is_padded) > 0)) {
       return category_unless_unique();
     }
-    // Some rows may have been deleted since they were numbered.
-    const double span = (sizes.size() >= 50 ? 1.5 : 1) * scale_ * column_.cells.size();
-    column_.is_serial = column_.is_whole && column_.filled >= 5 &&
-                        column_.distinct >= column_.filled && most - least < span;
-    if (column_.is_serial) return leave_out(kRowId);
     // All that varies is whether it is there.
     if (column_.distinct <= 2 && column_.filled < std::ssize(column_.cells) && least == most) {
       return Role::kCategory;
@@ -341,7 +349,7 @@ class Judge {
 }  // namespace
 
 bool is_among(const std::string& word, std::string_view words) {
-  return std::ranges::count(split_list(words, ' '), word) != 0;
+  return fmt::format(" {} ", words).find(' ' + word + ' ') != std::string::npos;
 }
 
 bool name_ends_in(std::string_view name, std::string_view words) {

@@ -36,6 +36,8 @@ std::vector<double> number_classes(const Column& label, const config::Job& job) 
 }
 
 int64_t count_classes(const Column& column, const config::Job& job) {
+  // Among hundreds, a few spellings change nothing.
+  if (column.distinct > 200) return column.distinct;
   return std::llround(std::ranges::max(number_classes(column, job)));
 }
 
@@ -138,8 +140,8 @@ Task choose_task(const Column& label, const Request& request, const config::Job&
       return Task::kRegression;
     }
     throw InputError(
-        "the label, {}, has numbers with units, such as {}; write them without, or add --task "
-        "classification to take each for a class",
+        "the label, {}, has values such as {} among its numbers; write plain numbers, or add "
+        "--task classification to take each value for a class",
         name, quote(label.example));
   }
   if (10 * classes > 9 * std::ssize(label.cells) && label.cells.size() >= 20) {

@@ -93,7 +93,7 @@ data::Cell tidied(data::Cell cell, const config::Data& settings) {
   if (cell.size() == 1 && settings.read_lists() && settings.format() != config::Data::TEXT) {
     if (std::optional<data::Cell> list = data::as_list(cell[0])) cell = *std::move(list);
   }
-  for (std::string& value : cell) value = std::string(trim(value));
+  for (std::string& value : cell) value = trim(value);
   if (cell.size() == 1 && cell[0].empty()) cell.clear();
   return cell;
 }
@@ -144,14 +144,16 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
     }
   };
   // A row is counted once the next has shown whether it ends its table.
-  found.coverage = read_spread(reader, most_bytes, [&](const data::Row& row) {
+  found.coverage = read_spread(reader, most_bytes, [&](data::Row& row) {
     const bool ends_table = row.part != example.row.part;
     if (!example.row.cells.empty()) count(ends_table);
     if (ends_table) totals = {};
-    example.row = row;
+    std::swap(example.row, row);
   });
   if (!example.row.cells.empty()) count(true);
-  found.has_few_keys = keys.size() < kFewKeys;
+  // A label with twenty different rows is sure to have one held out.
+  found.has_few_keys =
+      keys.size() < (schema.has_label() ? std::min(20 * found.labels.size(), kFewKeys) : kFewKeys);
   return found;
 }
 
@@ -277,12 +279,11 @@ Sample take_sample(const config::Data& settings, const std::vector<std::string>&
 
   std::ranges::sort(reservoir, {}, [](const auto& entry) { return entry.first; });
   Sample sample{.scale = coverage.scale * sound_rows / std::ssize(reservoir)};
-  for (const std::string& name : columns) sample.columns.emplace_back(name);
-  for (auto& [index, row] : reservoir) {
-    sample.captions.push_back(std::move(row.caption));
-    for (size_t i = 0; i < columns.size(); ++i) {
-      sample.columns[i].cells.push_back(tidied(std::move(row.cells[i]), settings));
-    }
+  for (const auto& [index, row] : reservoir) sample.captions.push_back(row.caption);
+  // Cells are copied, so that those of a column lie together in memory.
+  for (size_t i = 0; i < columns.size(); ++i) {
+    std::vector<data::Cell>& cells = sample.columns.emplace_back(columns[i]).cells;
+    for (const auto& [index, row] : reservoir) cells.push_back(tidied(row.cells[i], settings));
   }
   return sample;
 }

@@ -74,7 +74,7 @@ struct Rehearsal {
   std::map<std::string, int64_t, std::less<>> labels;
   std::map<std::string, int64_t> lost_labels;
   int64_t label_changes = 0;
-  /// Whether so few rows differ in their features that a split may find none to hold out.
+  /// Whether so few rows differ in their features that none may be held out, or no word recur.
   bool has_few_keys = true;
 
   /// In the whole input.

@@ -202,7 +202,7 @@ TEST(Label, AmountsWithUnitsAreNotPassedOver) {
     return fmt::format("{},{},{} a month", i % 3, i % 7, 10 * i);
   });
   EXPECT_THAT(refusal("a.csv", table),
-              HasSubstr(R"(the label, "rent", has numbers with units, such as "0 a month")"));
+              HasSubstr(R"(the label, "rent", has values such as "0 a month")"));
 }
 
 TEST(Label, AmountsWithWordsAmongThemAreNoClasses) {

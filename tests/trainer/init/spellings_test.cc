@@ -58,6 +58,9 @@ TEST(Notation, ListsAndAddressesAreNoEvidence) {
       guess("a.csv", table_of(',', {"3,7", "3,7,9", "4"}, {"10.200.100.100", "10.0.0.1"}));
   EXPECT_FALSE(found.data().has_decimal_comma());
   EXPECT_THAT(found.features(), ElementsAre("categories: z", "lists: x"));
+  std::vector<std::string> mostly_pairs(11, "3,7");
+  mostly_pairs.emplace_back("3,7,9");
+  EXPECT_FALSE(guess("a.csv", table_of(';', mostly_pairs)).data().has_decimal_comma());
 }
 
 TEST(Notation, ARowOutsideTheSampleIsReadOrRefusedWithItsLine) {
