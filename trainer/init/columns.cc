@@ -181,10 +181,11 @@ void read_amounts(Notation notation, Column& column) {
       ++(amount ? column.with_units : column.words);
       kinds.insert(amount ? unit : cell[0]);
     }
-    column.is_whole &= !amount || *amount == std::floor(*amount);
     amounts.push_back(amount.value_or(NAN));
+    column.is_whole &= !amount || amounts.back() == std::floor(amounts.back());
   }
-  if (std::cmp_greater(column.distinct, 2 * kinds.size())) column.amounts = std::move(amounts);
+  if (column.words == column.filled || column.distinct <= 2 * std::ssize(kinds)) return;
+  column.amounts = std::move(amounts);
 }
 
 bool is_phrase(const std::string& text) {
@@ -349,7 +350,8 @@ class Judge {
 }  // namespace
 
 bool is_among(const std::string& word, std::string_view words) {
-  return fmt::format(" {} ", words).find(' ' + word + ' ') != std::string::npos;
+  return word.find(' ') == std::string::npos &&
+         fmt::format(" {} ", words).find(' ' + word + ' ') != std::string::npos;
 }
 
 bool name_ends_in(std::string_view name, std::string_view words) {
@@ -358,13 +360,14 @@ bool name_ends_in(std::string_view name, std::string_view words) {
 
 int label_likeness(std::string_view name) {
   const std::vector<std::string> words = words_of_name(name);
-  if (words.size() == 1 && is_among(words[0], "label labels target y")) return 3;
+  const std::string& last = words.back();
+  if (words.size() == 1 && is_among(last, "label labels target y")) return 3;
   constexpr std::string_view kOutcomes =
       "class outcome sentiment polarity intent click clicked spam fraud churn churned survived "
       "converted diagnosis";
-  const bool is_outcome = name_ends_in(name, kOutcomes) && (words.size() == 1 || words[0] == "is");
-  if (is_outcome || name_ends_in(name, "label target sentiment") || words[0] == "label") return 2;
-  return name_ends_in(name, "category topic rating stars score price species quality") ? 1 : 0;
+  const bool is_outcome = is_among(last, kOutcomes) && (words.size() == 1 || words[0] == "is");
+  if (is_outcome || is_among(last, "label target sentiment") || words[0] == "label") return 2;
+  return is_among(last, "category topic rating stars score price species quality") ? 1 : 0;
 }
 
 bool names_text(std::string_view name) {
@@ -373,7 +376,8 @@ bool names_text(std::string_view name) {
 }
 
 bool is_usual_name(std::string_view cell) {
-  return cell.find(' ') == std::string_view::npos && (label_likeness(cell) > 0 || names_text(cell));
+  return cell.find_first_of(" 0123456789") == std::string_view::npos &&
+         (label_likeness(cell) > 0 || names_text(cell));
 }
 
 void settle_spellings(const Sample& sample, const Layout& layout, Proposal& proposal) {

@@ -129,9 +129,9 @@ Task choose_task(const Column& label, const Request& request, const config::Job&
                      name);
   }
   const bool has_amounts = !label.amounts.empty();
-  if (request.task == Task::kRegression && !has_amounts) {
-    throw InputError("--task regression needs numbers, but the label, {}, has {}", name,
-                     quote(label.example));
+  if (request.task == Task::kRegression && (!has_amounts || classes == 1)) {
+    throw InputError("--task regression needs numbers that vary, but the label, {}, has {}", name,
+                     has_amounts ? "one" : quote(label.example));
   }
   if (request.task) return *request.task;
   if (classes <= 2) return Task::kBinary;

@@ -20,7 +20,8 @@ using data::CellKind;
 CellKind kind_of_cell(const std::string& cell) {
   if (data::is_missing(cell)) return CellKind::kGap;
   if (data::as_number(cell, data::Notation::kPoint) ||
-      data::as_number(cell, data::Notation::kComma)) {
+      (cell.find_first_of(",.") != std::string::npos &&
+       data::as_number(cell, data::Notation::kComma))) {
     return CellKind::kNumber;
   }
   return is_usual_name(cell) ? CellKind::kColumnName : CellKind::kOther;

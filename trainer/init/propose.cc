@@ -116,21 +116,6 @@ bool remove_totals(const std::vector<Column>& columns, Sample& sample) {
   });
 }
 
-bool remove_unlabelled(size_t label, const config::Job& job, Sample& sample) {
-  const bool has_classes = config::task_of(job) != Task::kRegression;
-  return sample.remove_rows([&](size_t row) {
-    const data::Cell& cell = sample.columns[label].cells[row];
-    if (cell.size() != 1) return true;
-    if (has_classes && !job.data().has_exact_labels() && (cell[0] == "None" || cell[0] == "NA")) {
-      throw InputError(
-          "the label, {}, has {}; add data.exact_labels=true if that is a class, or "
-          "data.exact_labels=false if it means that there is none",
-          quote(job.data().label()), quote(cell[0]));
-    }
-    return lacks_label(cell[0], job);
-  });
-}
-
 void propose_predictor(const Layout& layout, Sample sample, const Request& request,
                        Proposal& proposal) {
   const config::Data& settings = proposal.job.data();
@@ -150,7 +135,11 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
     columns = study_columns(sample, settings);
   }
   const size_t label = choose_label(columns, request, proposal);
-  if (remove_unlabelled(label, proposal.job, sample)) columns = study_columns(sample, settings);
+  const auto is_unlabelled = [&](size_t row) {
+    const data::Cell& cell = sample.columns[label].cells[row];
+    return cell.size() != 1 || lacks_label(cell[0], proposal.job);
+  };
+  if (sample.remove_rows(is_unlabelled)) columns = study_columns(sample, settings);
   weigh_against_label(label, sample.scale, columns, proposal);
   columns.erase(columns.begin() + label);
   if (settings.format() == config::Data::LIBSVM) {

@@ -114,12 +114,13 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
   std::unordered_set<uint64_t> keys;
   const auto count = [&](bool is_last) {
     const data::Row& row = example.row;
+    const auto place = [&] { return data::place_in_file(reader.parts()[row.part], row.line); };
     const bool is_unlabelled =
         row.problem.empty() && schema.has_label() && lacks_label(schema.label(example), job);
     try {
       schema.interpret(example);
     } catch (const data::AmbiguousCell& error) {
-      throw data::error_at(reader.parts()[row.part], row.line, error.what());
+      throw InputError("{}: {}", place(), error.what());
     }
     if (layout.delimiter && schema.has_label() && !settings.keep_totals()) {
       // As the trainer does, by the label and the first few numbers.
@@ -131,6 +132,12 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
     }
     const std::string label(is_regression ? "" : schema.label(example));
     if (is_unlabelled) {
+      if (!settings.has_exact_labels() && (label == "None" || label == "NA")) {
+        throw InputError(
+            "{}: the label is {}; add data.exact_labels=true if that is a class, or "
+            "data.exact_labels=false if it means that there is none",
+            place(), quote(label));
+      }
       ++found.unlabelled_rows;
     } else if (row.problem.empty()) {
       ++found.sound_rows;
@@ -139,8 +146,7 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
       if (keys.size() < kFewKeys) keys.insert(data::key_of(schema, example).value_or(row.line));
     } else {
       if (!label.empty() && found.lost_labels.size() < kMostLabels) ++found.lost_labels[label];
-      if (found.malformed_rows++ > 0) return;
-      found.first_problem = data::error_at(reader.parts()[row.part], row.line, row.problem).what();
+      if (found.malformed_rows++ == 0) found.first_problem = place() + ": " + row.problem;
     }
   };
   // A row is counted once the next has shown whether it ends its table.
@@ -161,8 +167,8 @@ std::string some_rows(const Rehearsal& found, int64_t rows) {
   return (found.coverage.is_whole() ? "" : "about ") + counted(found.coverage.scaled(rows), "row");
 }
 
-/// Joining extra cells to the text is kept if it
-/// mends rows, and does not make labels of what was pushed into the label's column.
+/// Joining extra cells to the text is kept if it mends rows, and does not make labels of what was
+/// pushed into the label's column.
 void join_extra_cells(const Layout& layout, uint64_t most_bytes, Rehearsal& found,
                       Proposal& proposal) {
   const config::Data& settings = proposal.job.data();
