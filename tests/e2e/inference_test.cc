@@ -101,7 +101,7 @@ TEST_P(InferenceTest, EveryRowGetsAPredictionAndItsTextStaysText) {
 TEST_P(InferenceTest, NoRowOrKeptColumnIsLost) {
   train_model();
   EXPECT_EQ(lines_of(run("predict", write_file(path("x.csv"), "text\na\n\"\"\n \n\nb\n"))).size(),
-            4);
+            5);
   const nlohmann::json line =
       lines_of(run("predict", write_file(path("x.csv"), "text,label,input_label\na,1,2\n"),
                    {"--keep_columns=label,input_label"}))
@@ -255,6 +255,29 @@ TEST_P(InferenceTest, APipeIsAnsweredRowByRow) {
   const auto lines = lines_of(outcome);
   ASSERT_EQ(lines.size(), 3);
   EXPECT_EQ(lines[2].at("text"), "hint2");
+}
+
+TEST_P(InferenceTest, APipeThatLacksAFeatureGetsNoAnswer) {
+  train_model();
+  const auto predict = [&](const std::string& rows) {
+    return Running({{"sh", "-c", R"(cat "$0" | "$@")", write_file(path("rows"), rows),
+                     program("trainer"), "predict", "--model", path("shipped"), "--device",
+                     std::string(to_string(device())), "--input", "-"}})
+        .finish();
+  };
+  std::string rows;
+  for (int i = 0; i < 300; ++i) rows += "{\"body\": \"hint1\"}\n";
+  const Outcome lacking = predict(rows);
+  EXPECT_THAT(lacking, ExitsWith(2, "no row of stdin has \"text\""));
+  EXPECT_EQ(lacking.out, "");
+  EXPECT_EQ(lines_of(predict(rows + "{\"text\": null}\n")).size(), 301);
+}
+
+TEST_P(InferenceTest, AMissingAucChoosesNoModel) {
+  const std::string valid = write_file(path("valid.csv"), "x,label\n1000,b\n2000,c\n");
+  EXPECT_THAT(train_on_numbers([](int x) { return x < 50 ? "a" : "b"; }, "BINARY_CROSS_ENTROPY",
+                               {"data.valid=" + valid, "train.best_metric=auc"}),
+              ExitsWith(2, "auc needs validation rows of both labels"));
 }
 
 TEST_P(InferenceTest, AnActivationBeforeTheLossIsRefused) {

@@ -106,6 +106,29 @@ TEST_P(LanguageModelTest, LearnsAndPredictsFromItsDirectory) {
               lines[3].at("log_probability").get<double>(), 1e-4);
 }
 
+TEST_P(LanguageModelTest, UnknownWordsShareTheProbabilityOfTheirToken) {
+  std::string text;
+  for (int line = 0; line < 200; ++line) text += fmt::format("a rare{} b\n", line);
+  write_file(path("train.txt"), text);
+  const std::string valid = write_file(path("valid.txt"), "a novel b\n");
+  ASSERT_THAT(train("a", {"data.feature[0].text.tokenizer=WHITESPACE", "train.epochs=8"}),
+              Succeeds());
+  expect_eval_agrees("a", valid);
+  const auto lines =
+      lines_of(infer("predict", "a", write_file(path("new.txt"), "a novel b\na <unk> b\n")));
+  const double unknown = lines.at(0).at("log_probability");
+  EXPECT_NEAR(lines.at(1).at("log_probability").get<double>() - unknown, std::log(200), 1e-4);
+  EXPECT_NEAR(-4 * status("a").metrics.at("loss"), unknown, 1e-4);
+  EXPECT_EQ(status("a").metrics.at("accuracy"), 0.75);
+}
+
+TEST_P(LanguageModelTest, APerplexityThatIsNotFiniteIsAnError) {
+  ASSERT_THAT(train("a", {"model.layer[0].embedding.init_range=1e6", "--stop_at_step=1"}),
+              ExitsWith(75, ""));
+  ASSERT_THAT(ckpt({"export", path("a"), path("wild")}), Succeeds());
+  EXPECT_THAT(infer("eval", "wild", path("valid.txt")), ExitsWith(2, "the model's perplexity on"));
+}
+
 TEST_P(LanguageModelTest, MistakesAreNamed) {
   EXPECT_THAT(train("a", {"model.layer[2].gru.units=5"}),
               ExitsWith(2, "cannot share the table of \"words\""));

@@ -23,6 +23,7 @@ class ExampleReader {
   bool next(Example& example);
 
   bool would_wait() const { return rows_.would_wait(); }
+  bool awaits_columns() const { return rows_.awaits_columns(); }
   /// How many rows so far were malformed.
   int64_t bad_rows() const { return bad_rows_; }
 

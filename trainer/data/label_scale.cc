@@ -54,12 +54,16 @@ void fit_label_scale(const config::Model& model, DataSummary& summary) {
   if (!summary.has_label_scale()) return;
   DataSummary::LabelScale& labels = *summary.mutable_label_scale();
   const LabelFreedom freedom = label_freedom(model);
-  if (freedom == LabelFreedom::kNone ||
-      starts_in_label_units(model.layer(output_layer(model)).linear(), labels.scale())) {
-    summary.clear_label_scale();
-  } else if (freedom == LabelFreedom::kScale) {
+  const bool keeps_units =
+      starts_in_label_units(model.layer(output_layer(model)).linear(), labels.scale());
+  if (freedom == LabelFreedom::kScaleAndShift) {
+    // A shift changes nothing for such a layer, but that a float can tell large labels apart.
+    if (keeps_units) labels.set_scale(1);
+  } else if (freedom == LabelFreedom::kScale && !keeps_units) {
     labels.set_scale(std::hypot(labels.shift(), labels.scale()));
     labels.clear_shift();
+  } else {
+    summary.clear_label_scale();
   }
 }
 
@@ -84,8 +88,12 @@ config::Layer layer_to_build(const config::Model& model, int index, const DataSu
     return layer;
   // From far outside the labels, as 0 is from dates, no run would find its way to them.
   constexpr double kMostDeviations = 3;
+  const double deviation = std::sqrt(summary.label_statistics().variance());
+  const bool is_shifted = label_freedom(model) == LabelFreedom::kScaleAndShift;
+  const double bound =
+      kMostDeviations * (is_shifted ? deviation / summary.label_scale().scale() : 1);
   const double bias = output_for_label(summary, layer.linear().init_bias());
-  layer.mutable_linear()->set_init_bias(std::clamp(bias, -kMostDeviations, kMostDeviations));
+  layer.mutable_linear()->set_init_bias(std::clamp(bias, -bound, bound));
   return layer;
 }
 

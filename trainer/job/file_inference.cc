@@ -89,32 +89,34 @@ class Answers {
   bool is_full() const {
     return rows_.held().is_full() || std::ssize(pending_) == kEvaluationBatch;
   }
-  bool are_all_errors() const { return errors_ > 0 && errors_ == written_; }
+  bool are_all_errors() const { return errors_ > 0 && errors_ == answered_; }
 
   void write() {
-    if (pending_.empty()) return;
-    const std::vector<Prediction> predictions = model_.predict(rows_.held(), options_.all_scores);
+    const std::vector<Prediction> predictions =
+        pending_.empty() ? std::vector<Prediction>()
+                         : model_.predict(rows_.held(), options_.all_scores);
     // With all scores, a line is many times the size of its prediction, so few exist at once.
     constexpr size_t kMostUnwritten = 1 << 20;
-    std::string text;
+    const bool may_go_out = !rows_.reader().awaits_columns();
     for (auto next = predictions.begin(); auto& [place, problem, line] : pending_) {
       const Prediction* prediction = problem.empty() ? &*next++ : nullptr;
       if (prediction != nullptr && prediction->is_finite) {
-        text += text_with(std::move(line), *prediction, model_) + '\n';
+        unwritten_ += text_with(std::move(line), *prediction, model_) + '\n';
       } else {
         const InputError error = place.error(rows_, prediction != nullptr ? kNotFinite : problem);
         if (++errors_ > rows_.max_bad_rows()) {
-          write_output(text);
+          if (may_go_out) write_output(unwritten_);
           throw InputError("{} (data.max_bad_rows, now {}, answers such rows with an error)",
                            error.what(), rows_.max_bad_rows());
         }
         line["error"] = error.what();
-        text += text_of(line) + '\n';
+        unwritten_ += text_of(line) + '\n';
       }
-      if (text.size() >= kMostUnwritten) write_output(std::exchange(text, {}));
+      if (may_go_out && unwritten_.size() >= kMostUnwritten)
+        write_output(std::exchange(unwritten_, {}));
     }
-    write_output(text);
-    written_ += std::ssize(pending_);
+    if (may_go_out) write_output(std::exchange(unwritten_, {}));
+    answered_ += std::ssize(pending_);
     pending_.clear();
     rows_.held().clear();
   }
@@ -130,7 +132,8 @@ class Answers {
   InputRows& rows_;
   const PredictionOptions& options_;
   std::vector<Pending> pending_;
-  int64_t written_ = 0;
+  std::string unwritten_;
+  int64_t answered_ = 0;
   int64_t errors_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <set>
 
@@ -46,6 +47,22 @@ void check_output_layer(const config::Job& job, const data::Summary& summary, Ob
         fmt::format("gives values from {} to {}, and the labels go from {:g} to {:g}; leave it out",
                     lowest, highest, labels.lowest(), labels.highest());
   }
+}
+
+/// Labels that all round to a few floats would be learned without an error to show for it.
+void check_labels_differ_as_floats(const config::Job& job, const data::Summary& summary,
+                                   Obstacles& found) {
+  constexpr double kLeastSpread = 100 * std::numeric_limits<float>::epsilon();
+  const data::Summary::LabelStatistics& labels = summary.label_statistics();
+  const double spread = labels.highest() - labels.lowest();
+  if (spread == 0 || spread >= kLeastSpread * std::abs(labels.highest()) ||
+      data::label_freedom(job.model()) == data::LabelFreedom::kScaleAndShift) {
+    return;
+  }
+  found[fmt::format("model.layer[{}]", data::output_layer(job.model()))] = fmt::format(
+      "cannot tell labels from {} to {} apart in 32 bits; end with `layer {{ linear {{}} }}`, "
+      "which learns them less their mean",
+      labels.lowest(), labels.highest());
 }
 
 void check_features(const config::Job& job, Obstacles& found) {
@@ -118,6 +135,7 @@ Obstacles obstacles_of(const config::Job& job, const data::Summary& summary) {
     found["data.label"] =
         fmt::format("is {} in every training row, so there is nothing to learn", numbers.lowest());
   }
+  check_labels_differ_as_floats(job, summary, found);
   check_output_layer(job, summary, found);
   check_features(job, found);
   check_gradients_flow(job, found);

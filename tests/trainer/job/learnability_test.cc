@@ -87,6 +87,17 @@ TEST(Learnability, OneNumberIsNoTask) {
               HasSubstr("data.label: is 5 in every training row"));
 }
 
+TEST(Learnability, LabelsThatRoundToOneFloatNeedAShift) {
+  data::Summary summary = summary_of_ratings();
+  summary.mutable_label_statistics()->set_lowest(1e9);
+  summary.mutable_label_statistics()->set_highest(1e9 + 30);
+  EXPECT_NO_THROW(check_can_learn(pooled_job({"model.loss=SQUARED_ERROR"}), summary));
+  const auto squashed =
+      pooled_job({"model.loss=SQUARED_ERROR", "model.layer[2].linear.activation=RELU"});
+  EXPECT_THAT(error_of([&] { check_can_learn(squashed, summary); }),
+              HasSubstr("model.layer[2]: cannot tell labels from"));
+}
+
 TEST(LabelScale, StaysWithinTheReachOfTheOutput) {
   struct Case {
     std::string layers;
@@ -103,7 +114,7 @@ TEST(LabelScale, StaysWithinTheReachOfTheOutput) {
       {pooled + "layer { linear { activation: RELU } }", 0, 500},
       {pooled + "layer { linear { bias: false } }", 0, 500},
       {table + "layer { linear {} } layer { sequence_pool { pooltype: SUM } }", 0, 500},
-      {pooled + "layer { linear { init_bias: 400 init_range: 37 } }", 0, 1},
+      {pooled + "layer { linear { init_bias: 400 init_range: 37 } }", 400, 401},
       {pooled + "layer { linear { activation: SIGMOID } }", 0, 1},
       {table + "layer { sequence_pool { pad_value: 400 } }", 0, 1},
       {table + "layer { gru { units: 1 } } layer { sequence_pool {} }", 0, 1},
@@ -122,6 +133,7 @@ TEST(LabelScale, TheOutputsFirstBiasIsALabel) {
   data::Summary summary;
   summary.mutable_label_scale()->set_shift(2000);
   summary.mutable_label_scale()->set_scale(10);
+  summary.mutable_label_statistics()->set_variance(100);
   for (const auto& [given, built] : {std::pair{"2005", 0.5}, {"0", -3.0}}) {
     const config::Job job =
         pooled_job({std::string("model.layer[2].linear.init_bias=") + given}).job;

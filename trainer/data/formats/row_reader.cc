@@ -1,6 +1,5 @@
 #include "trainer/data/formats/row_reader.h"
 
-#include "base/log.h"
 #include "trainer/data/formats/keyed_cells.h"
 #include "trainer/data/formats/sniff.h"
 
@@ -26,7 +25,7 @@ RowReader::RowReader(const Data& settings, const std::string& path,
   begin_part();
   if (!keyed_ || request_->is_training || path == "-" || lines_->bytes().is_pipe()) return;
   // No answer may go out for a file that turns out to lack a column.
-  has_warned_ = true;
+  is_read_twice_ = true;
   for (Row row; keyed_->lacks_columns() && next(row);) {
     if (!row.problem.empty() && settings.max_bad_rows() == 0) break;  // That is the cause to name.
   }
@@ -40,12 +39,17 @@ bool RowReader::next(Row& row) {
   row.cells.resize(request_->columns.size());
   while (lines_ && !(parser_ && parser_->next(row))) move_to_part(part_ + 1);
   row.part = part_;
-  // A pipe may stay open for long, and its rows cannot wait for the verdict.
-  if (lines_ && keyed_ && !request_->is_training && !std::exchange(has_warned_, true) &&
-      keyed_->lacks_columns() && !keyed_->may_lack_columns()) {
-    log::warn("so far, {}", keyed_->describe_lack());
+  // A pipe may stay open for long, and its rows cannot wait for its end.
+  constexpr int64_t kMostRowsInDoubt = 10'000;
+  if (awaits_columns() && (keyed_->rows() > kMostRowsInDoubt || lines_->has_paused(0))) {
+    throw InputError("so far, {}", keyed_->describe_lack());
   }
   return lines_ != nullptr;
+}
+
+bool RowReader::awaits_columns() const {
+  return lines_ && keyed_ && !request_->is_training && !is_read_twice_ && keyed_->lacks_columns() &&
+         !keyed_->may_lack_columns();
 }
 
 bool RowReader::would_wait() const { return lines_ && lines_->would_wait(); }

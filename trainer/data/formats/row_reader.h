@@ -64,6 +64,9 @@ class RowReader {
   /// Whether `next` has to go back to a pipe for more, and so may wait for its writer. It is always
   /// false for regular files.
   bool would_wait() const;
+  /// For prediction from a pipe: whether some column has been in no row yet. No answer may go out
+  /// then, since `next` throws if the pipe pauses or ends before the column comes.
+  bool awaits_columns() const;
 
   /// A part, and a count of its stored bytes.
   struct Position {
@@ -101,7 +104,7 @@ class RowReader {
   std::unique_ptr<KeyedCells> keyed_;
   std::vector<std::string> warnings_;
   bool has_skipped_ = false;
-  bool has_warned_ = false;
+  bool is_read_twice_ = false;
   int part_ = 0;
   /// Null after the last part.
   std::unique_ptr<LineReader> lines_;
