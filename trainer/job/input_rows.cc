@@ -11,10 +11,11 @@ InputRows::InputRows(const checkpoint::Manifest& model, const InputFile& input, 
       schema_(layout_.job(), labels),
       held_(layout_.job(), schema_, model.data()) {
   try {
-    reader_.emplace(schema_, input.path,
-                    labels == data::Labels::kIgnored ? data::RowReader::Purpose::kPrediction
-                                                     : data::RowReader::Purpose::kTraining,
-                    more_columns, std::bind_front(&InputLayout::adapt, &layout_));
+    reader_ = std::make_unique<data::ExampleReader>(
+        schema_, input.path,
+        labels == data::Labels::kIgnored ? data::RowReader::Purpose::kPrediction
+                                         : data::RowReader::Purpose::kTraining,
+        more_columns, std::bind_front(&InputLayout::adapt, &layout_));
   } catch (const InputError& error) {
     throw InputError("{}{}", error.what(), layout_.advice_on(error.what(), /*has_begun=*/false));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "trainer/data/example_reader.h"
 #include "trainer/job/encoded_rows.h"
@@ -36,8 +36,7 @@ class InputRows {
   InputLayout layout_;
   data::Schema schema_;
   EncodedRows held_;
-  /// Never empty after construction.
-  std::optional<data::ExampleReader> reader_;
+  std::unique_ptr<data::ExampleReader> reader_;
   data::Example example_;
 };
 
