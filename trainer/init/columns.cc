@@ -106,17 +106,20 @@ bool groups_digits(const std::string& number, const SampledColumn& column) {
 }
 
 void settle_decimal_comma(const Sample& sample, const Layout& layout, Proposal& proposal) {
-  // The rows outside the sample may need the setting.
-  bool is_needed = sample.scale > 1;
-  const auto read = [&](std::string_view text, bool comma) {
-    const auto number = data::as_number(text, comma ? Notation::kComma : Notation::kPoint);
-    is_needed |= number && text.find(',') != std::string_view::npos;
-    return number;
+  const auto read = [](std::string_view text, bool comma) {
+    return data::as_number(text, comma ? Notation::kComma : Notation::kPoint);
   };
+  const auto needs_setting = [&](const Cell& cell) {
+    return cell.size() == 1 && cell[0].find(',') != std::string::npos &&
+           (read(cell[0], false) || read(cell[0], true));
+  };
+  // The rows outside the sample may need it.
+  bool is_needed = sample.scale > 1;
   Evidence proof;
   Evidence hints;
   std::string ambiguous;
   for (const SampledColumn& column : sample.columns) {
+    is_needed = is_needed || std::ranges::any_of(column.cells, needs_setting);
     const std::string number = read_both_ways(column, ".,", read, proof);
     if (number.empty()) continue;
     ambiguous = fmt::format("{} in {}", quote(number), quote(column.name));

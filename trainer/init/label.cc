@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <set>
 #include <unordered_map>
 
 #include "base/hash.h"
@@ -99,13 +97,14 @@ std::pair<size_t, std::string_view> guess_label(const std::vector<Column>& colum
   return {last, "as it comes last"};
 }
 
-size_t find_named(const std::vector<Column>& columns, const Request& request) {
+size_t find_named(const std::vector<Column>& columns, const std::string& name,
+                  const std::string& file) {
   std::vector<std::string> names;
   for (const Column& column : columns) names.push_back(column.name);
-  const std::string& name = request.label.value();
+
   const std::vector<size_t> found = data::ColumnNames(names).find(name);
   if (found.size() == 1) return found[0];
-  throw InputError("--label: {} has no column {}{}; {}", request.data.train(), quote(name),
+  throw InputError("--label: {} has no column {}{}; {}", file, quote(name),
                    found.empty() ? "" : " in just that spelling", suggest(name, names));
 }
 
@@ -173,18 +172,21 @@ bool settles(const std::vector<Cause>& cause, const std::vector<Effect>& effect)
 
 /// Over the rows that have both.
 double correlation(const std::vector<double>& xs, const std::vector<double>& ys) {
-  double count = 0, mean_x = 0, mean_y = 0, xx = 0, yy = 0, xy = 0;
+  struct {
+    double count, mean_x, mean_y, xx, yy, xy;
+  } seen{};
   for (size_t row = 0; row < xs.size(); ++row) {
-    const double x = xs[row] - mean_x;
-    const double y = ys[row] - mean_y;
+    const double x = xs[row] - seen.mean_x;
+    const double y = ys[row] - seen.mean_y;
     if (std::isnan(x + y)) continue;
-    mean_x += x / ++count;
-    mean_y += y / count;
-    xx += x * (xs[row] - mean_x);
-    yy += y * (ys[row] - mean_y);
-    xy += x * (ys[row] - mean_y);
+    seen.mean_x += x / ++seen.count;
+    seen.mean_y += y / seen.count;
+    seen.xx += x * (xs[row] - seen.mean_x);
+    seen.yy += y * (ys[row] - seen.mean_y);
+    seen.xy += x * (ys[row] - seen.mean_y);
   }
-  return count < 8 ? 0 : xy / std::sqrt(xx * yy);
+  constexpr double kLeastRows = 8;
+  return seen.count < kLeastRows ? 0 : seen.xy / std::sqrt(seen.xx * seen.yy);
 }
 
 /// Whether the targets follow the amounts, along a line or any curve, by more than chance allows.
@@ -256,8 +258,9 @@ size_t choose_positive(const std::vector<std::string>& labels, const std::vector
 
 size_t choose_label(const std::vector<Column>& columns, const Request& request,
                     Proposal& proposal) {
-  const auto [label, reason] = request.label ? std::pair(find_named(columns, request), "")
-                                             : guess_label(columns, request, proposal.job);
+  const auto [label, reason] =
+      request.label ? std::pair(find_named(columns, *request.label, request.data.train()), "")
+                    : guess_label(columns, request, proposal.job);
   proposal.job.mutable_data()->set_label(columns[label].name);
   if (!request.label) {
     proposal.tell("data.label", "Label: {}, {}. --label names another.", quote(columns[label].name),
@@ -336,7 +339,7 @@ int64_t settle_classes(const Rehearsal& found, const Request& request, Proposal&
             counted(std::ssize(labels), "label"))
       .evidence = fmt::format("The labels are {}.", quote_some(labels));
   if (task == Task::kBinary && labels.size() == 2) {
-    const std::string chosen = labels[choose_positive(labels, rows)];
+    const std::string& chosen = labels[choose_positive(labels, rows)];
     // With several spellings, which label sorts last depends on which are the commonest.
     if (!settings.has_positive_label() && (chosen != labels[1] || found.labels.size() > 2)) {
       settings.set_positive_label(chosen);

@@ -98,18 +98,31 @@ data::Cell tidied(data::Cell cell, const config::Data& settings) {
   return cell;
 }
 
+/// As the trainer tells it, by the label and the first few numbers.
+bool is_totals(const data::Schema& schema, const data::Example& example, bool is_last,
+               data::Totals& totals) {
+  const bool is_malformed = !example.row.problem.empty();
+  std::vector<double> numbers(schema.task() == config::Task::kRegression ? 1 : 0,
+                              is_malformed ? NAN : example.target);
+  std::copy_n(example.numbers.begin(), std::min<size_t>(example.numbers.size(), 8),
+              std::back_inserter(numbers));
+  return totals.sums_up_others({example.row.caption, numbers, is_malformed},
+                               [&] { return is_last; });
+}
+
 Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
   constexpr size_t kMostLabels = 100'000;
   constexpr size_t kFewKeys = 1'000;
   const data::Schema schema(job, data::Labels::kRequired);
   const bool is_regression = schema.task() == config::Task::kRegression;
   const config::Data settings = without_label(job.data());
+  const bool has_totals = layout.delimiter && schema.has_label() && !settings.keep_totals();
   data::RowReader reader(settings, settings.train(), schema.columns(),
                          data::RowReader::Purpose::kTraining);
   Rehearsal found;
   data::Example example;
   data::Totals totals;
-  std::vector<double> numbers;
+
   std::string label_before;
   std::unordered_set<uint64_t> keys;
   const auto count = [&](bool is_last) {
@@ -122,14 +135,7 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
     } catch (const data::AmbiguousCell& error) {
       throw InputError("{}: {}", place(), error.what());
     }
-    if (layout.delimiter && schema.has_label() && !settings.keep_totals()) {
-      // As the trainer does, by the label and the first few numbers.
-      numbers.assign(is_regression ? 1 : 0, row.problem.empty() ? example.target : NAN);
-      std::copy_n(example.numbers.begin(), std::min<size_t>(example.numbers.size(), 8),
-                  std::back_inserter(numbers));
-      const auto ends_table = [&] { return is_last; };
-      if (totals.sums_up_others({row.caption, numbers, !row.problem.empty()}, ends_table)) return;
-    }
+    if (has_totals && is_totals(schema, example, is_last, totals)) return;
     const std::string label(is_regression ? "" : schema.label(example));
     if (is_unlabelled) {
       if (!settings.has_exact_labels() && (label == "None" || label == "NA")) {
@@ -145,7 +151,7 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
       found.label_changes += std::exchange(label_before, label) != label ? 1 : 0;
       if (keys.size() < kFewKeys) keys.insert(data::key_of(schema, example).value_or(row.line));
     } else {
-      if (!label.empty() && found.lost_labels.size() < kMostLabels) ++found.lost_labels[label];
+      if (!label.empty()) ++found.lost_labels[label];
       if (found.malformed_rows++ == 0) found.first_problem = place() + ": " + row.problem;
     }
   };

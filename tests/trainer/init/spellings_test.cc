@@ -7,7 +7,7 @@ namespace {
 std::string table_of(char delimiter, const std::vector<std::string>& xs,
                      const std::vector<std::string>& zs = {"1", "2", "5"}) {
   return lines_of(fmt::format("x{0}z{0}label\n", delimiter), 120, [&](int i) {
-    return fmt::format("\"{1}\"{0}\"{2}\"{0}{3}", delimiter, xs[i % xs.size()], zs[i % zs.size()],
+    return fmt::format(R"("{1}"{0}"{2}"{0}{3})", delimiter, xs[i % xs.size()], zs[i % zs.size()],
                        yes_or_no(i / 7));
   });
 }
@@ -51,6 +51,15 @@ TEST(Notation, WhatStaysOpenOrContradictsIsRefused) {
   }
   EXPECT_NEAR(mean_of_x(table_of('\t', {"1,200", "1,300"}), given("decimal_comma: false")), 1250,
               50);
+}
+
+TEST(Notation, OneGroupedNumberAmongManyFractionsIsRead) {
+  const Guess found = guess(
+      "a.tsv", lines_of("x\tlabel\n", 5000, [](int i) {
+        return fmt::format("{}\t{}", i == 4321 ? "1,250" : fmt::format("{}.5", i % 89), i % 2);
+      }));
+  EXPECT_TRUE(found.data().has_decimal_comma());
+  EXPECT_FALSE(found.data().decimal_comma());
 }
 
 TEST(Notation, ListsAndAddressesAreNoEvidence) {
