@@ -164,7 +164,7 @@ TEST_P(BestModelTest, AModelThatScoredBetterThanItsSuccessorIsKept) {
 TEST_P(BestModelTest, AStopCutsAnEvaluationShortAndTheResumeMakesItUp) {
   // Seconds of evaluation, after four steps.
   const Words job = {
-      "data.valid=" + write_rows("long.csv", device() == Device::kCpu ? 20'000 : 1500),
+      "data.valid=" + write_unseen_rows("long.csv", device() == Device::kCpu ? 20'000 : 1500),
       "model.layer[1].lstm={units:320}",
       "--threads=1",
       "train.epochs=1",

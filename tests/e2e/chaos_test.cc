@@ -176,7 +176,7 @@ class ChaosTest : public JobTest {
 ON_BOTH_DEVICES(ChaosTest);
 
 TEST_P(ChaosTest, EndsInTheCalmRunsBytes) {
-  write_rows("many.csv", 1100);
+  write_unseen_rows("many.csv", 1100);
   std::vector<Fault> deck = each_kind_of_fault();
   const int64_t faults = chaos_setting("LOCKSTEP_CHAOS_FAULTS", std::ssize(deck));
   submit();

@@ -57,7 +57,7 @@ class InferenceTest : public JobTest {
 ON_BOTH_DEVICES(InferenceTest);
 
 TEST_P(InferenceTest, EvalAndPredictAgreeWithTraining) {
-  const std::string rows = write_rows("many.csv", 600);
+  const std::string rows = write_unseen_rows("many.csv", 600);
   train_model({"data.valid=" + rows, "model.layer[1].gru={units:4 bidirectional:true}",
                "optimizer.ema_decay=0.5"});
   const nlohmann::json report = lines_of(run("eval", rows)).at(0);
@@ -201,7 +201,7 @@ TEST_P(InferenceTest, AForkKeepsTheScaleOfItsWeights) {
 }
 
 TEST_P(InferenceTest, UnknownLabelsCountAlikeInValidationAndInEval) {
-  const std::string rows = write_rows("many.csv", 600);
+  const std::string rows = write_unseen_rows("many.csv", 600);
   write_file(rows, read_file(rows) + "hint0,owl\nhint1,OWL\nhint2,cat\n");
   ASSERT_THAT(train("a", {"data.valid=" + rows}), Succeeds());
   const nlohmann::json report = lines_of(run("eval", rows, {}, "a")).at(0);

@@ -90,15 +90,15 @@ std::vector<pid_t> descendants_named(pid_t ancestor, std::string_view name) {
 JobTest::JobTest() {
   write_file(path("job.pbtxt"),
              fmt::format("data {{ train: {:?} valid: {:?}{}", write_rows("train.csv", 29),
-                         write_rows("valid.csv", 11), kConfig));
+                         write_unseen_rows("valid.csv", 11), kConfig));
 }
 
-std::string JobTest::write_rows(const std::string& name, int rows) const {
+std::string JobTest::write_rows(const std::string& name, int rows, std::string_view mark) const {
   std::string content = "text,label\n";
   for (int row = 0; row < rows; ++row) {
     for (int word = 0; word < (row % 7 == 0 ? 12 : row % 3); ++word)
       content += fmt::format("w{} ", (row + word) % 5);
-    content += fmt::format("own{} hint{},class{}\n", row, row % 3, row % 3);
+    content += fmt::format("{}{} hint{},class{}\n", mark, row, row % 3, row % 3);
   }
   return write_file(path(name), content);
 }

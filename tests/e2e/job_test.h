@@ -66,8 +66,12 @@ class JobTest : public DeviceTest {
   JobTest();
 
   std::string path(std::string_view name) const { return scratch_ / name; }
-  /// Rows whose words give their label away. Row i has the word "own<i>" to itself.
-  std::string write_rows(const std::string& name, int rows) const;
+  /// Rows whose words give their label away. Row i has the word `mark`<i> to itself.
+  std::string write_rows(const std::string& name, int rows, std::string_view mark = "own") const;
+  /// Rows like those, of which none is a training row.
+  std::string write_unseen_rows(const std::string& name, int rows) const {
+    return write_rows(name, rows, "new");
+  }
   /// Makes a program of shell commands, and returns its path.
   std::string write_script(const std::string& name, const std::string& text) const;
 

@@ -44,7 +44,7 @@ TEST_P(RanksTest, ARunMayChangeItsRankCount) {
 
 TEST_P(RanksTest, EvaluationCountsEachRowOnceAndHasTheSameBits) {
   for (const int rows : {101, 1031}) {
-    const Words job = {"data.valid=" + write_rows("many.csv", rows),
+    const Words job = {"data.valid=" + write_unseen_rows("many.csv", rows),
                        "optimizer.learning_rate=1e-30", "train.epochs=1"};
     for (const int ranks : {1, 2, 3, 4}) {
       const std::string run = fmt::format("{}on{}", rows, ranks);

@@ -1,7 +1,5 @@
 #include "trainer/data/example_reader.h"
 
-#include <cmath>
-
 #include "base/wording.h"
 #include "trainer/data/numbers.h"
 
@@ -69,19 +67,11 @@ bool ExampleReader::is_totals(const Example& example) {
     part_ = row.part;
     first_line_ = row.line;
   }
-  // A few columns show it as well as all.
-  constexpr size_t kMostSummed = 8;
-  summed_.clear();
-  if (schema_.task() == config::Task::kRegression) {
-    summed_.push_back(row.problem.empty() ? example.target : NAN);
-  }
-  std::copy_n(example.numbers.begin(), std::min(example.numbers.size(), kMostSummed),
-              std::back_inserter(summed_));
   const auto is_last = [&] {
     if (Row next; rows_.next(next)) ahead_ = std::move(next);
     return !ahead_ || ahead_->part != row.part;
   };
-  if (!totals_.sums_up_others({row.caption, summed_, !row.problem.empty()}, std::cref(is_last))) {
+  if (!totals_.sums_up_others(schema_, example, std::cref(is_last))) {
     return false;
   }
   if (totals_rows_++ == 0) first_totals_ = place_in_file(parts()[row.part], row.line);

@@ -48,7 +48,6 @@ class ExampleReader {
   /// Where the table began that `totals_` has seen.
   int part_ = -1;
   int64_t first_line_ = 0;
-  std::vector<double> summed_;
   /// Read to learn whether the row before was the last.
   std::optional<Row> ahead_;
   int64_t totals_rows_ = 0;

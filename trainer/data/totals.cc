@@ -61,6 +61,20 @@ bool Totals::sums_up_others(const Row& row, const std::function<bool()>& is_last
   return is_totals;
 }
 
+bool Totals::sums_up_others(const Schema& schema, const Example& example,
+                            const std::function<bool()>& is_last) {
+  // A few columns show it as well as all.
+  constexpr size_t kMostColumns = 8;
+  const bool is_malformed = !example.row.problem.empty();
+  buffer_.clear();
+  if (schema.task() == config::Task::kRegression) {
+    buffer_.push_back(is_malformed ? NAN : example.target);
+  }
+  std::copy_n(example.numbers.begin(), std::min(example.numbers.size(), kMostColumns),
+              std::back_inserter(buffer_));
+  return sums_up_others({example.row.caption, buffer_, is_malformed}, is_last);
+}
+
 void Totals::add(const Row& row) {
   columns_.resize(row.numbers.size());
   for (size_t i = 0; i < columns_.size(); ++i) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/data/schema.h"
+
 namespace lockstep::data {
 
 /// Whether a spreadsheet might put this before a row of sums or averages: "Total", "North
@@ -26,6 +28,9 @@ class Totals {
 
   /// Takes the next row. `is_last` is called only for a row that is suspect, so it may be slow.
   bool sums_up_others(const Row& row, const std::function<bool()>& is_last);
+  /// The same for a row that `schema` has interpreted.
+  bool sums_up_others(const Schema& schema, const Example& example,
+                      const std::function<bool()>& is_last);
 
   /// After the last row: whether the first one, which had to be taken for data, was their totals.
   bool came_first() const;
@@ -52,6 +57,7 @@ class Totals {
   bool has_caption_among_data_ = false;
   /// Of the row before, if that was a row of totals.
   std::string caption_before_;
+  std::vector<double> buffer_;
 };
 
 }  // namespace lockstep::data

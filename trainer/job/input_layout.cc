@@ -218,9 +218,8 @@ void InputLayout::doubt_decimal_mark(data::LineReader& lines) {
       format == trained_.format() && (format != Data::CSV || has_semicolons == had_semicolons);
   // The numbers of these formats have points wherever they were written.
   const bool has_points = format == Data::JSONL || format == Data::LIBSVM;
-  if (is_laid_out_alike) {
-    doubts_decimal_mark_ = has_points && settings.decimal_comma();
-  } else if (has_points || !settings.decimal_comma()) {
+  if (is_laid_out_alike) return;
+  if (has_points || !settings.decimal_comma()) {
     settings.clear_decimal_comma();
   } else {
     doubts_decimal_mark_ = true;

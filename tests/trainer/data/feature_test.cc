@@ -182,6 +182,12 @@ TEST_F(FeatureTest, ADateGivesItsNumbersAndAGapZeros) {
   EXPECT_THAT(numbers(), testing::Pointwise(testing::FloatEq(), expected));
 }
 
+TEST_F(FeatureTest, AJsonNumberHasAPointWhateverTheStringsHave) {
+  load("format: JSONL decimal_comma: true feature { name: 'x' numbers { size: 2 } }",
+       R"({"x": [1.125, "1.125"], "label": 1})");
+  EXPECT_THAT(numbers(), ElementsAre(1.125, 1125));
+}
+
 TEST_F(FeatureTest, AnAmbiguousCellIsNeverSkipped) {
   const std::string lenient = "max_bad_rows: 9 feature { name: 'x' numbers { %s } } ";
   const auto with = [&](const char* options) {

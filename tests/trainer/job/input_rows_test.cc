@@ -118,7 +118,7 @@ TEST_F(InputRowsTest, AnotherLayoutMayHaveAnotherDecimalMark) {
   EXPECT_THAT(cells_of("new.csv", {"data.decimal_comma=false"}), ElementsAre("1.234"));
 
   train("train.jsonl", "{\"x\": \"1,5\"}\n", "format: JSONL decimal_comma: true", feature);
-  EXPECT_THAT(refusal("new.jsonl", "{\"x\": 1.234}\n"), HasSubstr("give data.decimal_comma"));
+  EXPECT_THAT(read("new.jsonl", "{\"x\": 1.234}\n"), ElementsAre("1.234"));
 
   train("train.csv", "x,label\n1.5,good\n", "format: CSV decimal_comma: false", feature);
   EXPECT_THAT(read("new.csv", "id,x\n1,\"1,234\"\n"), ElementsAre("1234"));

@@ -13,7 +13,9 @@ class JsonRow final : public nlohmann::json::json_sax_t {
   /// An object under a longer path is passed over, since each of its keys would repeat that path.
   static constexpr size_t kLongestPrefix = 256;
 
-  JsonRow(std::string_view text, KeyedCells& cells) : text_(text), cells_(cells) {}
+  /// A cell does not show that it was a JSON number, so it gets the decimal mark of the others.
+  JsonRow(std::string_view text, KeyedCells& cells, bool has_decimal_comma)
+      : text_(text), cells_(cells), has_decimal_comma_(has_decimal_comma) {}
 
   const std::string& problem() const { return problem_; }
   /// Whether any key, requested or not, has a value that is not empty.
@@ -27,7 +29,12 @@ class JsonRow final : public nlohmann::json::json_sax_t {
   bool boolean(bool truth) override { return value(truth ? "true" : "false"); }
   bool number_integer(int64_t number) override { return value(std::to_string(number)); }
   bool number_unsigned(uint64_t number) override { return value(std::to_string(number)); }
-  bool number_float(double, const std::string& digits) override { return value(digits); }
+  bool number_float(double, const std::string& digits) override {
+    if (!has_decimal_comma_) return value(digits);
+    std::string respelt = digits;
+    std::ranges::replace(respelt, '.', ',');
+    return value(respelt);
+  }
   bool string(std::string& text) override { return value(text); }
   bool binary(binary_t&) override { return false; }
 
@@ -111,6 +118,7 @@ class JsonRow final : public nlohmann::json::json_sax_t {
 
   std::string_view text_;
   KeyedCells& cells_;
+  bool has_decimal_comma_;
   int depth_ = 0;
   /// Set inside the value of a requested key.
   std::optional<size_t> column_;
@@ -162,7 +170,7 @@ class JsonParser final : public RowParser {
     while (cut_row(row)) {
       respell_python_numbers(text_);
       cells_.begin_row(row);
-      JsonRow events(text_, cells_);
+      JsonRow events(text_, cells_, settings_.decimal_comma());
       nlohmann::json::sax_parse(text_, &events);
       add_problem(row, events.problem());
       if (request_.is_training && row.problem.empty() && !events.has_content()) continue;
