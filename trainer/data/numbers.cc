@@ -17,17 +17,18 @@ namespace {
 /// Of a number that is not plain.
 constexpr size_t kLongest = 64;
 
+/// Those that mean the same in every notation.
+constexpr std::string_view kGroupingMarks = "' \u00A0\u2009\u202F\u2019";
+
 /// Digits with one decimal mark, and perhaps with groups.
 class Digits {
  public:
   Digits(char decimal_mark, char grouping_mark)
       : decimal_mark_(decimal_mark),
         // In India, all groups but the last have two digits.
-        pattern_(fmt::format(
-            R"((\d*|[1-9]\d?\d?({1}\d\d\d)+|[1-9]\d?({1}\d\d)+{1}\d\d\d))"
-            R"(([{0}]\d*)?([eE][-+]?\d+)?)",
-            decimal_mark,
-            fmt::format(R"([{}' \x{{A0}}\x{{2009}}\x{{202F}}\x{{2019}}])", grouping_mark))) {}
+        pattern_(fmt::format(R"((\d*|[1-9]\d?\d?({1}\d\d\d)+|[1-9]\d?({1}\d\d)+{1}\d\d\d))"
+                             R"(([{0}]\d*)?([eE][-+]?\d+)?)",
+                             decimal_mark, fmt::format("[{}{}]", grouping_mark, kGroupingMarks))) {}
 
   std::optional<double> read(std::string_view text) const {
     if (!RE2::FullMatch({text.data(), text.size()}, pattern_)) return {};
@@ -58,15 +59,16 @@ Readings read_formatted(std::string_view text) {
     const std::string sign = R"([-+\x{2212}\x{2013}]?)";
     const std::string currency =
         R"([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|Rs\.?|zł|Kč|円|元)";
-    return fmt::format(R"({0}({1}\(?{1})({2}|){0}(\(?{1}){0}([.,]?\d(?:.*\d)?))"
+    return fmt::format(R"({0}({1}\(?{1})({2}|){0}(\(?{1}){0}([.,]?\d(?:[-+\d.,eE{3}]*\d)?))"
                        R"((?:[.,]-)?(\)?){0}(%|{2}|)(\)|-?){0})",
-                       space, sign, currency);
+                       space, sign, currency, kGroupingMarks);
   }());
   static const Digits with_point('.', ',');
   static const Digits with_comma(',', '.');
 
   std::string before, currency, between, digits, after, unit, last;
-  if (text.size() > kLongest ||
+  // Without groups it is many times faster to find that text is no number.
+  if (text.size() > kLongest || !RE2::FullMatch({text.data(), text.size()}, parts) ||
       !RE2::FullMatch({text.data(), text.size()}, parts, &before, &currency, &between, &digits,
                       &after, &unit, &last)) {
     return {};

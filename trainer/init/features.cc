@@ -203,9 +203,10 @@ void add_pairs(const Column& pairs, double scale, Proposal& proposal) {
     }
   }
   if (count == 0) throw InputError("{} has no index:value pair", proposal.job.data().train());
-  // Measurements are few, or else fill a tenth of each row, as pixels do. Words do neither.
+  // Measurements are few, or else fill a tenth of each row, as pixels do. Words do neither, and a
+  // sample may lack their rarer indices, which only ids would take in.
   const bool is_dense = 10 * count >= indices.size() * pairs.cells.size();
-  if (indices.size() <= (is_dense ? 4096 : 200)) {
+  if (is_dense ? indices.size() <= 4096 : indices.size() <= 200 && scale == 1) {
     std::vector<std::string> names;
     for (const int64_t index : indices) names.push_back(std::to_string(index));
     add_numbers("numbers", names, "Numbers by their index, scaled alike", proposal);

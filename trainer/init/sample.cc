@@ -98,18 +98,6 @@ data::Cell tidied(data::Cell cell, const config::Data& settings) {
   return cell;
 }
 
-/// As the trainer tells it, by the label and the first few numbers.
-bool is_totals(const data::Schema& schema, const data::Example& example, bool is_last,
-               data::Totals& totals) {
-  const bool is_malformed = !example.row.problem.empty();
-  std::vector<double> numbers(schema.task() == config::Task::kRegression ? 1 : 0,
-                              is_malformed ? NAN : example.target);
-  std::copy_n(example.numbers.begin(), std::min<size_t>(example.numbers.size(), 8),
-              std::back_inserter(numbers));
-  return totals.sums_up_others({example.row.caption, numbers, is_malformed},
-                               [&] { return is_last; });
-}
-
 Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
   constexpr size_t kMostLabels = 100'000;
   constexpr size_t kFewKeys = 1'000;
@@ -135,7 +123,7 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
     } catch (const data::AmbiguousCell& error) {
       throw InputError("{}: {}", place(), error.what());
     }
-    if (has_totals && is_totals(schema, example, is_last, totals)) return;
+    if (has_totals && totals.sums_up_others(schema, example, [&] { return is_last; })) return;
     const std::string label(is_regression ? "" : schema.label(example));
     if (is_unlabelled) {
       if (!settings.has_exact_labels() && (label == "None" || label == "NA")) {
