@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "checkpoint/store.h"
 #include "tests/e2e/job_test.h"
 
@@ -5,6 +6,27 @@ namespace lockstep {
 
 using RanksTest = JobTest;
 ON_BOTH_DEVICES(RanksTest);
+
+TEST_P(RanksTest, NoRankValidatesOnACopyOfATrainingRow) {
+  std::string rows = "text,label\n";
+  for (int row = 0; row < 180; ++row) {
+    rows += fmt::format("own{},class{}\n", row % 60, hash(std::to_string(row % 60)) % 2);
+  }
+  const Words copied = {"data.train=" + write_file(path("copied.csv"), rows),
+                        "data.valid=", "data.valid_fraction=0.4", "train.best_metric=last",
+                        "data.feature[0].text.min_count=1"};
+  ASSERT_THAT(train("grouped", copied, 2), Succeeds());
+  EXPECT_LT(logged("grouped", "valid", "accuracy").back(), 0.75);
+  Words ungrouped = copied;
+  ungrouped.emplace_back("data.group_copies=false");
+  ASSERT_THAT(train("flattered", ungrouped), Succeeds());
+  EXPECT_GT(logged("flattered", "valid", "accuracy").back(), 0.85);
+
+  const std::string both = read_file(path("valid.csv")) + "w1 own1 hint1,class1\n";
+  ASSERT_THAT(train("file", {"data.valid=" + write_file(path("both.csv"), both)}, 2),
+              ExitsWith(0, "left out 1 row of"));
+  EXPECT_THAT(logged("file", "valid", "examples"), Each(11));
+}
 
 // Plain SGD without clipping, so that a wrongly weighted gradient shows in the weights.
 TEST_P(RanksTest, UnevenAndEmptySharesGiveTheGradientOfOneBigBatch) {

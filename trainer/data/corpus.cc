@@ -185,11 +185,15 @@ Summary Corpus::summary() const {
                                            "the vocabularies", "set `min_count` or `buckets`"));
          });
   fit_label_scale(config_.job.model(), summary);
+  copies_ = summary.copies();
+  summary.clear_copies();
   return summary;
 }
 
 Splits Corpus::encode(const Summary& summary) const {
   check_vocabularies(config_, summary);
+  if (!copies_) this->summary();
+  const Copies copies = copies_.value_or(Copies());
   const config::Job& job = config_.job;
   const Cache::Entry entry = cached(
       {.name = fmt::format("rows-{:016x}", hash_encoding(summary, key_)),
@@ -199,13 +203,12 @@ Splits Corpus::encode(const Summary& summary) const {
         const Encoder encoder(schema, summary);
         SplitWriter train(output, false);
         SplitWriter valid(output, true);
-        scan(job, summary.copies(), {threads_, [&] { output.show_progress(); }},
-             [&](const Block& block) {
-               return [&, splits = encode_block(block, schema, encoder)]() mutable {
-                 train.add(splits[0]);
-                 valid.add(splits[1]);
-               };
-             });
+        scan(job, copies, {threads_, [&] { output.show_progress(); }}, [&](const Block& block) {
+          return [&, splits = encode_block(block, schema, encoder)]() mutable {
+            train.add(splits[0]);
+            valid.add(splits[1]);
+          };
+        });
         valid.check_some_label_is_known();
       });
 

@@ -50,6 +50,8 @@ class Corpus {
   config::Data::Format format_ = config::Data::AUTO;
   /// Of the content, and of all else that decides what is made of it.
   uint64_t key_ = 0;
+  /// The split belongs to these files, whatever summary their rows are encoded with.
+  mutable std::optional<Copies> copies_;
 };
 
 }  // namespace lockstep::data

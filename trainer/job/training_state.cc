@@ -29,7 +29,6 @@ checkpoint::Fetch fetch_from(Device device) {
 data::Summary without_samples(data::Summary summary) {
   summary.clear_train_sample();
   summary.clear_valid_sample();
-  summary.clear_copies();
   return summary;
 }
 
