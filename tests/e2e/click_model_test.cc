@@ -9,7 +9,7 @@ class ClickModelTest : public ModelKindTest {
     write_file(path("job.pbtxt"),
                fmt::format(R"(
       data {{
-        format: SLOTS train: {:?} valid: {:?} label: "click"
+        format: SLOTS train: {:?} valid: {:?} label: "click" group_copies: false
         feature {{ name: "ids" ids {{ columns: ["user", "tags"] buckets: 1000 }} }}
         feature {{ name: "price" numbers {{ transform: STANDARDIZE }} }}
       }}

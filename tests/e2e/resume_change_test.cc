@@ -100,7 +100,7 @@ TEST_P(ResumeChangeTest, AModelsRowsAreKnownFromItsFile) {
   const Words job = {"optimizer.sgd={}", "train.best_metric=last"};
   ASSERT_THAT(train("a", job), Succeeds());
   Words fork = with(job, "--resume_from=" + path("a/model"));
-  fork.insert(fork.end(), {"data.train=" + write_rows("more.csv", 35), "train.epochs=4",
+  fork.insert(fork.end(), {"data.train=" + write_rows("other.csv", 35, "other"), "train.epochs=4",
                            "data.valid=" + write_rows("seen.csv", 5), "--allow_change=data"});
   EXPECT_THAT(train("b", fork), ExitsWith(2, "trained on at least 5 of"));
 }
@@ -112,7 +112,8 @@ TEST_P(ResumeChangeTest, RowsThatRecurByChanceAreNoLeak) {
       rows += fmt::format("w{0} hint{1},class{1}\n", row % 4, row % 3);
     return write_file(path(name), rows);
   };
-  ASSERT_THAT(train("a", {"data.train=" + draw("monday.csv", 0)}), Succeeds());
+  ASSERT_THAT(train("a", {"data.train=" + draw("monday.csv", 0), "data.group_copies=false"}),
+              Succeeds());
   EXPECT_THAT(train("a", {"data.train=" + draw("tuesday.csv", 1), "train.epochs=4",
                           "data.valid=" + draw("wednesday.csv", 2), "--allow_change=data"}),
               Succeeds());

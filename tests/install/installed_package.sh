@@ -27,10 +27,12 @@ cmake -S "$examples" -B examples -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS
 cmake --build examples --parallel 2
 
 mkdir -p data/wordnet
-{
+rows() {
   echo gloss,category
-  for i in {1..100}; do printf 'a small bird %d,animal\nto walk far %d,motion\n' "$i" "$i"; done
-} | tee data/wordnet/train.csv >data/wordnet/valid.csv
+  for i in "$@"; do printf 'a small bird %d,animal\nto walk far %d,motion\n' "$i" "$i"; done
+}
+rows {1..100} >data/wordnet/train.csv
+rows {101..200} >data/wordnet/valid.csv
 job=(--config "$examples/custom_model/job.pbtxt" --device cpu train.batch_size=16)
 launch=("$prefix/bin/launcher" --trainer examples/gated_trainer --nproc 2)
 

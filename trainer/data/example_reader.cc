@@ -69,7 +69,9 @@ bool ExampleReader::is_totals(const Example& example) {
   }
   const auto is_last = [&] {
     if (Row next; rows_.next(next)) ahead_ = std::move(next);
-    return !ahead_ || ahead_->part != row.part;
+    if (!ahead_ || ahead_->part != row.part) return true;
+    // A footnote has too few cells, or none for the label.
+    return !ahead_->problem.empty() || ahead_->cells[0] == Cell{""};
   };
   if (!totals_.sums_up_others(schema_, example, std::cref(is_last))) {
     return false;

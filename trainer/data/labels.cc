@@ -27,6 +27,7 @@ bool negates(const std::string& label, const std::string& other) {
 
 std::string label_key(std::string_view label) {
   std::string key = fold_name(label);
+  if (key == "true" || key == "false") return key == "true" ? "1" : "0";
   const size_t point = key.find_first_not_of("+-0123456789");
   const bool has_fraction = point != std::string::npos && key[point] == '.';
   if (!parse_decimal(key) || (point != std::string::npos && !has_fraction)) return key;
@@ -42,8 +43,8 @@ bool is_missing_label(std::string_view label) {
   return is_missing(label) && std::ranges::count(kClasses, label) == 0;
 }
 
-std::string LabelCensus::key_of(std::string_view label) const {
-  return config_.job.data().exact_labels() ? std::string(label) : label_key(label);
+std::string class_of(std::string_view label, const config::Data& settings) {
+  return settings.exact_labels() ? std::string(label) : label_key(label);
 }
 
 void LabelCensus::add(std::string_view label) {
@@ -52,7 +53,7 @@ void LabelCensus::add(std::string_view label) {
     ++known->second;
     return;
   }
-  std::string key = key_of(label);
+  std::string key = class_of(label, config_.job.data());
   if (config::task_of(config_.job) == config::Task::kBinary && labels_.size() == 2 &&
       !labels_.contains(key)) {
     throw InputError(
@@ -69,7 +70,7 @@ std::vector<std::string> LabelCensus::arrange(std::vector<std::string>& warnings
   std::map<std::string, std::string> usual;
   std::string twins;
   for (const auto& [spelling, rows] : spellings_) {
-    const auto [entry, is_new] = usual.emplace(key_of(spelling), spelling);
+    const auto [entry, is_new] = usual.emplace(class_of(spelling, config_.job.data()), spelling);
     if (is_new) continue;
     if (twins.empty()) twins = fmt::format("{} and {}", quote(entry->second), quote(spelling));
     if (rows > spellings_.at(entry->second)) entry->second = spelling;
@@ -88,13 +89,13 @@ std::vector<std::string> LabelCensus::arrange(std::vector<std::string>& warnings
     throw InputError("every row of {} has the label {}, and a binary loss needs two",
                      settings.train(), quote(labels[0]));
   }
-  const std::string positive = key_of(settings.positive_label());
+  const std::string positive = class_of(settings.positive_label(), config_.job.data());
   if (settings.has_positive_label() && !usual.contains(positive)) {
     throw config_.origins.error("data.positive_label",
                                 fmt::format("the labels are {} and {}, not {}", quote(labels[0]),
                                             quote(labels[1]), quote(settings.positive_label())));
   }
-  if (settings.has_positive_label() ? positive == key_of(labels[0])
+  if (settings.has_positive_label() ? positive == class_of(labels[0], config_.job.data())
                                     : negates(labels[1], labels[0])) {
     std::ranges::reverse(labels);
   }
@@ -103,7 +104,7 @@ std::vector<std::string> LabelCensus::arrange(std::vector<std::string>& warnings
 
 bool look_like_amounts(const google::protobuf::RepeatedPtrField<std::string>& labels,
                        int64_t rows) {
-  constexpr int64_t kMostGrades = 20;
+  constexpr int64_t kFewNumbers = 20;
   int64_t numbers = 0;
   bool has_fraction = false;
   for (const std::string& label : labels) {
@@ -112,7 +113,7 @@ bool look_like_amounts(const google::protobuf::RepeatedPtrField<std::string>& la
     has_fraction |= value && *value != std::floor(*value);
   }
   // A few words may stand among amounts, as "on request" does among prices.
-  return numbers > kMostGrades && 10 * numbers > 9 * int64_t{labels.size()} &&
+  return numbers > kFewNumbers && 10 * numbers > 9 * int64_t{labels.size()} &&
          (has_fraction || 2 * numbers > rows);
 }
 

@@ -11,8 +11,11 @@
 namespace lockstep::data {
 
 /// Equal for the spellings of one label: those that differ in case, Unicode form or spacing, or as
-/// 1 does from 1.0.
+/// 1 does from 1.0 and TRUE.
 std::string label_key(std::string_view label);
+
+/// Its key, or with `data.exact_labels` the label itself.
+std::string class_of(std::string_view label, const config::Data& settings);
 
 /// Whether a trimmed cell of classes says that the row has none, as an empty one or N/A does. That
 /// is narrower than `is_missing`, since `none` and `-` are usual classes.
@@ -32,8 +35,6 @@ class LabelCensus {
   std::vector<std::string> arrange(std::vector<std::string>& warnings) const;
 
  private:
-  std::string key_of(std::string_view label) const;
-
   const config::LoadedJob& config_;
   /// How many rows have each.
   std::map<std::string, int64_t, std::less<>> spellings_;

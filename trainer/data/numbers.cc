@@ -58,7 +58,9 @@ Readings read_formatted(std::string_view text) {
     const std::string space = R"([ \x{A0}\x{202F}]*)";
     const std::string sign = R"([-+\x{2212}\x{2013}]?)";
     const std::string currency =
-        R"([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|Rs\.?|zł|Kč|円|元)";
+        R"([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|)"
+        R"(RON|RUB|UAH|TRY|ILS|AED|SAR|EGP|NGN|KES|ZAR|BRL|MXN|ARS|CLP|COP|HKD|SGD|TWD|KRW|THB|MYR|)"
+        R"(IDR|PHP|VND|PKR|kr\.?|Rs\.?|Rp\.?|RM|R |zł|Kč|Ft|lei|руб\.?|грн|円|元|원)";
     return fmt::format(R"({0}({1}\(?{1})({2}|){0}(\(?{1}){0}([.,]?\d(?:[-+\d.,eE{3}]*\d)?))"
                        R"((?:[.,]-)?(\)?){0}(%|{2}|)(\)|-?){0})",
                        space, sign, currency, kGroupingMarks);
@@ -103,6 +105,9 @@ std::optional<double> read(std::string_view text, Notation notation) {
     return narrow == text ? std::nullopt : read(narrow, notation);
   }
   if (text.find_first_of("0123456789") == std::string_view::npos) {
+    // Accounts show no money as a dash beside the currency.
+    static const RE2 nothing(R"(\p{Sc} *-|- *\p{Sc})");
+    if (RE2::FullMatch({text.data(), text.size()}, nothing)) return 0;
     const std::string word = text.size() <= 5 ? ascii_lower(text) : "";
     return word == "true" || word == "false" ? std::optional<double>(word == "true") : std::nullopt;
   }
@@ -121,10 +126,9 @@ Notation notation_of(const config::Data& settings) {
 
 bool is_missing(std::string_view text) {
   static constexpr auto kMissing = std::to_array<std::string_view>(
-      {"na",   "n/a",     "n.a.",    "<na>",    "nan",   "-nan",   "nat",
-       "null", "(null)",  "none",    "missing", "\\n",   "?",      ".",
-       "-",    "--",      "–",       "—",       "$-",    "$ -",    "#n/a",
-       "#nv",  "#div/0!", "#value!", "#ref!",   "#num!", "#name?", "#null!"});
+      {"na",   "n/a",     "n.a.",    "<na>",    "nan",   "-nan",  "nat",    "null",  "(null)",
+       "none", "missing", "\\n",     "?",       ".",     "-",     "--",     "–",     "—",
+       "#n/a", "#nv",     "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"});
   text = trim(text);
   return text.empty() || (text.size() <= 7 && std::ranges::count(kMissing, ascii_lower(text)) != 0);
 }

@@ -55,7 +55,9 @@ float take_weight(std::string_view& value) {
     throw InputError("{} is not an id, a colon and a 32-bit number", quote(value));
   }
   value = value.substr(0, colon);
-  return static_cast<float>(*weight);
+  // One price among counts would drown them all.
+  const double size = std::abs(*weight);
+  return static_cast<float>(size <= 1 ? *weight : std::copysign(1 + std::log(size), *weight));
 }
 
 }  // namespace

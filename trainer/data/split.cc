@@ -1,8 +1,10 @@
 #include "trainer/data/split.h"
 
 #include <sys/stat.h>
+#include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "base/bytes.h"
@@ -14,21 +16,45 @@
 namespace lockstep::data {
 namespace {
 
-/// Without ASCII's capitals and runs of white space, in which copies of a text often differ.
+/// The small letter of each character of two bytes, if it has two as well. That covers the Latin,
+/// Greek and Cyrillic alphabets at a fraction of the cost of folding.
+constexpr int32_t kEndOfTwoBytes = 0x800;
+std::array<int32_t, kEndOfTwoBytes> small_letters() {
+  std::array<int32_t, kEndOfTwoBytes> letters;
+  for (int32_t character = 0; character < kEndOfTwoBytes; ++character) {
+    const int32_t small = utf8proc_tolower(character);
+    letters[character] = small < kEndOfTwoBytes ? small : character;
+  }
+  return letters;
+}
+
+/// Without capitals and runs of white space, in which copies of a text often differ.
 uint64_t hash_text(std::string_view text, uint64_t seed) {
+  static const auto small = small_letters();
   thread_local std::string buffer;
   if (buffer.size() < text.size()) buffer.resize(text.size());
   char* const plain = buffer.data();
   size_t size = 0;
   bool after_space = true;
-  for (const unsigned char c : text) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto c = static_cast<unsigned char>(text[i]);
     const bool is_space = c <= ' ';
-    plain[size] = static_cast<char>(is_space ? ' ' : c | (c >= 'A' && c <= 'Z' ? 0x20 : 0));
-    size += is_space && after_space ? 0 : 1;
+    if (c >> 5 == 0b110 && i + 1 < text.size()) {
+      const int32_t letter = small[(c & 0x1F) << 6 | (text[++i] & 0x3F)];
+      plain[size++] = static_cast<char>(0xC0 | letter >> 6);
+      plain[size++] = static_cast<char>(letter);
+    } else {
+      plain[size] = static_cast<char>(is_space ? ' ' : c | (c >= 'A' && c <= 'Z' ? 0x20 : 0));
+      size += is_space && after_space ? 0 : 1;
+    }
     after_space = is_space;
   }
   if (size > 0 && after_space) --size;
   return size == 0 ? seed : hash({plain, size}, seed);
+}
+
+bool has_text(const Schema& schema) {
+  return std::ranges::any_of(schema.settings().feature(), &config::Feature::has_text);
 }
 
 }  // namespace
@@ -40,11 +66,17 @@ bool may_group_copies(const config::Job& job) {
 
 std::optional<uint64_t> key_of(const Schema& schema, const Example& example) {
   constexpr size_t kShortLine = 32;
-  uint64_t key = hash(bytes_of(example.numbers));
+  uint64_t key = 0;
   size_t text_bytes = 0;
   for (int i = 0; i < schema.settings().feature_size(); ++i) {
     const config::Feature& feature = schema.settings().feature(i);
-    if (feature.has_numbers()) continue;
+    if (feature.has_numbers()) {
+      // A text that is sent again is a copy, whenever that is.
+      if (feature.numbers().dates() && has_text(schema)) continue;
+      const std::span<const double> numbers = schema.numbers(example, i);
+      key = hash(bytes_of(numbers.data(), numbers.size()), key);
+      continue;
+    }
     for (const Cell& cell : schema.cells(example, i)) {
       ++key;
       for (const std::string& value : cell) {
@@ -71,8 +103,7 @@ Holdout::Stratum& Holdout::stratum_of(std::string_view label) {
   if (const auto known = by_spelling_.find(label); known != by_spelling_.end()) {
     return *known->second;
   }
-  const std::string name =
-      schema_.settings().exact_labels() ? std::string(label) : label_key(label);
+  const std::string name = class_of(label, schema_.settings());
   Stratum& stratum = strata_.try_emplace(name, Stratum{hash(label, seed_)}).first->second;
   by_spelling_.emplace(label, &stratum);
   return stratum;
@@ -180,9 +211,7 @@ void check_files_differ(const config::LoadedJob& config) {
 }
 
 Variety::Variety(const Schema& schema) {
-  if (std::ranges::none_of(schema.settings().feature(), &config::Feature::has_text)) {
-    columns_.resize(schema.columns().size() - 1);
-  }
+  if (!has_text(schema)) columns_.resize(schema.columns().size() - 1);
 }
 
 void Variety::add(std::span<const uint64_t> cells) {

@@ -18,32 +18,41 @@ bool is_about(double number, double sum) {
 bool names_totals(std::string_view caption) {
   static const RE2 pattern(
       R"((?i)(\PL*|.* )((sub|grand)?[- ]?(totals?|totale|totaal|totalt)|sum|summe|summa|suma|somme|)"
-      R"(gesamt\pL*|insgesamt|razem|celkem|yhteensä|toplam|итого|всего|合计|总计|小计|合計|総計|小計|)"
+      R"(gesamt\pL*|ergebnis|insgesamt|razem|celkem|yhteensä|toplam|итого|всего|合计|总计|小计|合計|総計|小計|)"
       R"(합계|average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)(\PL.*)?)");
   const bool is_number = caption.find_first_not_of("0123456789.-") == std::string_view::npos;
   return !is_number && RE2::FullMatch({caption.data(), caption.size()}, pattern);
 }
 
-bool Totals::Column::is_summed_by(double number, double start) const {
-  constexpr int64_t kLeastTerms = 10;
-  return nonzero >= kLeastTerms && std::abs(number) > largest && is_about(number, start + sum);
+void Totals::Sum::add(double number) {
+  value += number;
+  largest = std::max(largest, std::abs(number));
+  ++terms;
 }
 
-bool Totals::has_sums(const Row& row, bool is_named) const {
+bool Totals::Sum::shows_in(double number, double more) const {
+  constexpr int64_t kLeastTerms = 10;
+  return terms >= kLeastTerms && std::abs(number) > largest && is_about(number, value + more);
+}
+
+int Totals::count_sums(const Row& row, bool is_named) const {
+  int count = 0;
   for (size_t i = 0; i < std::min(row.numbers.size(), columns_.size()); ++i) {
-    const Column& column = columns_[i];
-    if (column.is_summed_by(row.numbers[i], column.first)) return true;
-    if (is_named && rows_in_subtotal_ > 1 && is_about(row.numbers[i], column.subtotal)) return true;
+    const auto& [first, others, section] = columns_[i];
+    const double number = row.numbers[i];
+    const bool is_subtotal =
+        is_named ? section.terms > 1 && is_about(number, section.value) : section.shows_in(number);
+    count += is_subtotal || others.shows_in(number, first) ? 1 : 0;
   }
-  return false;
+  return count;
 }
 
 bool Totals::sums_up_others(const Row& row, const std::function<bool()>& is_last) {
   if (row.numbers.empty() && !row.is_malformed) return false;
   const bool is_named = names_totals(row.caption);
   bool is_totals = false;
-  if (has_sums(row, is_named && !has_caption_among_data_)) {
-    is_totals = is_named || is_last();
+  if (const int sums = count_sums(row, is_named && !has_caption_among_data_); sums > 0) {
+    is_totals = sums > 1 || is_named || is_last();
   } else if (is_named && !has_caption_among_data_) {
     // Averages, and sums over rows that we have skipped, show by their place.
     const bool follows_totals = !caption_before_.empty() && caption_before_ != row.caption;
@@ -52,8 +61,7 @@ bool Totals::sums_up_others(const Row& row, const std::function<bool()>& is_last
 
   caption_before_ = is_totals ? row.caption : "";
   if (is_totals) {
-    rows_in_subtotal_ = 0;
-    for (Column& column : columns_) column.subtotal = 0;
+    for (Column& column : columns_) column.section = {};
   } else if (!row.is_malformed) {
     has_caption_among_data_ |= is_named;
     add(row);
@@ -81,22 +89,19 @@ void Totals::add(const Row& row) {
     const double number = row.numbers[i];
     Column& column = columns_[i];
     if (std::isnan(number) || number == 0) continue;
-    column.subtotal += number;
+    column.section.add(number);
     if (rows_ == 0) {
       column.first = number;
-      continue;
+    } else {
+      column.others.add(number);
     }
-    column.sum += number;
-    column.largest = std::max(column.largest, std::abs(number));
-    ++column.nonzero;
   }
   ++rows_;
-  ++rows_in_subtotal_;
 }
 
 bool Totals::came_first() const {
   return std::ranges::any_of(columns_,
-                             [](const Column& one) { return one.is_summed_by(one.first, 0); });
+                             [](const Column& one) { return one.others.shows_in(one.first); });
 }
 
 }  // namespace lockstep::data

@@ -36,24 +36,27 @@ class Totals {
   bool came_first() const;
 
  private:
+  struct Sum {
+    double value = 0;
+    double largest = 0;
+    int64_t terms = 0;
+
+    void add(double number);
+    /// Whether `number` is this sum and `more`, and that can hardly be chance.
+    bool shows_in(double number, double more = 0) const;
+  };
   struct Column {
     double first = 0;
-    /// Of the rows after the first.
-    double sum = 0;
-    double largest = 0;
-    int64_t nonzero = 0;
-    /// Of all rows since the last row of totals.
-    double subtotal = 0;
-
-    bool is_summed_by(double number, double start) const;
+    /// Of the rows after the first, and of those since the last row of totals.
+    Sum others;
+    Sum section;
   };
 
-  bool has_sums(const Row& row, bool is_named) const;
+  int count_sums(const Row& row, bool is_named) const;
   void add(const Row& row);
 
   std::vector<Column> columns_;
   int64_t rows_ = 0;
-  int64_t rows_in_subtotal_ = 0;
   bool has_caption_among_data_ = false;
   /// Of the row before, if that was a row of totals.
   std::string caption_before_;

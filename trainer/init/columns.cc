@@ -96,13 +96,20 @@ bool verdict(const Evidence& evidence, const std::string& ambiguous, std::string
                    evidence.at(true), advice);
 }
 
-/// Whether the mark in a number such as 4,123 groups digits. Money has no three decimals, and
-/// measurements that have them do not stand beside a bare 812.
-bool groups_digits(const std::string& number, const SampledColumn& column) {
-  return number.find_first_not_of("0123456789.,+-% ") != std::string::npos ||
-         std::ranges::any_of(column.cells, [](const Cell& cell) {
-           return !cell.empty() && cell[0].size() == 3 && parse_integer(cell[0]) >= 100;
-         });
+/// Whether a number such as 4,123 suggests that commas are decimal. Its mark groups digits if
+/// several numbers such as 812 stand beside it, as they hardly would beside three decimals.
+std::optional<bool> hint_of(const std::string& number, const SampledColumn& column) {
+  const bool has_point = number.find('.') != std::string::npos;
+  const int64_t hundreds = std::ranges::count_if(column.cells, [](const Cell& cell) {
+    const std::string text = cell.empty() ? "" : cell[0];
+    return text.find_first_of(".,") == std::string::npos &&
+           std::ranges::count_if(text, [](char c) { return c >= '0' && c <= '9'; }) == 3;
+  });
+  if (hundreds > most_strays(std::ssize(column.cells))) return has_point;
+  // A currency follows the number where the comma is decimal.
+  if (number.find_last_of("0123456789%)") + 1 < number.size()) return true;
+  if (data::as_number(number, Notation::kUnsettled)) return false;
+  return {};
 }
 
 void settle_decimal_comma(const Sample& sample, const Layout& layout, Proposal& proposal) {
@@ -123,9 +130,7 @@ void settle_decimal_comma(const Sample& sample, const Layout& layout, Proposal& 
     const std::string number = read_both_ways(column, ".,", read, proof);
     if (number.empty()) continue;
     ambiguous = fmt::format("{} in {}", quote(number), quote(column.name));
-    const bool groups = groups_digits(number, column);
-    const bool has_point = number.find('.') != std::string::npos;
-    if (groups || has_point) hints.emplace(groups && has_point, ambiguous);
+    if (const auto has_commas = hint_of(number, column)) hints.emplace(*has_commas, ambiguous);
   }
   if (!ambiguous.empty() || sample.scale > 1) {
     // Spreadsheets take the semicolon where the comma is decimal.
@@ -135,7 +140,7 @@ void settle_decimal_comma(const Sample& sample, const Layout& layout, Proposal& 
   if (proof.empty() && hints.empty() && ambiguous.empty()) return;
   const bool has_commas = verdict(proof.empty() ? hints : proof, ambiguous,
                                   "data.decimal_comma=false for 1,234.5 or true for 1.234,5");
-  if (!has_commas && !is_needed) return;
+  if (!has_commas && !is_needed && !proof.empty()) return;
   proposal.job.mutable_data()->set_decimal_comma(has_commas);
   proposal.tell("data.decimal_comma", "Numbers are read as in {}.",
                 has_commas ? "1.234,5" : "1,234.5");
@@ -220,7 +225,8 @@ class Judge {
       return !parse_integer(text) && data::as_moment(text, data::date_order_of(settings_));
     });
     if (dates >= kNearlyAll) return Role::kDate;
-    if (dates > 0.5 && column_.is_varied()) return leave_out("dates, with other values among them");
+    // Among other values, the pieces of a date still tell something.
+    if (dates > 0.5 && column_.is_varied()) return Role::kText;
     if (const std::optional<Role> role = of_number_lists()) return *role;
     column_.is_unreadable = has_amounts && column_.is_varied() && !has_ids();
     if (column_.is_unreadable) return leave_out("numbers with units, or with words among them");
@@ -337,7 +343,14 @@ class Judge {
     // Phrases that recur are categories, if they are no more than the names of countries.
     const bool is_varied = 2 * column_.distinct > column_.filled || column_.distinct > 250;
     const double phrases = share(is_phrase);
-    if (names_text(column_.name) || (is_varied && phrases >= 0.3)) return Role::kText;
+    // Addresses, paths and durations are too varied for ids, but their pieces recur.
+    const auto has_pieces = [](const std::string& text) {
+      return text.find_first_of("/:") != text.npos;
+    };
+    if (names_text(column_.name) || (is_varied && phrases >= 0.3) ||
+        (2 * column_.distinct > column_.filled && share(has_pieces) >= kNearlyAll)) {
+      return Role::kText;
+    }
     const bool has_arrays = std::ranges::any_of(cells_, [](auto& cell) { return cell.size() > 1; });
     if (!has_arrays) list_separated_by(phrases > 0 ? "|" : "|;,");
     return has_arrays || !column_.separator.empty() ? Role::kCategory : category_unless_unique();
@@ -371,6 +384,12 @@ int label_likeness(std::string_view name) {
   const bool is_outcome = is_among(last, kOutcomes) && (words.size() == 1 || words[0] == "is");
   if (is_outcome || is_among(last, "label target sentiment") || words[0] == "label") return 2;
   return is_among(last, "category topic rating stars score price species quality") ? 1 : 0;
+}
+
+bool names_measure(std::string_view name) {
+  return name_has(name,
+                  "year month week day hour minute time age size area length width height weight "
+                  "depth distance speed temperature amount price cost income count score");
 }
 
 bool names_text(std::string_view name) {

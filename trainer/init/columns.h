@@ -17,6 +17,8 @@ bool name_ends_in(std::string_view name, std::string_view words);
 /// 3 for "label", 2 for "class" or "is_fraud", 1 for names that features have as often, such as
 /// "category" or "price", and otherwise 0.
 int label_likeness(std::string_view name);
+/// Such as "year" or "weight".
+bool names_measure(std::string_view name);
 bool names_text(std::string_view name);
 /// One word that headers often have for a label or for text.
 bool is_usual_name(std::string_view cell);

@@ -17,10 +17,6 @@ namespace {
 
 using config::Task;
 
-std::string class_of(const std::string& label, const config::Data& settings) {
-  return settings.exact_labels() ? label : data::label_key(label);
-}
-
 /// Each row's class, numbered from 1 in the order in which they first come. 0 for none.
 std::vector<double> number_classes(const Column& label, const config::Job& job) {
   std::map<std::string, double> known;
@@ -28,7 +24,7 @@ std::vector<double> number_classes(const Column& label, const config::Job& job) 
   for (const data::Cell& cell : label.cells) {
     double& number = numbers.emplace_back();
     if (cell.empty() || lacks_label(cell[0], job)) continue;
-    number = known.emplace(class_of(cell[0], job.data()), known.size() + 1).first->second;
+    number = known.emplace(data::class_of(cell[0], job.data()), known.size() + 1).first->second;
   }
   return numbers;
 }
@@ -91,7 +87,10 @@ std::pair<size_t, std::string_view> guess_label(const std::vector<Column>& colum
   if (likeness(named) == 1) return {named, "by its name"};
   const Column& front = columns[first];
   const bool is_flag = front.is_numeric() && front.distinct == 2;
-  if (!job.data().columns().empty() && has_classes(front) && (is_flag || back.is_numeric())) {
+  // In ratings it is the user who comes first. Letters, as labels, outnumber most grades too.
+  const bool has_fewer = front.distinct <= std::max<int64_t>(back.distinct, 52);
+  if (!job.data().columns().empty() && has_classes(front) &&
+      (is_flag || (back.is_numeric() && has_fewer))) {
     return {first, "as it comes first and has few values"};
   }
   return {last, "as it comes last"};
@@ -206,11 +205,23 @@ bool predicts(const std::vector<double>& amounts, const std::vector<double>& tar
          kDeviations / std::sqrt(rows.size());
 }
 
+/// One huge row, as of totals, makes any two columns look alike, so the largest do not count.
+bool is_rescaled(const std::vector<double>& amounts, std::vector<double> targets) {
+  constexpr double kAlike = 0.99999;
+  if (std::abs(correlation(amounts, targets)) < kAlike) return false;
+  for (size_t i = 0; i < std::min<size_t>(targets.size() / 20, 50); ++i) {
+    *std::ranges::max_element(targets, {}, [](double x) { return std::fmax(std::abs(x), 0); }) =
+        NAN;
+  }
+  return std::abs(correlation(amounts, targets)) > kAlike;
+}
+
 bool is_monotonic(const std::vector<double>& numbers) {
   return std::ranges::is_sorted(numbers) || std::ranges::is_sorted(numbers, std::greater());
 }
 
-void weigh_amounts(const std::vector<double>& targets, double scale, Column& column) {
+void weigh_amounts(const std::vector<double>& targets, bool is_regression, double scale,
+                   Column& column) {
   // Ids follow the label this closely only by rare chance.
   constexpr double kLikeAnAmount = 0.25;
   if (column.role == Role::kIdOrNumber &&
@@ -228,8 +239,12 @@ void weigh_amounts(const std::vector<double>& targets, double scale, Column& col
                                                std::llround(rows * scale))
                                  : "");
   }
-  // In a file that is sorted by its label, a row's number gives that away.
-  if (!is_monotonic(column.amounts) || !is_monotonic(targets)) column.role = Role::kNumber;
+  // Cases are often numbered class by class, and rows in the order of their label.
+  if (names_measure(column.name) || (is_regression && !is_monotonic(column.amounts))) {
+    column.role = Role::kNumber;
+  } else {
+    column.reason += ", though it follows the label; add it to a feature if it is a measurement";
+  }
 }
 
 /// Of two labels in sorted order: the one that a word names, or else the rarer. The trainer's
@@ -287,11 +302,11 @@ void weigh_against_label(size_t label, double scale, std::vector<Column>& column
     const bool is_telling = settles(column.keys, targets);
     // The same classes under other names, or the same amounts in another unit.
     if ((is_telling && settles(targets, column.keys)) || column.keys == columns[label].keys ||
-        (is_regression && std::abs(correlation(column.amounts, targets)) > 0.99999)) {
+        (is_regression && is_rescaled(column.amounts, targets))) {
       twins.push_back(&column);
       continue;
     }
-    weigh_amounts(targets, scale, column);
+    weigh_amounts(targets, is_regression, scale, column);
     if (column.role == Role::kLeftOut) continue;
     has_others = true;
     // A measurement with many values may just tell the classes apart well.
@@ -315,7 +330,8 @@ int64_t settle_classes(const Rehearsal& found, const Request& request, Proposal&
   std::vector<std::string> labels;
   std::vector<int64_t> rows;
   for (const auto& [spelling, count] : found.labels) {
-    const size_t place = places.emplace(class_of(spelling, settings), labels.size()).first->second;
+    const size_t place =
+        places.emplace(data::class_of(spelling, settings), labels.size()).first->second;
     if (place == labels.size()) labels.push_back(spelling);
     rows.resize(labels.size());
     rows[place] += count;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "trainer/data/formats/sniff.h"
+#include "trainer/data/labels.h"
 #include "trainer/data/numbers.h"
 #include "trainer/init/columns.h"
 #include "trainer/init/config_text.h"
@@ -163,6 +164,29 @@ bool first_words_are_labels(const Request& request) {
          kWordsPerRecurrence * recurrences < later_words;
 }
 
+/// A comma ends the label in `__label__good,fine food`, but not in `__label__Salem,OR fine food`.
+/// Words that start texts are many, so if what follows it makes only a few more labels, that is
+/// open.
+void refuse_marks_inside_labels(const Request& request, const Proposal& proposal) {
+  constexpr size_t kMostSplits = 3;
+  const Data& settings = proposal.job.data();
+  const auto count_labels = [&](bool are_exact) {
+    Data tried = settings;
+    tried.set_exact_labels(are_exact);
+    const Sample sample = take_sample(tried, {"label"}, request.most_bytes);
+    const std::set spellings(sample.columns[0].cells.begin(), sample.columns[0].cells.end());
+    std::set<std::string> keys;
+    for (const data::Cell& cell : spellings) keys.insert(data::label_key(join(cell)));
+    return keys.size();
+  };
+  const size_t cut = count_labels(false);
+  if (const size_t whole = count_labels(true); whole <= cut || whole > kMostSplits * cut) return;
+  throw InputError(
+      "in {}, a comma, semicolon or quote may be part of a label or may end it; add "
+      "data.exact_labels=true if it is part of it, or else data.exact_labels=false",
+      settings.train());
+}
+
 /// LINES if the first words or the files' names are labels, and otherwise TEXT.
 Layout plain_lines_layout(const Request& request, Proposal& proposal) {
   Data& settings = *proposal.job.mutable_data();
@@ -202,6 +226,7 @@ Layout guess_layout(const Request& request, Proposal& proposal) {
       return keyed_layout(request, proposal);
     case Data::FASTTEXT:
       tell_format(format, "Lines of text, each with a __label__ word.", proposal);
+      if (!settings.has_exact_labels()) refuse_marks_inside_labels(request, proposal);
       return {.columns = {"label", "text"}};
     case Data::LIBSVM:
       tell_format(format, "Lines of a label and index:value pairs.", proposal);

@@ -116,8 +116,10 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
   const auto count = [&](bool is_last) {
     const data::Row& row = example.row;
     const auto place = [&] { return data::place_in_file(reader.parts()[row.part], row.line); };
-    const bool is_unlabelled =
-        row.problem.empty() && schema.has_label() && lacks_label(schema.label(example), job);
+    // A word such as "free" among amounts may be a kind of row, so it counts as malformed.
+    const bool is_unlabelled = row.problem.empty() && schema.has_label() &&
+                               lacks_label(schema.label(example), job) &&
+                               data::is_missing_label(schema.label(example));
     try {
       schema.interpret(example);
     } catch (const data::AmbiguousCell& error) {

@@ -41,7 +41,7 @@ std::string path_of(const std::string& assignment) {
 }
 
 /// Whether every part of `input` is a part of one of `paths`.
-bool is_among(const std::string& input, const std::vector<std::string>& paths) {
+bool has_only_parts_of(const std::string& input, const std::vector<std::string>& paths) {
   std::set<std::string> files;
   for (const std::string& path : paths) {
     try {
@@ -73,8 +73,8 @@ InputLayout::InputLayout(const checkpoint::Manifest& model, InputFile input, dat
     : summary_(model.data()),
       trained_(model.config().data()),
       input_(std::move(input)),
-      is_training_file_(is_among(input_.path, {trained_.train()})),
-      is_own_file_(is_among(input_.path, {trained_.train(), trained_.valid()})),
+      is_training_file_(has_only_parts_of(input_.path, {trained_.train()})),
+      is_own_file_(has_only_parts_of(input_.path, {trained_.train(), trained_.valid()})),
       job_(model.config()) {
   Data& settings = *job_.mutable_data();
   if (!is_own_file_) {

@@ -43,6 +43,7 @@ class RandomGraph::Walk {
       : state_(graph.state_),
         ids_(inputs[0]),
         labels_(inputs[2]),
+        pairs_(inputs[3]),
         engine_(graph.seed_),
         values_{inputs[1]} {}
 
@@ -111,7 +112,8 @@ class RandomGraph::Walk {
       case 5: return add_bias(matmul(x, weight), shift);
       case 6: return dropout(x, state_.back(), 0.3F);
       case 7: return log_softmax(x);
-      case 8: return embedding(state_[below(2)], ids_);
+      case 8:
+        return below(2) == 0 ? embedding(state_[0], ids_) : weighted_embedding(state_[1], pairs_);
       case 9: return pool(embedding(state_[below(2)], ids_));
       case 10: return x.spec().lod.empty() ? embedding(weight, argmax(values_[0])) : pool(x);
       case 11: return add(x, repeat_row(activate(sum_rows(pick()), Activation::kSigmoid), x));
@@ -125,6 +127,7 @@ class RandomGraph::Walk {
   const Tensors& state_;
   Tensor ids_;
   Tensor labels_;
+  Tensor pairs_;
   std::mt19937 engine_;
   Tensors values_;
 };
@@ -156,10 +159,15 @@ Tensors RandomGraph::make_inputs(int examples, uint32_t seed) const {
   };
   const Spec ids = Spec::ragged(make_lod(levels, device_), {}, device_, DType::kI32);
   const Spec labels{DType::kI32, device_, ids.lod[0].sequences()};
+  std::vector<int32_t> pairs;
+  for (int32_t row = 0; row < ids.rows.count(); ++row) {
+    pairs.push_back(static_cast<int32_t>((row + seed) % kSide));
+    pairs.push_back(std::bit_cast<int32_t>(static_cast<float>(row % 5) / 2 - 1));
+  }
   return {random_ids(ids),
           Tensor::from(labels.with_rows_of({kSide}),
                        uniform_random({examples, kSide}, device_, 1, seed).to_vector<float>()),
-          random_ids(labels)};
+          random_ids(labels), Tensor::from(ids.with_rows_of({2}, DType::kI32), pairs)};
 }
 
 Tensors RandomGraph::step(const Tensors& inputs) const {

@@ -37,6 +37,9 @@ TEST(Numbers, AreReadAsSpreadsheetsWriteThem) {
                                                          {"CHF 12.-", 12},
                                                          {"R$ 9", 9},
                                                          {"30 kr", 30},
+                                                         {" $-   ", 0},
+                                                         {"AED 746", 746},
+                                                         {"Rp746", 746},
                                                          {"\uFF11\uFF12\uFF0E\uFF15", 12.5}};
   for (const auto& [text, value] : kUnambiguous) {
     EXPECT_EQ(as_number(text, kUnsettled), value) << text;

@@ -167,10 +167,11 @@ TEST_F(FeatureTest, AListInACellIsTheListOfJsonLines) {
 
 TEST_F(FeatureTest, AWeightedIdIsFollowedByItsWeight) {
   const std::string feature = "feature { name: 'x' ids { weighted: true separator: ' ' } }";
-  load(feature, "x,label\n7:0.5 9:-2,p\n,n\n7:3,n\n");
+  load(feature, "x,label\n7:0.5 9:-1,p\n,n\n7:3,n\n");
   const auto id = [](const char* value) { return hash(value, hash("x")) % 262144; };
   const auto bits = [](float weight) { return std::bit_cast<int32_t>(weight); };
-  EXPECT_THAT(ids(), ElementsAre(id("7"), bits(0.5), id("9"), bits(-2), id("7"), bits(3)));
+  EXPECT_THAT(ids(), ElementsAre(id("7"), bits(0.5), id("9"), bits(-1), id("7"),
+                                 bits(static_cast<float>(1 + std::log(3.0)))));
   EXPECT_THAT(all_of(*train_).features[0].spec().lod.back().on_host(), ElementsAre(0, 2, 2, 3));
   EXPECT_THAT(load_error(feature, "x,label\n7:inf,p\n"), HasSubstr("t.csv:2: column \"x\""));
 }

@@ -41,6 +41,18 @@ TEST_F(SplitTest, CopiesStayOnOneSideWhateverTheirCaseSpacingOrLabel) {
   EXPECT_GT(ids_on_both_sides(), 300);
 }
 
+TEST_F(SplitTest, ATextIsACopyOnAnotherDayAndInCapitalsOfOtherAlphabets) {
+  load(hashed_ + "feature { name: 'day' numbers { dates: true } } valid_fraction: 0.2",
+       table(
+           600,
+           [](int i) {
+             return fmt::format("{}{},{},{}", i < 300 ? "да" : "ДА", i % 300, 45'000 + i, i % 2);
+           },
+           "text,day,y\n"));
+  EXPECT_NEAR(valid_->size(), 120, 4);
+  EXPECT_EQ(ids_on_both_sides(), 0);
+}
+
 TEST_F(SplitTest, WithoutCopiesGroupingChangesNothing) {
   const std::string rows = table(300, [](int i) { return fmt::format("w{},{}", i, i % 3); });
   load(hashed_ + "valid_fraction: 0.1 group_copies: false", rows);

@@ -35,13 +35,18 @@ TEST_F(TotalsTest, SubtotalsAreLeftOutToo) {
             24);
 }
 
+TEST_F(TotalsTest, TwoSumsNeedNoCaptionAndAFootnoteMayFollowOne) {
+  EXPECT_EQ(kept(rows() + "north,78,1170\n" + rows("south") + "south,78,1170\n"), 24);
+  EXPECT_EQ(kept(rows() + ",,1170\nSource: sales,,\n", "max_bad_rows: 1"), 12);
+}
+
 TEST_F(TotalsTest, ARowOfTotalsNeedsNoClass) {
   EXPECT_EQ(kept(rows() + ",78,\n", "", "CROSS_ENTROPY"), 12);
 }
 
 TEST_F(TotalsTest, NeitherAWordNorASumAloneMakesOne) {
   EXPECT_EQ(kept(rows("average") + rows("total loss")), 24);
-  EXPECT_EQ(kept(rows() + "west,78,1170\n" + rows()), 25);
+  EXPECT_EQ(kept(rows() + "west,5,1170\n" + rows()), 25);
   EXPECT_EQ(kept("a,1,1\nb,2,2\nc,3,3\n"), 3);
 }
 

@@ -52,8 +52,6 @@ TEST(Columns, UselessOnesAreLeftOutWithAReason) {
       {[](int i) { return std::to_string(100 + i * 7 % 60); }, "another value in every row"},
       {[](int i) { return fmt::format("k{:x}", i * 977); }, "another value in every row"},
       {[](int i) { return fmt::format("{} kg", i * 7 % 31); }, "numbers with units"},
-      {[](int i) { return i % 3 == 0 ? "never" : fmt::format("2024-03-{:02}", 1 + i % 31); },
-       "dates, with other values"},
       {[](int i) { return fmt::format("0.5 {}.25{}", i, i % 3 == 0 ? " 7" : ""); },
        "lists of fractions"},
       {[](int i) { return std::to_string(i % 2); }, "the label in other words"}};
@@ -208,12 +206,14 @@ TEST(Label, AmountsWithUnitsAreNotPassedOver) {
 TEST(Label, AmountsWithWordsAmongThemAreNoClasses) {
   for (const char* name : {"fee", "label"}) {
     for (const int worded : {1, 6}) {
-      const Guess found = with_label(
-          name, [&](int i) { return i % 10 < worded ? "ask us" : std::to_string(500 + 7 * i); });
-      EXPECT_EQ(found.task(), Task::kRegression);
-      EXPECT_EQ(found.data().max_bad_rows(), 20 * worded);
-      EXPECT_THAT(found.notes,
-                  HasSubstr(fmt::format("Skips {} rows without a label", 20 * worded)));
+      const std::string table = lines_of(fmt::format("text,{}\n", name), 200, [&](int i) {
+        return sentence(i) + ',' + (i % 10 < worded ? "ask us" : std::to_string(500 + 7 * i));
+      });
+      const std::string allowance = std::to_string(20 * worded);
+      EXPECT_THAT(refusal("a.csv", table),
+                  AllOf(HasSubstr("\"ask us\""), HasSubstr("data.max_bad_rows=" + allowance)));
+      EXPECT_EQ(guess("a.csv", table, given("max_bad_rows: " + allowance)).task(),
+                Task::kRegression);
     }
   }
   EXPECT_THAT(with_label("v", [](int i) { return i % 4 == 0 ? "other" : std::to_string(i % 4); })

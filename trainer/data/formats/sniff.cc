@@ -27,6 +27,12 @@ double share(size_t part, size_t whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
+/// Whether the line so far `ahead` is there. Past the first with text, a silent pipe is not waited
+/// for.
+bool has_line(LineReader& lines, size_t ahead) {
+  return (ahead <= lines.first_text() || !lines.has_paused(ahead)) && lines.peek(ahead) != nullptr;
+}
+
 /// A number, and then pairs whose indices do not repeat. Slots of ids may look the same, so the
 /// indices must also ascend, unless the values have fractions.
 bool is_libsvm(LineReader& lines) {
@@ -141,7 +147,7 @@ Table table_under(LineReader& lines, const std::string& delimiter, const CellJud
   std::vector<Record> records;
   for (size_t ahead = lines.first_text(), bytes = 0;
        ahead < LineReader::kMostPeeked && records.size() < kMostRecords &&
-       (bytes < kMostBytes || records.size() < 3) && lines.peek(ahead) != nullptr;) {
+       (bytes < kMostBytes || records.size() < 3) && has_line(lines, ahead);) {
     bytes += lines.peek(ahead)->text.size();
     Record record =
         peek_record(lines, ahead, delimiter, records.empty() ? 0 : width_of(records.back()));
@@ -193,8 +199,7 @@ std::optional<Record> find_header(LineReader& lines, const Names& delimiters,
   const bool wants_several = std::set(columns.begin(), columns.end()).size() > 1;
   size_t widest_above = 0;
   const size_t first = lines.first_text();
-  for (size_t ahead = first; ahead < first + kOpeningLines && lines.peek(ahead) != nullptr;
-       ++ahead) {
+  for (size_t ahead = first; ahead < first + kOpeningLines && has_line(lines, ahead); ++ahead) {
     auto [record, named] = best_split(lines, ahead, delimiters, columns);
     if (record.filled == 0) continue;
     // A row may hold one column's name by chance. Then only its shape or a gap shows that the
@@ -235,8 +240,7 @@ TableLayout given_layout(LineReader& lines, Names delimiters, const Request& req
 
   const size_t tried = delimiters.size();
   for (size_t ahead = first;
-       delimiters.size() > 1 && ahead < first + kOpeningLines && lines.peek(ahead) != nullptr;
-       ++ahead) {
+       delimiters.size() > 1 && ahead < first + kOpeningLines && has_line(lines, ahead); ++ahead) {
     Names fitting = delimiters;
     std::erase_if(fitting, [&](const std::string& delimiter) {
       const Record record = record_under(ahead, delimiter);
@@ -338,8 +342,7 @@ Data::Format detect_format(const Data& settings, LineReader& lines) {
   for (const config::Feature& feature : settings.feature()) {
     std::ranges::move(columns_of(feature), std::back_inserter(columns));
   }
-  for (size_t ahead = first; ahead < first + kOpeningLines && lines.peek(ahead) != nullptr;
-       ++ahead) {
+  for (size_t ahead = first; ahead < first + kOpeningLines && has_line(lines, ahead); ++ahead) {
     const auto [record, named] = best_split(lines, ahead, usual_delimiters(), columns);
     if (named > (ahead == first ? 0 : 1)) return record.delimiter == "\t" ? Data::TSV : Data::CSV;
   }
@@ -419,11 +422,19 @@ Table guess_table(const Data& settings, LineReader& lines, const CellJudge& judg
 
 bool has_header(const Table& table, const CellJudge& judge) {
   const Names& top = table.records.at(0).cells;
-  // A data frame without names numbers its columns.
-  bool counts_from_zero = top.size() > 2;
+  // A data frame without names numbers its columns, and a report may name its last ones by years.
+  const auto ends_counting_from = [&](size_t column, int64_t number) {
+    while (column < top.size() && top[column] == std::to_string(number++)) ++column;
+    return column == top.size();
+  };
+  if (top.size() > 2) {
+    const int64_t year = parse_integer(top[top.size() - 3]).value_or(0);
+    if (ends_counting_from(0, 0) ||
+        (year > 1800 && year < 2100 && ends_counting_from(top.size() - 3, year)))
+      return true;
+  }
   int64_t evidence = 0;
   for (size_t column = 0; column < top.size(); ++column) {
-    counts_from_zero &= top[column] == std::to_string(column);
     Names below;
     for (const Record& record : table.records) {
       // Tables that were joined with `cat` repeat their header.
@@ -432,7 +443,7 @@ bool has_header(const Table& table, const CellJudge& judge) {
     }
     evidence += header_evidence(top[column], below, judge);
   }
-  return counts_from_zero || evidence >= 0;
+  return evidence >= 0;
 }
 
 std::optional<TableLayout> read_layout(LineReader& lines, const Request& request) {

@@ -164,6 +164,14 @@ TEST(Pipe, EachRowComesAsSoonAsItIsSent) {
   }
 }
 
+TEST(Pipe, AMisspeltHeaderIsRefusedWhileThePipeIsOpen) {
+  const config::Data settings = parse_settings("format: CSV");
+  const PipedStdin pipe;
+  pipe.send("txt\ngood\n");
+  EXPECT_THAT(error_of([&] { RowReader(settings, "-", {"text"}, kPrediction); }),
+              HasSubstr("has no column \"text\""));
+}
+
 TEST(Pipe, AReaderWouldWaitOnlyOnceItsWholeLinesAreTaken) {
   const config::Data settings = parse_settings("format: CSV");
   const std::string start = "id,text\n1,a\n2,b\n\n3,";
