@@ -6,7 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-// `hash` and `hash_combine` of base/hash.h, for what a step does for each example. Where the
+// `hash` and `hash_combine` of base/hash.h, for what is done for each example. Where the
 // compiler sees the length, they take a fraction of the time of a call into the library.
 
 namespace lockstep::data {

@@ -14,46 +14,45 @@ class KeyTable {
 
   /// Null if the key is not here. Valid until the next insertion.
   const int32_t* find(uint64_t key) const {
-    const size_t slot = slot_of(key);
-    return values_[slot] == kVacant ? nullptr : &values_[slot];
+    const Slot& slot = slots_[index_of(key)];
+    return slot.is_taken ? &slot.value : nullptr;
   }
   int32_t* find(uint64_t key) { return const_cast<int32_t*>(std::as_const(*this).find(key)); }
 
-  /// The key must not be here, and `value` must not be INT32_MIN.
+  /// Lets the cache misses of several lookups overlap.
+  void prefetch(uint64_t key) const { __builtin_prefetch(&slots_[key & (slots_.size() - 1)]); }
+
+  /// The key must not be here.
   void insert(uint64_t key, int32_t value) {
-    if (2 * ++size_ > keys_.size()) grow();
-    const size_t slot = slot_of(key);
-    keys_[slot] = key;
-    values_[slot] = value;
+    if (2 * ++size_ > slots_.size()) {
+      for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+        if (slot.is_taken) slots_[index_of(slot.key)] = slot;
+      }
+    }
+    slots_[index_of(key)] = {key, value, true};
   }
 
   void for_each(const auto& visit) const {
-    for (size_t slot = 0; slot < keys_.size(); ++slot) {
-      if (values_[slot] != kVacant) visit(keys_[slot], values_[slot]);
+    for (const Slot& slot : slots_) {
+      if (slot.is_taken) visit(slot.key, slot.value);
     }
   }
 
  private:
-  static constexpr int32_t kVacant = INT32_MIN;
+  struct Slot {
+    uint64_t key = 0;
+    int32_t value = 0;
+    bool is_taken = false;
+  };
 
-  size_t slot_of(uint64_t key) const {
-    const size_t mask = keys_.size() - 1;
-    size_t slot = key & mask;
-    while (values_[slot] != kVacant && keys_[slot] != key) slot = (slot + 1) & mask;
-    return slot;
+  size_t index_of(uint64_t key) const {
+    const size_t mask = slots_.size() - 1;
+    size_t index = key & mask;
+    while (slots_[index].is_taken && slots_[index].key != key) index = (index + 1) & mask;
+    return index;
   }
 
-  void grow() {
-    KeyTable larger;
-    larger.keys_.resize(2 * keys_.size());
-    larger.values_.resize(2 * keys_.size(), kVacant);
-    for_each([&](uint64_t key, int32_t value) { larger.insert(key, value); });
-    keys_ = std::move(larger.keys_);
-    values_ = std::move(larger.values_);
-  }
-
-  std::vector<uint64_t> keys_ = std::vector<uint64_t>(16);
-  std::vector<int32_t> values_ = std::vector<int32_t>(16, kVacant);
+  std::vector<Slot> slots_ = std::vector<Slot>(16);
   size_t size_ = 0;
 };
 

@@ -24,15 +24,18 @@ size_t held_bytes(const Row& row) {
 struct BlockInFlight {
   /// Reused, with the capacity of its strings.
   std::vector<Example> storage;
+  size_t rows = 0;
   size_t bytes = 0;
   Block block;
   /// Last, so that it is waited for before the rest goes.
   std::future<std::function<void()>> result;
 };
 
-/// `next` reads the next example that is of use, and marks it.
-void scan_file(const ExampleReader& reader, const std::function<bool(Example&)>& next,
-               const ScanOptions& options, const BlockWork& work) {
+/// Marks the examples that are for validation, and returns how many are of use, which come first.
+using Splitter = std::function<size_t(std::span<Example>)>;
+
+void scan_file(ExampleReader& reader, const Splitter& split, const ScanOptions& options,
+               const BlockWork& work) {
   std::vector<BlockInFlight> ring(options.threads + 1);
   const auto collect = [&](BlockInFlight& slot) {
     if (!slot.result.valid()) return;
@@ -40,7 +43,7 @@ void scan_file(const ExampleReader& reader, const std::function<bool(Example&)>&
     options.on_progress();
     // A block ends with the row that fills it. If that were kept, every place in the block would
     // come to hold as much as the longest row.
-    if (slot.bytes >= kMostBlockBytes) slot.storage[slot.block.examples.size() - 1] = {};
+    if (slot.bytes >= kMostBlockBytes) slot.storage[slot.rows - 1] = {};
   };
   size_t turn = 0;
   for (bool more = true; more; ++turn) {
@@ -50,11 +53,12 @@ void scan_file(const ExampleReader& reader, const std::function<bool(Example&)>&
     size_t rows = 0;
     for (slot.bytes = 0; rows < kMostBlockRows && slot.bytes < kMostBlockBytes; ++rows) {
       Example& example = slot.storage[rows];
-      more = next(example);
+      more = reader.next(example);
       if (!more) break;
       slot.bytes += held_bytes(example.row);
     }
-    slot.block.examples = std::span(slot.storage).first(rows);
+    slot.rows = rows;
+    slot.block.examples = std::span(slot.storage).first(split(std::span(slot.storage).first(rows)));
     if (slot.block.parts.empty()) slot.block.parts = reader.parts();
     slot.result = std::async(std::launch::async, std::cref(work), std::cref(slot.block));
   }
@@ -68,28 +72,25 @@ ScanResult scan(const config::Job& job, const Copies& copies, const ScanOptions&
   const Schema schema(job, Labels::kRequired);
   const config::Data& settings = job.data();
   ScanResult result;
-  const auto read = [&](const std::string& path, const auto& takes) {
+  const auto read = [&](const std::string& path, const Splitter& split) {
     ExampleReader reader(schema, path, RowReader::Purpose::kTraining);
-    const auto next = [&](Example& example) {
-      while (reader.next(example)) {
-        if (takes(example)) return true;
-      }
-      return false;
-    };
-    scan_file(reader, next, options, work);
+    scan_file(reader, split, options, work);
     std::ranges::copy(reader.warnings(), std::back_inserter(result.warnings));
   };
 
   if (settings.has_valid()) {
-    read(settings.valid(), [&](Example& example) {
-      example.is_for_validation = true;
-      return copies.in_both().empty() || !is_in_both(copies, key_of(schema, example));
+    read(settings.valid(), [&](std::span<Example> examples) {
+      for (Example& example : examples) example.is_for_validation = true;
+      const auto is_copy = [&](const Example& example) {
+        return !copies.in_both().empty() && is_in_both(copies, key_of(schema, example));
+      };
+      return examples.size() - std::ranges::remove_if(examples, is_copy).size();
     });
   }
   Holdout holdout(job, schema, copies);
-  read(settings.train(), [&](Example& example) {
-    example.is_for_validation = settings.has_valid_fraction() && holdout.takes(example);
-    return true;
+  read(settings.train(), [&](std::span<Example> examples) {
+    if (settings.has_valid_fraction()) holdout.pick(examples);
+    return examples.size();
   });
   result.dominant_keys = holdout.dominant_keys();
   return result;

@@ -120,10 +120,20 @@ bool Holdout::takes_next(Stratum& stratum) const {
   return row - first_row_of(run) == hash_combine(stratum.salt, run) % length;
 }
 
-bool Holdout::takes(const Example& example) {
+void Holdout::pick(std::span<Example> examples) {
+  std::vector<std::optional<uint64_t>> keys(examples.size());
+  for (size_t i = 0; i < examples.size() && copies_.are_grouped(); ++i) {
+    keys[i] = key_of(schema_, examples[i]);
+    picked_.prefetch(keys[i].value_or(0));
+  }
+  for (size_t i = 0; i < examples.size(); ++i) {
+    examples[i].is_for_validation = takes(examples[i], keys[i]);
+  }
+}
+
+bool Holdout::takes(const Example& example, std::optional<uint64_t> key) {
   const bool has_classes = schema_.task() != config::Task::kRegression;
   Stratum& stratum = stratum_of(has_classes ? schema_.label(example) : "");
-  const auto key = copies_.are_grouped() ? key_of(schema_, example) : std::nullopt;
   if (!key) return takes_next(stratum);
 
   if (int32_t* rows = picked_.find(*key)) {

@@ -38,8 +38,8 @@ class Holdout {
   /// The arguments must outlive it.
   Holdout(const config::Job& job, const Schema& schema, const Copies& copies);
 
-  /// Whether the next row is picked.
-  bool takes(const Example& example);
+  /// Marks those of the next rows that are picked.
+  void pick(std::span<Example> examples);
 
   /// Of the picked keys, in order, those with so many rows that they would make up much of the
   /// score, and be missed in training.
@@ -48,7 +48,7 @@ class Holdout {
  private:
   /// After so many keys, new ones are picked by their hash, which needs no memory, and by then
   /// gives each common label its share too.
-  static constexpr size_t kMostRemembered = 1'000'000;
+  static constexpr size_t kMostRemembered = 500'000;
 
   struct Stratum {
     uint64_t salt = 0;
@@ -56,6 +56,7 @@ class Holdout {
     int64_t rows = -1;
   };
 
+  bool takes(const Example& example, std::optional<uint64_t> key);
   Stratum& stratum_of(std::string_view label);
   bool takes_next(Stratum& stratum) const;
 

@@ -8,9 +8,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/hash.h"
 #include "base/text.h"
 #include "trainer/data/id_rows.h"
+#include "trainer/data/inline_hash.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/row_sample.h"
 
@@ -75,7 +75,7 @@ struct Moments {
 };
 
 uint64_t chain(uint64_t seed, std::span<const uint64_t> hashes) {
-  return std::accumulate(hashes.begin(), hashes.end(), seed, hash_combine);
+  return std::accumulate(hashes.begin(), hashes.end(), seed, inline_hash_combine);
 }
 
 /// What the rows so far have shown.

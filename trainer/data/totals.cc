@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/hash.h"
+
 namespace lockstep::data {
 namespace {
 
@@ -35,6 +37,15 @@ bool Totals::Sum::shows_in(double number, double more) const {
   return terms >= kLeastTerms && std::abs(number) > largest && is_about(number, value + more);
 }
 
+bool Totals::is_caption_of_totals(std::string_view caption) {
+  constexpr size_t kMostRemembered = 4096;
+  const uint64_t key = hash(caption);
+  if (const int32_t* verdict = verdicts_.find(key)) return *verdict != 0;
+  const bool verdict = names_totals(caption);
+  if (verdicts_.size() < kMostRemembered) verdicts_.insert(key, verdict ? 1 : 0);
+  return verdict;
+}
+
 int Totals::count_sums(const Row& row, bool is_named) const {
   int count = 0;
   for (size_t i = 0; i < std::min(row.numbers.size(), columns_.size()); ++i) {
@@ -49,7 +60,7 @@ int Totals::count_sums(const Row& row, bool is_named) const {
 
 bool Totals::sums_up_others(const Row& row, const std::function<bool()>& is_last) {
   if (row.numbers.empty() && !row.is_malformed) return false;
-  const bool is_named = names_totals(row.caption);
+  const bool is_named = is_caption_of_totals(row.caption);
   bool is_totals = false;
   if (const int sums = count_sums(row, is_named && !has_caption_among_data_); sums > 0) {
     is_totals = sums > 1 || is_named || is_last();

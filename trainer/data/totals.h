@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/data/key_table.h"
 #include "trainer/data/schema.h"
 
 namespace lockstep::data {
@@ -52,6 +53,7 @@ class Totals {
     Sum section;
   };
 
+  bool is_caption_of_totals(std::string_view caption);
   int count_sums(const Row& row, bool is_named) const;
   void add(const Row& row);
 
@@ -61,6 +63,8 @@ class Totals {
   /// Of the row before, if that was a row of totals.
   std::string caption_before_;
   std::vector<double> buffer_;
+  /// Of the first captions, since most tables start their rows with a few categories.
+  KeyTable verdicts_;
 };
 
 }  // namespace lockstep::data

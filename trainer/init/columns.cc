@@ -9,6 +9,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "base/decimal.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "trainer/data/dates.h"
@@ -130,7 +131,11 @@ void settle_decimal_comma(const Sample& sample, const Layout& layout, Proposal& 
     const std::string number = read_both_ways(column, ".,", read, proof);
     if (number.empty()) continue;
     ambiguous = fmt::format("{} in {}", quote(number), quote(column.name));
-    if (const auto has_commas = hint_of(number, column)) hints.emplace(*has_commas, ambiguous);
+    const std::optional<bool> has_commas = hint_of(number, column);
+    // To take a plain 1.234 for a thousand needs the delimiter's word too, or its objection.
+    const bool is_bold = has_commas == true && parse_decimal(number) && layout.delimiter != ',' &&
+                         layout.delimiter != ';';
+    if (has_commas && !is_bold) hints.emplace(*has_commas, ambiguous);
   }
   if (!ambiguous.empty() || sample.scale > 1) {
     // Spreadsheets take the semicolon where the comma is decimal.

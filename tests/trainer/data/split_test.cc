@@ -157,12 +157,13 @@ TEST(HoldoutTest, CopiesStayTogetherPastWhatItRemembers) {
   Example example;
   const auto takes = [&](int row) {
     example.numbers = {static_cast<double>(row)};
-    return holdout.takes(example);
+    holdout.pick({&example, 1});
+    return example.is_for_validation;
   };
   std::vector<bool> first;
-  for (int row = 0; row < 1'100'000; ++row) first.push_back(takes(row));
+  for (int row = 0; row < 600'000; ++row) first.push_back(takes(row));
   EXPECT_NEAR(std::count(first.end() - 100'000, first.end(), true), 10'000, 400);
-  for (int row = 0; row < 1'100'000; row += 97) ASSERT_EQ(takes(row), first[row]) << row;
+  for (int row = 0; row < 600'000; row += 97) ASSERT_EQ(takes(row), first[row]) << row;
 }
 
 }  // namespace lockstep::data

@@ -40,11 +40,9 @@ TEST(Notation, OtherValuesAndTheDelimiterSettleTheRest) {
 
 TEST(Notation, WhatStaysOpenOrContradictsIsRefused) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {table_of('\t', {"1,200"}), "1,200"},
-      {table_of(';', {"1.200"}), "1.200"},
-      {table_of(';', {"900", "1,100"}), "1,100"},
-      {table_of(',', {"900", "1.100"}), "1.100"},
-      {table_of(';', {"1,5"}, {"2.5"}), "1,5"}};
+      {table_of('\t', {"1,200"}), "1,200"},        {table_of(';', {"1.200"}), "1.200"},
+      {table_of('\t', {"900", "1.100"}), "1.100"}, {table_of(';', {"900", "1,100"}), "1,100"},
+      {table_of(',', {"900", "1.100"}), "1.100"},  {table_of(';', {"1,5"}, {"2.5"}), "1,5"}};
   for (const auto& [table, cell] : cases) {
     EXPECT_THAT(refusal("a.csv", table),
                 AllOf(HasSubstr(quote(cell) + " in \"x\""), HasSubstr("data.decimal_comma")));

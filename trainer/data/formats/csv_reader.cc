@@ -90,6 +90,21 @@ bool CsvReader::feed(std::string_view line) {
          csv_parse(parser_.get(), "\n", 1, on_cell, on_end, this) == 1;
 }
 
+void CsvReader::split(std::string_view line) {
+  const auto is_padding = [](char c) { return c == ' ' || c == '\t'; };
+  text_.clear();
+  ends_.clear();
+  line = with_mark(line);
+  for (size_t at = 0, end = 0; end != kNowhere && size() <= kMostCells; at = end + 1) {
+    end = line.find(mark_, at);
+    std::string_view cell = line.substr(at, end - at);
+    while (!cell.empty() && is_padding(cell.front())) cell.remove_prefix(1);
+    while (!cell.empty() && is_padding(cell.back())) cell.remove_suffix(1);
+    ends_.push_back(text_.append(cell).size());
+  }
+  if (size() == 1 && text_.empty()) ends_.clear();
+}
+
 /// Most programs write TSV without quoting. So a line with all its tabs, which as quoted text
 /// would be broken or short, is a row whose quotes are text.
 bool CsvReader::is_unquoted_row(std::string_view line, size_t ahead, size_t width) const {
@@ -114,9 +129,14 @@ bool CsvReader::is_unquoted_row(std::string_view line, size_t ahead, size_t widt
 std::string_view CsvReader::read(std::string_view first, size_t ahead, size_t width) {
   constexpr std::string_view kBadQuote =
       "a quoted cell is not closed properly; inside quotes, write a quote as \"\"";
+  constexpr std::string_view kTooManyCells = "the row has more than 1000000 cells";
   const size_t most_lines = is_trying_ ? LineReader::kMostPeeked : 1'000'000;
   line_count_ = 1;
   is_endless_ = false;
+  if (first.find('"') == kNowhere) {
+    split(first);
+    return size() > kMostCells ? kTooManyCells : "";
+  }
   reset();
   feed(first);
   if (is_unquoted_row(first, ahead, width)) {
@@ -134,7 +154,7 @@ std::string_view CsvReader::read(std::string_view first, size_t ahead, size_t wi
                   bytes > LineReader::kLongestLine || !feed(line->text);
     if (is_endless_) return kBadQuote;
   }
-  return size() > kMostCells ? "the row has more than 1000000 cells" : "";
+  return size() > kMostCells ? kTooManyCells : "";
 }
 
 std::string_view CsvReader::cell(size_t index) const {

@@ -35,6 +35,8 @@ class CsvReader {
  private:
   /// libcsv takes a delimiter of one byte, so "::" is replaced by one that UTF-8 never has.
   std::string_view with_mark(std::string_view line);
+  /// For a line without quotes, which most are. libcsv would take several times as long.
+  void split(std::string_view line);
   void reset();
   /// Returns false where libcsv finds the quoting wrong.
   bool feed(std::string_view line);
