@@ -27,6 +27,7 @@ bool negates(const std::string& label, const std::string& other) {
 
 std::string label_key(std::string_view label) {
   std::string key = fold_name(label);
+  if (key.size() > 1 && key.ends_with('.') && !key.ends_with("..")) key.pop_back();
   if (key == "true" || key == "false") return key == "true" ? "1" : "0";
   const size_t point = key.find_first_not_of("+-0123456789");
   const bool has_fraction = point != std::string::npos && key[point] == '.';

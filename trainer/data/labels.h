@@ -10,8 +10,8 @@
 
 namespace lockstep::data {
 
-/// Equal for the spellings of one label: those that differ in case, Unicode form or spacing, or as
-/// 1 does from 1.0 and TRUE.
+/// Equal for the spellings of one label: those that differ in case, Unicode form, spacing or a
+/// final point, or as 1 does from 1.0 and TRUE.
 std::string label_key(std::string_view label);
 
 /// Its key, or with `data.exact_labels` the label itself.

@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "trainer/data/dates.h"
+#include "trainer/data/formats/case_folding.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/lists.h"
 #include "trainer/data/numbers.h"
@@ -23,6 +24,11 @@ std::string_view without_zero_fraction(std::string_view id) {
   const bool has_one =
       id.size() > 2 && id.ends_with(".0") && id.find_first_not_of("-0123456789") == id.size() - 2;
   return has_one ? id.substr(0, id.size() - 2) : id;
+}
+
+/// No character before U+0300 is a mark, and each one from there on starts with such a byte.
+bool may_have_marks(std::string_view id) {
+  return std::ranges::any_of(id, [](unsigned char byte) { return byte >= 0xCC; });
 }
 
 /// Visits the trimmed values of a cell of ids, but for empty ones.
@@ -276,7 +282,10 @@ void Schema::for_each_id(const Example& example, int feature,
   for (Id id; const Cell& cell : cells(example, feature)) {
     for_each_value(cell, ids.separator(), [&](std::string_view value) {
       if (ids.weighted()) id.weight = take_weight(value);
-      id.hash = hash(without_zero_fraction(value), salts_[first_column_[feature] + id.column]);
+      const uint64_t salt = salts_[first_column_[feature] + id.column];
+      id.hash = may_have_marks(value) && !settings().exact_labels()
+                    ? hash(composed(value), salt)
+                    : hash(without_zero_fraction(value), salt);
       visit(id);
     });
     ++id.column;

@@ -266,7 +266,7 @@ class Judge {
 
   /// Such as 20240131, seconds since 1970, or a spreadsheet's count of days.
   bool counts_time() const {
-    const bool is_named_date = name_has(column_.name, "date dob birthday");
+    const bool is_named_date = name_has(column_.name, "date day dob birthday");
     const auto is_moment = [&](const std::string& text) {
       const auto moment = data::as_moment(text, std::nullopt);
       const int year = moment && moment->date ? static_cast<int>(moment->date->year()) : 0;

@@ -143,6 +143,14 @@ TEST_F(FeatureTest, FewIdsEachHaveARowOfTheirOwn) {
               ElementsAre(hash("shop3000", hash("x")) % 3000));
 }
 
+TEST_F(FeatureTest, AnIdIsOneInEitherUnicodeForm) {
+  const std::string rows = "x,label\nZ\u00FCrich,p\nZu\u0308rich,n\n";
+  load("feature { name: 'x' ids {} }", rows);
+  EXPECT_EQ(ids()[0], ids()[1]);
+  load("feature { name: 'x' ids {} } exact_labels: true", rows);
+  EXPECT_NE(ids()[0], ids()[1]);
+}
+
 TEST_F(FeatureTest, NoHashOfAnIdOfOneRowIsKept) {
   std::string rows = "x,label\n";
   for (int i = 0; i < 3000; ++i) rows += fmt::format("{0}|{0},{1}\n", i, i % 2);

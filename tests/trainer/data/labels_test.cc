@@ -33,7 +33,8 @@ TEST_F(LabelTest, SpellingsAreOneLabelUnderTheUsualOne) {
 }
 
 TEST(LabelKey, NumbersAreOneLabelOnlyIfTheyCannotBeCodes) {
-  for (const char* one : {"1.0", "1.00", "+1", "TRUE"}) EXPECT_EQ(label_key(one), "1");
+  for (const char* one : {"1.0", "1.00", "1.", "+1", "TRUE", "true."})
+    EXPECT_EQ(label_key(one), "1");
   for (const char* code : {"007", "1.10", "1e3", "-1", "+", "c++"})
     EXPECT_EQ(label_key(code), code);
 }

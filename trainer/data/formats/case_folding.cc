@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -70,6 +71,19 @@ std::optional<std::string> fold_case(std::string_view text) {
       utf8proc_reencode(code_points.data(), std::ssize(code_points) - 1, kFold);
   if (size < 0) return std::nullopt;
   return std::string(reinterpret_cast<const char*>(code_points.data()), size);
+}
+
+std::string composed(std::string_view text) {
+  constexpr size_t kLongest = 1024;
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t size =
+      text.size() > kLongest
+          ? -1
+          : utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                         &result,
+                         static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
+  return std::string(size < 0 ? text : std::string_view(reinterpret_cast<char*>(result), size));
 }
 
 size_t next_folding_boundary(std::string_view text, size_t position) {
