@@ -180,9 +180,11 @@ Summary Corpus::summary() const {
   cached({.name = fmt::format("summary-{:016x}", key_), .files = {"summary"}, .accept = parse},
          [&](Cache::Writer& output, auto& warnings) {
            const auto progress = [&] { output.show_progress(); };
-           output.append("summary",
-                         config::serialize(summarize(config_, {threads_, progress}, warnings),
-                                           "the vocabularies", "set `min_count` or `buckets`"));
+           std::vector<bool> picks;
+           output.append("summary", config::serialize(
+                                        summarize(config_, {threads_, progress, &picks}, warnings),
+                                        "the vocabularies", "set `min_count` or `buckets`"));
+           picks_ = std::move(picks);
          });
   fit_label_scale(config_.job.model(), summary);
   copies_ = summary.copies();
@@ -201,14 +203,16 @@ Splits Corpus::encode(const Summary& summary) const {
       [&](Cache::Writer& output, auto& /*warnings*/) {
         const Schema schema(job, Labels::kRequired);
         const Encoder encoder(schema, summary);
+        std::vector<bool> picks = std::exchange(picks_, {});
         SplitWriter train(output, false);
         SplitWriter valid(output, true);
-        scan(job, copies, {threads_, [&] { output.show_progress(); }}, [&](const Block& block) {
-          return [&, splits = encode_block(block, schema, encoder)]() mutable {
-            train.add(splits[0]);
-            valid.add(splits[1]);
-          };
-        });
+        scan(job, copies, {threads_, [&] { output.show_progress(); }, &picks},
+             [&](const Block& block) {
+               return [&, splits = encode_block(block, schema, encoder)]() mutable {
+                 train.add(splits[0]);
+                 valid.add(splits[1]);
+               };
+             });
         valid.check_some_label_is_known();
       });
 

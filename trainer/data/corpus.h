@@ -52,6 +52,8 @@ class Corpus {
   uint64_t key_ = 0;
   /// The split belongs to these files, whatever summary their rows are encoded with.
   mutable std::optional<Copies> copies_;
+  /// See ScanOptions. Empty unless this process has made the summary.
+  mutable std::vector<bool> picks_;
 };
 
 }  // namespace lockstep::data

@@ -88,8 +88,17 @@ ScanResult scan(const config::Job& job, const Copies& copies, const ScanOptions&
     });
   }
   Holdout holdout(job, schema, copies);
+  std::vector<bool> unwanted;
+  std::vector<bool>& picks = options.picks != nullptr ? *options.picks : unwanted;
+  const bool are_known = !picks.empty();
+  size_t row = 0;
   read(settings.train(), [&](std::span<Example> examples) {
-    if (settings.has_valid_fraction()) holdout.pick(examples);
+    if (!settings.has_valid_fraction()) return examples.size();
+    if (!are_known) holdout.pick(examples);
+    for (Example& example : examples) {
+      if (!are_known) picks.push_back(example.is_for_validation);
+      example.is_for_validation = row < picks.size() && picks[row++];
+    }
     return examples.size();
   });
   result.dominant_keys = holdout.dominant_keys();

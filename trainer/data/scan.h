@@ -25,6 +25,9 @@ struct ScanOptions {
   int threads = 1;
   /// Called after each block.
   std::function<void()> on_progress = [] {};
+  /// For each row, whether `data.valid_fraction` holds it out. A scan fills it if it is empty, and
+  /// else goes by it, which saves looking for copies again. May be null.
+  std::vector<bool>* picks = nullptr;
 };
 
 /// Does the heavy work on a block, and returns what is left to do with the result.

@@ -321,6 +321,7 @@ Summary summarize(const config::LoadedJob& config, const ScanOptions& options,
   Copies copies;
   copies.set_are_grouped(may_group_copies(config.job));
   for (bool may_split_again = settings.has_valid_fraction();; may_split_again = false) {
+    if (options.picks != nullptr) options.picks->clear();
     Survey survey(config, copies, warnings);
     const ScanResult result = scan(config.job, copies, options, [&](const Block& block) {
       return [&, found = survey.survey(block)] { survey.add(block, found); };

@@ -111,6 +111,7 @@ def _summary(outcomes: Sequence[Outcome]) -> str:
 
 def _ours(bench: Bench, data: Path, recipe: str, seed: int) -> Outcome:
     overrides = [f"data.{split}={data}/{split}.csv" for split in ("train", "valid")]
+    overrides.append("data.group_copies=false")  # Both sides are scored on the whole file.
     overrides += [*_OUR_SETTINGS.split(), *recipe.split(), f"seed={seed}"]
     with bench.start_ours(ROOT / "configs/wordnet.pbtxt", *overrides) as run:
         run.wait_for_exit()

@@ -53,6 +53,15 @@ TEST_F(SplitTest, ATextIsACopyOnAnotherDayAndInCapitalsOfOtherAlphabets) {
   EXPECT_EQ(ids_on_both_sides(), 0);
 }
 
+TEST_F(SplitTest, RowsAreSplitAlikeFromASummaryInTheCache) {
+  load(hashed_ + "valid_fraction: 0.3",
+       table(300, [](int i) { return fmt::format("w{},{}", i % 70, i % 2); }));
+  const Cache other(scratch_ / "other");
+  Corpus(config_, other, 1).summary();
+  const Splits splits = Corpus(config_, other, 1).encode(summary_);
+  EXPECT_EQ(all_of(splits.train).features[0].to_vector<int32_t>(), ids());
+}
+
 TEST_F(SplitTest, WithoutCopiesGroupingChangesNothing) {
   const std::string rows = table(300, [](int i) { return fmt::format("w{},{}", i, i % 3); });
   load(hashed_ + "valid_fraction: 0.1 group_copies: false", rows);
