@@ -33,7 +33,7 @@ std::optional<std::string> take_bare_value(std::string_view& rest) {
   const std::string_view word = rest.substr(0, rest.find_first_of(", \n"));
   rest.remove_prefix(word.size());
   if (parse_decimal(word)) return std::string(word);
-  const std::string lower = ascii_lower(word);
+  std::string lower = ascii_lower(word);
   if (lower == "true" || lower == "false") return lower;
   if (lower == "none" || lower == "null" || lower == "nan") return "";
   return {};

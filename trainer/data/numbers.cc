@@ -68,7 +68,8 @@ Readings read_formatted(std::string_view text) {
   static const Digits with_point('.', ',');
   static const Digits with_comma(',', '.');
 
-  std::string before, currency, between, digits, after, unit, last;
+  std::array<std::string, 7> groups;
+  auto& [before, currency, between, digits, after, unit, last] = groups;
   // Without groups it is many times faster to find that text is no number.
   if (text.size() > kLongest || !RE2::FullMatch({text.data(), text.size()}, parts) ||
       !RE2::FullMatch({text.data(), text.size()}, parts, &before, &currency, &between, &digits,

@@ -97,7 +97,8 @@ ScanResult scan(const config::Job& job, const Copies& copies, const ScanOptions&
     if (!are_known) holdout.pick(examples);
     for (Example& example : examples) {
       if (!are_known) picks.push_back(example.is_for_validation);
-      example.is_for_validation = row < picks.size() && picks[row++];
+      example.is_for_validation = row < picks.size() && picks[row];
+      ++row;
     }
     return examples.size();
   });

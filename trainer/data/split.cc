@@ -171,7 +171,8 @@ void Overlap::add_validation_row(std::optional<uint64_t> key) {
 }
 
 void Overlap::add_training_row(std::optional<uint64_t> key) {
-  int32_t* rows = key ? rows_of_key_.find(*key) : nullptr;
+  if (!key) return;
+  int32_t* rows = rows_of_key_.find(*key);
   if (rows == nullptr || *rows == 0) return;
   copied_rows_ += std::exchange(*rows, 0);
   in_both_.push_back(*key);

@@ -25,8 +25,13 @@ void propose_for(std::string_view content) {
 Target init_target() {
   const auto seeds = [] {
     return std::vector<std::string>{
-        "Title\nid,text,day,x,label,\n1,\"a b\nc\",1/2/24,0.5,p,\n2,d "
-        "e,13/2/24,NA,q,\n3,f,g,,7,p\n",
+        R"(Title
+id,text,day,x,label,
+1,"a b
+c",1/2/24,0.5,p,
+2,d e,13/2/24,NA,q,
+3,f,g,,7,p
+)",
         "1,5;a|b;2,5\n2,5;c;3,5\n0,5;a|c;9,5\n4,5;c;1,25\n",
         R"({"v": [0.5, 1], "tags": ["a", "b"], "o": {}, "label": 1}
 {"v": [1.5, 2], "tags": ["c"], "label": 0})",

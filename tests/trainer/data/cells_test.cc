@@ -13,39 +13,39 @@ namespace lockstep::data {
 using enum Notation;
 
 TEST(Numbers, AreReadAsSpreadsheetsWriteThem) {
-  const std::pair<const char*, double> kUnambiguous[] = {{" +1.5e3 ", 1500},
-                                                         {"-.5", -0.5},
-                                                         {"TRUE", 1},
-                                                         {"1.234", 1.234},
-                                                         {"1,234.5", 1234.5},
-                                                         {"1,234,567", 1234567},
-                                                         {"12,34,567", 1234567},
-                                                         {"1 234", 1234},
-                                                         {"1\u202F234", 1234},
-                                                         {"1'234.5", 1234.5},
-                                                         {"$1,200", 1200},
-                                                         {"-$5.25", -5.25},
-                                                         {"$-5", -5},
-                                                         {"($1,200.00)", -1200},
-                                                         {"$ (7)", -7},
-                                                         {"(7)", -7},
-                                                         {"\u22123", -3},
-                                                         {"12-", -12},
-                                                         {"12%", 0.12},
-                                                         {"12.125 %", 0.12125},
-                                                         {"5\u00A0\u20AC", 5},
-                                                         {"CHF 12.-", 12},
-                                                         {"R$ 9", 9},
-                                                         {"30 kr", 30},
-                                                         {" $-   ", 0},
-                                                         {"AED 746", 746},
-                                                         {"Rp746", 746},
-                                                         {"\uFF11\uFF12\uFF0E\uFF15", 12.5}};
+  constexpr std::pair<const char*, double> kUnambiguous[] = {{" +1.5e3 ", 1500},
+                                                             {"-.5", -0.5},
+                                                             {"TRUE", 1},
+                                                             {"1.234", 1.234},
+                                                             {"1,234.5", 1234.5},
+                                                             {"1,234,567", 1234567},
+                                                             {"12,34,567", 1234567},
+                                                             {"1 234", 1234},
+                                                             {"1\u202F234", 1234},
+                                                             {"1'234.5", 1234.5},
+                                                             {"$1,200", 1200},
+                                                             {"-$5.25", -5.25},
+                                                             {"$-5", -5},
+                                                             {"($1,200.00)", -1200},
+                                                             {"$ (7)", -7},
+                                                             {"(7)", -7},
+                                                             {"\u22123", -3},
+                                                             {"12-", -12},
+                                                             {"12%", 0.12},
+                                                             {"12.125 %", 0.12125},
+                                                             {"5\u00A0\u20AC", 5},
+                                                             {"CHF 12.-", 12},
+                                                             {"R$ 9", 9},
+                                                             {"30 kr", 30},
+                                                             {" $-   ", 0},
+                                                             {"AED 746", 746},
+                                                             {"Rp746", 746},
+                                                             {"\uFF11\uFF12\uFF0E\uFF15", 12.5}};
   for (const auto& [text, value] : kUnambiguous) {
     EXPECT_EQ(as_number(text, kUnsettled), value) << text;
     EXPECT_EQ(as_number(text, kPoint), value) << text;
   }
-  const std::pair<const char*, double> kWithComma[] = {
+  constexpr std::pair<const char*, double> kWithComma[] = {
       {"1,25", 1.25},   {"1.234", 1234},   {"1.234,5 \u20AC", 1234.5},
       {"12,5%", 0.125}, {"1,5E+03", 1500}, {"-1 234,5", -1234.5}};
   for (const auto& [text, value] : kWithComma) EXPECT_EQ(as_number(text, kComma), value) << text;
