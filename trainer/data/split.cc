@@ -104,7 +104,7 @@ Holdout::Stratum& Holdout::stratum_of(std::string_view label) {
     return *known->second;
   }
   const std::string name = class_of(label, schema_.settings());
-  Stratum& stratum = strata_.try_emplace(name, Stratum{hash(label, seed_)}).first->second;
+  Stratum& stratum = strata_.try_emplace(name, Stratum{hash(name, seed_)}).first->second;
   by_spelling_.emplace(label, &stratum);
   return stratum;
 }

@@ -62,6 +62,15 @@ TEST_F(SplitTest, RowsAreSplitAlikeFromASummaryInTheCache) {
   EXPECT_EQ(all_of(splits.train).features[0].to_vector<int32_t>(), ids());
 }
 
+TEST_F(SplitTest, TheSpellingOfALabelChangesNothing) {
+  const auto held_out = [&](const char* first) {
+    load(hashed_ + "valid_fraction: 0.2",
+         table(99, [&](int i) { return fmt::format("w{},{}", i, i == 0 ? first : "fine"); }));
+    return distinct_ids(*valid_);
+  };
+  EXPECT_EQ(held_out("FINE."), held_out("fine"));
+}
+
 TEST_F(SplitTest, WithoutCopiesGroupingChangesNothing) {
   const std::string rows = table(300, [](int i) { return fmt::format("w{},{}", i, i % 3); });
   load(hashed_ + "valid_fraction: 0.1 group_copies: false", rows);

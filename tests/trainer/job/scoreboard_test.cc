@@ -13,12 +13,13 @@ class ScoreboardTest : public DeviceTest {
  protected:
   template <class Label>
   static std::optional<int64_t> add(Scoreboard& board, const Floats& output,
-                                    const std::vector<Label>& labels, Ints unknown_words = {}) {
+                                    const std::vector<Label>& labels,
+                                    const Ints& unknown_words = {}) {
     const int64_t rows = std::ssize(labels);
     return board.add(
         floats({rows, std::ssize(output) / rows}, output),
         {.labels = Tensor::from(Spec::dense({rows}, device(), dtype_of<Label>()), labels),
-         .unknown_words = std::move(unknown_words)});
+         .unknown_words = unknown_words});
   }
 
   /// Of 63 training rows, with so many labels, and as many tokens.
