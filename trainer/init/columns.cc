@@ -350,7 +350,7 @@ class Judge {
     const double phrases = share(is_phrase);
     // Addresses, paths and durations are too varied for ids, but their pieces recur.
     const auto has_pieces = [](const std::string& text) {
-      return text.find_first_of("/:") != text.npos;
+      return text.find_first_of("/:") != std::string::npos;
     };
     if (names_text(column_.name) || (is_varied && phrases >= 0.3) ||
         (2 * column_.distinct > column_.filled && share(has_pieces) >= kNearlyAll)) {
