@@ -1,6 +1,6 @@
 lockstep_library(base DIRECTORY .
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json deps::xxhash ${CMAKE_DL_LIBS})
+  PRIVATE spdlog::spdlog deps::xxhash ${CMAKE_DL_LIBS})
 target_compile_definitions(lockstep_base PUBLIC LOCKSTEP_WITH_CUDA=$<BOOL:${LOCKSTEP_WITH_CUDA}>)
 
 set(build_id_header ${PROJECT_BINARY_DIR}/generated/base/build_id.inc)

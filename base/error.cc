@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "base/log.h"
-#include "base/output.h"
+#include "base/text.h"
 
 namespace lockstep {
 

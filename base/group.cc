@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/progress_board.h"
-
 namespace lockstep {
 namespace {
 
@@ -25,7 +23,7 @@ std::vector<std::string> Group::gather(const std::function<std::string()>& work)
     mine = work() + static_cast<char>(ExitCode::kFinished);
   } catch (const std::exception& exception) {
     const Error error = to_error(exception);
-    progress::own_board().own_error.set(error.what());
+    note_own_error(error.what());
     mine = std::string(error.what()) + static_cast<char>(error.code());
   }
   std::vector<std::string> results = exchange(mine);

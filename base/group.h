@@ -38,6 +38,10 @@ class Group {
   std::string from_leader(const std::function<std::string()>& work);
   void on_leader(const std::function<void()>& work);
   bool leader_says(const std::function<bool()>& question);
+
+ private:
+  /// Is told of an error of this rank's own before the others hear of it, which they may never do.
+  virtual void note_own_error(std::string_view /*message*/) {}
 };
 
 /// The group of a process that works alone.

@@ -16,7 +16,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "base/local_path.h"
+#include "base/file_system.h"
 
 namespace lockstep {
 namespace {

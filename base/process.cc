@@ -1,16 +1,15 @@
 #include "base/process.h"
-
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <unistd.h>
-
 #include <array>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <filesystem>
-
 #include "base/build_id.inc"
+#include "base/error.h"
 
 namespace lockstep {
 
@@ -48,6 +47,17 @@ void reserve_standard_streams() {
       ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
     }
   }
+}
+
+SharedLibrary::SharedLibrary(std::string name, const std::string& advice)
+    : name_(std::move(name)), handle_(::dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ == nullptr) throw InputError("cannot load {}; {}", ::dlerror(), advice);
+}
+
+void* SharedLibrary::address_of(const char* symbol) const {
+  void* address = ::dlsym(handle_, symbol);
+  if (address == nullptr) throw InputError("{} has no function {}", name_, symbol);
+  return address;
 }
 
 }  // namespace lockstep

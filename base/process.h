@@ -25,4 +25,29 @@ void set_default_environment(const char* name, const std::string& value);
 /// written into them. Using such a stream still fails. Call it first in main().
 void reserve_standard_streams();
 
+/// A library opened at run time, and kept open for the life of the process. NVIDIA's libraries
+/// are used this way, so that a CPU run neither needs nor pays for them.
+class SharedLibrary {
+ public:
+  /// Throws an InputError, ending in `advice`, if the library cannot be loaded.
+  SharedLibrary(std::string name, const std::string& advice);
+
+  template <class Function>
+  Function* find(const char* symbol) const {
+    return reinterpret_cast<Function*>(address_of(symbol));
+  }
+
+ private:
+  void* address_of(const char* symbol) const;
+
+  std::string name_;
+  void* handle_;
+};
+
 }  // namespace lockstep
+
+/// Declares a pointer to `function`, of the same name, and finds it in `library`.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared.
+#define LOCKSTEP_IMPORT(library, function) \
+  decltype(&::function) function = (library).find<decltype(::function)>(#function)
+// NOLINTEND(bugprone-macro-parentheses)

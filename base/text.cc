@@ -1,12 +1,16 @@
 #include "base/text.h"
-
+#include <fmt/core.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <charconv>
+#include <cmath>
+#include <cstdio>
 #include <numeric>
+#include <utility>
+#include "base/error.h"
 
 namespace lockstep {
 namespace {
@@ -132,6 +136,41 @@ std::string format_duration(double seconds) {
   const auto whole = static_cast<int64_t>(seconds);
   if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string filled_lines(const std::vector<std::string>& words, const std::string& lead,
+                         const std::string& later_lead) {
+  std::string text;
+  std::string line = lead;
+  for (bool is_first = true; const std::string& word : words) {
+    if (!std::exchange(is_first, false)) {
+      if (line.size() + 1 + word.size() > kLineWidth) {
+        text += std::exchange(line, later_lead) + '\n';
+      } else {
+        line += ' ';
+      }
+    }
+    line += word;
+  }
+  return text + line + '\n';
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || std::isnan(value)) return {};
+  return value;
+}
+
+void write_output(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw RuntimeError("cannot write the output: {}", describe_errno(errno));
+  }
 }
 
 }  // namespace lockstep

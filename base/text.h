@@ -32,4 +32,19 @@ std::string format_bytes(uint64_t bytes);
 /// Such as "4.2s", "3m07s" or "2h05m".
 std::string format_duration(double seconds);
 
+/// "1 row" or "12 rows".
+std::string counted(int64_t count, std::string_view noun);
+
+inline constexpr size_t kLineWidth = 100;
+
+/// Lines of at most kLineWidth columns: `words` after `lead`, going on after `later_lead`.
+std::string filled_lines(const std::vector<std::string>& words, const std::string& lead,
+                         const std::string& later_lead);
+
+/// Empty unless all of `text` is a number, such as -1.5e3. It may be infinite, but not NaN.
+std::optional<double> parse_decimal(std::string_view text);
+
+/// Writes to stdout, and flushes it. Throws a RuntimeError if that fails, as on a full disk.
+void write_output(std::string_view text);
+
 }  // namespace lockstep

@@ -2,7 +2,7 @@ find_package(benchmark REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(static_graphs static_graphs.cc)
-target_link_libraries(static_graphs PRIVATE lockstep::job benchmark::benchmark_main)
+target_link_libraries(static_graphs PRIVATE lockstep::train benchmark::benchmark_main)
 
 add_executable(kernels kernels.cc)
 target_link_libraries(kernels PRIVATE lockstep::ops lockstep::comm benchmark::benchmark

@@ -9,15 +9,15 @@
 #include <cstring>
 #include <random>
 
-#include "comm/gpus.h"
+#include "comm/devices.h"
+#include "trainer/kernels/parallel.h"
+#include "trainer/kernels/random.h"
 #include "trainer/ops/dropout.h"
-#include "trainer/ops/matmul.h"
-#include "trainer/ops/pooled_embedding.h"
-#include "trainer/ops/random.h"
-#include "trainer/ops/recurrence.h"
-#include "trainer/ops/softmax_cross_entropy.h"
+#include "trainer/ops/embedding.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/loss.h"
+#include "trainer/ops/rnn/recurrence.h"
 #include "trainer/ops/update.h"
-#include "trainer/tensor/parallel.h"
 
 namespace lockstep {
 namespace {
@@ -67,7 +67,7 @@ class Kernel {
 Tensor noise(const Shape& shape, Device device) { return uniform_random(shape, device, 0.1F, 1); }
 
 Tensor ragged_noise(const Starts& starts, int64_t width, Device device) {
-  return Tensor::from(Spec::ragged(make_lod({starts}, device), {width}, device),
+  return Tensor::from(Spec::ragged(make_levels({starts}, device), {width}, device),
                       noise({starts.back(), width}, Device::kCpu).to_vector<float>());
 }
 
@@ -148,7 +148,7 @@ void pooled_embedding(benchmark::State& state, Device device) {
   std::vector<int32_t> values(kTokens);
   for (int32_t& id : values) id = static_cast<int32_t>(std::exp2(log_id(engine))) - 1;
   const Tensor ids = Tensor::from(
-      Spec::ragged(make_lod({log_normal_starts(kTokens, 22)}, device), {}, device, DType::kI32),
+      Spec::ragged(make_levels({log_normal_starts(kTokens, 22)}, device), {}, device, DType::kI32),
       values);
   const Kernel forward(PooledEmbedding{}, {table, ids});
   const Kernel backward(PooledEmbeddingGrad{}, {forward.output(0), ids});

@@ -6,10 +6,10 @@
 #include <random>
 
 #include "base/file_system.h"
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "trainer/data/corpus.h"
-#include "trainer/job/learner.h"
-#include "trainer/tensor/parallel.h"
+#include "trainer/kernels/parallel.h"
+#include "trainer/train/step.h"
 
 namespace lockstep {
 namespace {
@@ -46,7 +46,7 @@ std::string bag_rows() {
 }
 
 /// The step that `trainer` takes, from picking the examples to the update.
-void bag_step(benchmark::State& state, const job::Execution& execution) {
+void bag_step(benchmark::State& state, const job::CompileMode& compile_mode) {
   const TemporaryDirectory scratch;
   local_file_system().write_synced(scratch / "rows.csv", bag_rows());
   const config::LoadedJob config =
@@ -56,7 +56,7 @@ void bag_step(benchmark::State& state, const job::Execution& execution) {
   const data::Dataset rows = corpus.encode(summary).train;
   const job::Hardware hardware;
   cpu::set_thread_count(static_cast<int>(state.range(0)));
-  job::Learner learner(config, summary, rows, hardware, execution);
+  job::TrainStep learner(config, summary, rows, hardware, compile_mode);
   const size_t resting_bytes = memory_use(Device::kCpu).live_bytes;
 
   reset_peak_memory(Device::kCpu);
@@ -89,8 +89,8 @@ void by_threads(benchmark::internal::Benchmark* benchmark) {
       benchmark::kMillisecond);
 }
 
-BENCHMARK_CAPTURE(bag_step, eager, job::Execution())->Apply(by_threads);
-BENCHMARK_CAPTURE(bag_step, static, job::Execution(compile::Options()))->Apply(by_threads);
+BENCHMARK_CAPTURE(bag_step, eager, job::CompileMode())->Apply(by_threads);
+BENCHMARK_CAPTURE(bag_step, static, job::CompileMode(compile::Options()))->Apply(by_threads);
 BENCHMARK_CAPTURE(layer_call, forward_alone, Call::kForwardAlone);
 BENCHMARK_CAPTURE(layer_call, quick_path, Call::kQuickPath);
 BENCHMARK_CAPTURE(layer_call, with_hook, Call::kWithHook);

@@ -1,4 +1,4 @@
 lockstep_library(checkpoint DIRECTORY .
-  PUBLIC lockstep::base lockstep::config
+  PUBLIC lockstep::run lockstep::config
   PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(tool)

@@ -1,13 +1,37 @@
 #include "checkpoint/directories.h"
-
 #include <algorithm>
-
+#include <filesystem>
+#include "base/error.h"
+#include "base/file_system.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "checkpoint/links.h"
 #include "checkpoint/reader.h"
+#include "checkpoint/store.h"
+#include "run/run_directory.h"
 
 namespace lockstep::checkpoint {
+
+namespace fs = std::filesystem;
+
+bool is_link(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored);
+}
+
+bool is_same_place(const std::string& first, const std::string& second) {
+  std::error_code ignored;
+  return fs::equivalent(first, second, ignored) || resolved(first) == resolved(second);
+}
+
+void refuse_if_dangling(const std::string& path) {
+  std::error_code ignored;
+  if (!is_link(path) || fs::status(path, ignored).type() != fs::file_type::not_found) return;
+  throw InputError(
+      "{} is a link to {}, which is not there. Bring that storage back, or if it is gone for good, "
+      "remove the link",
+      path, fs::read_symlink(path, ignored).string());
+}
+
 namespace {
 
 bool is_taken(FileSystem& files, const std::string& path) {
@@ -128,6 +152,56 @@ void settle_replacement(FileSystem& files, const std::string& path) {
     move(files, old, kept);
     log::info("the earlier {} was a link or had files added, and is kept as {}", path, kept);
   }
+}
+
+namespace {
+
+bool holds_stored_files(FileSystem& files, const std::string& directory) {
+  return files.kind(directory) == FileSystem::Kind::kDirectory &&
+         std::ranges::any_of(files.list(directory), [](std::string_view name) {
+           return name == kManifestFile || name.ends_with(".safetensors");
+         });
+}
+
+}  // namespace
+
+std::optional<std::string> locate_model_of_run(FileSystem& files, const std::string& run) {
+  std::string model = current_version(files, RunDirectory(run).model());
+  if (!holds_stored_files(files, model)) return std::nullopt;
+  return model;
+}
+
+std::vector<std::string> locate(FileSystem& files, const std::string& given) {
+  const std::string path = current_version(files, given);
+  const RunDirectory run(path);
+  refuse_if_dangling(path);
+  if (!files.exists(path)) throw InputError("{} does not exist", path);
+  if (files.kind(path) != FileSystem::Kind::kDirectory) {
+    throw InputError("{} is a file; name the directory of a run, a checkpoint or a model", path);
+  }
+  if (files.exists(join_path(path, kManifestFile))) return {path};
+  refuse_if_dangling(run.checkpoints());
+  for (const std::string& directory : {run.checkpoints(), path}) {
+    std::vector<std::string> found = Store(files, directory).list();
+    if (!found.empty()) return found;
+  }
+  if (const auto model = locate_model_of_run(files, path)) return {*model};
+  if (holds_stored_files(files, path)) return {path};
+  refuse_if_dangling(run.model());
+  throw InputError("{} holds no checkpoint or model", path);
+}
+
+std::string locate_newest(FileSystem& files, const std::string& given) {
+  std::string newest = locate(files, given).back();
+  if (newest != given) refuse_if_misnamed(newest, Reader(files, newest).manifest());
+  return newest;
+}
+
+void refuse_if_misnamed(const std::string& path, const Manifest& manifest) {
+  const int64_t held = manifest.progress().step();
+  if (step_of_name(base_name(path)).value_or(held) == held) return;
+  throw InputError("{} holds step {}. Rename it to {}, or move it out of {}", path, held,
+                   name_of_step(held), parent_path(path));
 }
 
 }  // namespace lockstep::checkpoint

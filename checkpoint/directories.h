@@ -1,14 +1,27 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
-
+#include <vector>
 #include "base/file_system.h"
+#include "checkpoint/manifest.h"
+
+// What FileSystem, which follows symbolic links, does not tell.
+
+namespace lockstep::checkpoint {
+
+bool is_link(const std::string& path);
+
+/// Whether both paths lead to one place, which need not exist.
+bool is_same_place(const std::string& first, const std::string& second);
+
+/// Throws an InputError if `path` is a link that leads nowhere, as one to storage that is away
+/// does.
+void refuse_if_dangling(const std::string& path);
 
 // Replacing and removing the directories of checkpoints and models, so that a kill never leaves
 // half of one in sight, and nothing is deleted that someone else has put there.
-
-namespace lockstep::checkpoint {
 
 /// A directory has this suffix while it is written or removed. Nothing reads it then.
 inline constexpr std::string_view kScratchSuffix = ".tmp";
@@ -46,5 +59,19 @@ std::string current_version(FileSystem& files, const std::string& path);
 
 /// Finishes or undoes a replacement that was cut short, after which `path` is the current version.
 void settle_replacement(FileSystem& files, const std::string& path);
+
+/// What a user means by a path: a checkpoint or a model itself; the checkpoints, oldest first, of a
+/// run directory or its checkpoints/ folder; or the model of a run that has none. Throws an
+/// InputError if that is nothing.
+std::vector<std::string> locate(FileSystem& files, const std::string& given);
+
+/// The last of those. Throws an InputError if that is a matter of names, and the last is misnamed.
+std::string locate_newest(FileSystem& files, const std::string& given);
+
+/// Throws an InputError if the directory is named for another step than it holds.
+void refuse_if_misnamed(const std::string& path, const Manifest& manifest);
+
+/// Finds it even if the run was killed while it replaced its model.
+std::optional<std::string> locate_model_of_run(FileSystem& files, const std::string& run);
 
 }  // namespace lockstep::checkpoint

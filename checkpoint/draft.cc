@@ -1,9 +1,9 @@
 #include "checkpoint/draft.h"
-
+#include <sys/mman.h>
 #include <algorithm>
 #include <set>
-
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -11,6 +11,36 @@
 #include "checkpoint/persistability.h"
 
 namespace lockstep::checkpoint {
+
+void SnapshotMemory::prepare(size_t bytes) {
+  if (bytes_) return;
+  char* memory = reserve(bytes);
+  preparation_ = std::async(std::launch::async, [memory, bytes] {
+    constexpr size_t kPage = 4096;
+    for (size_t at = 0; at < bytes; at += kPage) memory[at] = 1;
+  });
+}
+
+bool SnapshotMemory::is_preparing() const {
+  return preparation_.valid() &&
+         preparation_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
+}
+
+char* SnapshotMemory::reserve(size_t bytes) {
+  if (preparation_.valid()) preparation_.get();
+  if (bytes <= capacity_) return bytes_.get();
+  bytes_.reset();
+  capacity_ = 0;
+  void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) {
+    throw RuntimeError("out of memory: a checkpoint needs a copy of {}", format_bytes(bytes));
+  }
+  ::madvise(memory, bytes, MADV_HUGEPAGE);
+  bytes_.reset(static_cast<char*>(memory), [bytes](char* start) { ::munmap(start, bytes); });
+  capacity_ = bytes;
+  return bytes_.get();
+}
+
 namespace {
 
 /// Cuts buffers into runs of rows, packs those into shards, and lists them in the manifest.
@@ -164,6 +194,27 @@ void Draft::abandon() const {
   } catch (const Error& error) {
     log::detail("{}", error.what());
   }
+}
+
+void write_checkpoint(FileSystem& files, Group& group, const std::string& path, Manifest manifest,
+                      const std::vector<Buffer>& buffers, const Attachments& attachments,
+                      size_t shard_bytes) {
+  // The directory around `path` is not ours, and <path>.tmp may be anyone's.
+  Draft draft(files, group, path, ".lockstep-new", std::move(manifest), buffers, attachments,
+              shard_bytes);
+  group.on_leader([&] { draft.start(); });
+  try {
+    const std::vector<std::string> receipts = group.gather([&] { return draft.write_shards(); });
+    group.on_leader([&] { draft.commit(receipts); });
+  } catch (const SharedError&) {
+    if (group.is_leader()) draft.abandon();
+    throw;
+  }
+}
+
+void write_model(FileSystem& files, const std::string& path, Manifest manifest,
+                 const std::vector<Buffer>& buffers, const Attachments& attachments) {
+  write_checkpoint(files, solo_group(), path, std::move(manifest), buffers, attachments, SIZE_MAX);
 }
 
 }  // namespace lockstep::checkpoint

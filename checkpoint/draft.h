@@ -1,18 +1,34 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
-
 #include "base/file_system.h"
 #include "base/group.h"
 #include "checkpoint/buffer.h"
 #include "checkpoint/manifest.h"
 #include "checkpoint/safetensors.h"
-#include "checkpoint/snapshot_memory.h"
 
 namespace lockstep::checkpoint {
+
+/// Host memory for snapshots. Fresh pages cost several times the copy into them, so it is kept
+/// between snapshots, and can be made ready ahead of the first.
+class SnapshotMemory {
+ public:
+  /// Has a thread fetch the pages for `bytes`, unless there is memory already.
+  void prepare(size_t bytes);
+  bool is_preparing() const;
+  char* reserve(size_t bytes);
+
+ private:
+  std::shared_ptr<char> bytes_;
+  size_t capacity_ = 0;
+  /// Last, so that its thread ends before the memory goes.
+  std::future<void> preparation_;
+};
 
 /// Copies bytes of a buffer, wherever they are, to host memory.
 using Fetch = std::function<void(char* to, const char* from, size_t bytes)>;
@@ -58,5 +74,22 @@ class Draft {
   /// This rank's, by file name.
   std::map<std::string, Entries> shards_;
 };
+
+inline constexpr size_t kDefaultShardBytes = size_t{64} << 20;
+
+/// Writes the persistable `buffers` and `manifest` as the new directory `path`, which appears whole
+/// and durable or not at all. Its parent must exist.
+///
+/// Collective: every rank passes the same content and writes some of the shards. Shards are cut by
+/// size alone, so the files do not depend on the number of ranks. Throws a DivergedError rather
+/// than store a value that is not finite.
+void write_checkpoint(FileSystem& files, Group& group, const std::string& path, Manifest manifest,
+                      const std::vector<Buffer>& buffers, const Attachments& attachments = {},
+                      size_t shard_bytes = kDefaultShardBytes);
+
+/// Likewise, by this process alone, with all buffers in one model.safetensors. Replaces a model
+/// that is already at `path`, as `replace_directory` does it.
+void write_model(FileSystem& files, const std::string& path, Manifest manifest,
+                 const std::vector<Buffer>& buffers, const Attachments& attachments = {});
 
 }  // namespace lockstep::checkpoint

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "base/lazy_average.h"
-#include "base/local_path.h"
+#include "base/file_system.h"
 #include "base/text.h"
 #include "checkpoint/directories.h"
-#include "checkpoint/links.h"
+#include "checkpoint/draft.h"
+#include "checkpoint/lazy_average.h"
 #include "checkpoint/store.h"
-#include "checkpoint/writer.h"
 
 namespace lockstep::checkpoint {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "checkpoint/safetensors.h"
-#include "config/serialize.h"
+#include "config/reflection.h"
 #include "config/task.h"
 
 namespace lockstep::checkpoint {

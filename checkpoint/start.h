@@ -3,11 +3,10 @@
 #include <functional>
 #include <map>
 #include <string>
-
 #include "base/group.h"
-#include "base/run_directory.h"
 #include "checkpoint/origin.pb.h"
 #include "checkpoint/reader.h"
+#include "run/run_directory.h"
 
 // How a run would start. The job, the dry run and `launcher status` all ask here, and nothing here
 // changes a file: see start_up.h for that.
@@ -63,5 +62,14 @@ Start plan_start(FileSystem& files, const StartRequest& request);
 Start load_start(Group& group, FileSystem& files, StartRequest request,
                  const std::function<void(const Start&)>& prepare,
                  const std::function<void(const Start&, const Reader&)>& load);
+
+/// Makes the run directory fit a start that has loaded, and will no longer be refused: records it,
+/// sets aside the damaged checkpoints and what a rollback leaves behind, and clears away what
+/// interrupted saves left. If it is cut short, the next start ends up in the same place.
+///
+/// A rollback calls `copy_curves` with the folder that is to keep them. Only rank 0 of the job that
+/// holds the run's lock may call this.
+void start_up(FileSystem& files, const RunDirectory& run, const Start& start,
+              const std::function<void(const std::string& folder)>& copy_curves);
 
 }  // namespace lockstep::checkpoint

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "base/progress.h"
 #include "base/text.h"
 #include "checkpoint/directories.h"
 #include "checkpoint/origin.h"
+#include "run/progress.h"
 
 namespace lockstep::checkpoint {
 namespace {

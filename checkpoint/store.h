@@ -10,10 +10,9 @@
 #include <vector>
 
 #include "base/group.h"
-#include "base/run_directory.h"
 #include "checkpoint/draft.h"
 #include "checkpoint/reader.h"
-#include "checkpoint/writer.h"
+#include "run/run_directory.h"
 
 namespace lockstep::checkpoint {
 

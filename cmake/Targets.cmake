@@ -1,13 +1,23 @@
-# lockstep_library(<name> [DIRECTORY dir] [PUBLIC deps...] [PRIVATE deps...])
+# lockstep_library(<name> [COLD] DIRECTORY dirs... [PUBLIC deps...] [PRIVATE deps...])
 #
-# Makes lockstep::<name> of a folder's sources, leaving out main.cc. Files named *.cu and *_cuda.cc
-# are built only with CUDA, and *_no_cuda.cc only without it.
+# Makes lockstep::<name> of the folders' sources, leaving out main.cc. Files named *.cu and *_cuda.cc
+# are built only with CUDA, and *_no_cuda.cc only without it. A COLD library has no loop over
+# data or weights, so it is optimized less, and compiles in half the time.
 function(lockstep_library name)
-  cmake_parse_arguments(arg "" DIRECTORY "PUBLIC;PRIVATE" ${ARGN})
-  cmake_path(ABSOLUTE_PATH arg_DIRECTORY NORMALIZE)
-  file(GLOB sources CONFIGURE_DEPENDS ${arg_DIRECTORY}/*.cc ${arg_DIRECTORY}/*.cu)
-  file(GLOB with_cuda ${arg_DIRECTORY}/*_cuda.cc ${arg_DIRECTORY}/*.cu)
-  file(GLOB without_cuda ${arg_DIRECTORY}/*_no_cuda.cc)
+  cmake_parse_arguments(arg COLD "" "DIRECTORY;PUBLIC;PRIVATE" ${ARGN})
+  set(sources "")
+  set(schemas "")
+  foreach(folder ${arg_DIRECTORY})
+    cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+    file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cc ${folder}/*.cu)
+    list(APPEND sources ${found})
+    file(GLOB found CONFIGURE_DEPENDS ${folder}/*.proto)
+    list(APPEND schemas ${found})
+  endforeach()
+  set(with_cuda ${sources})
+  set(without_cuda ${sources})
+  list(FILTER with_cuda INCLUDE REGEX "_cuda\\.cc$|\\.cu$")
+  list(FILTER without_cuda INCLUDE REGEX "_no_cuda\\.cc$")
   list(REMOVE_ITEM with_cuda ${without_cuda} "")
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   if(LOCKSTEP_WITH_CUDA)
@@ -23,8 +33,15 @@ function(lockstep_library name)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  if(arg_COLD)
+    target_compile_options(${target} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-O1>)
+  endif()
 
-  file(GLOB schemas CONFIGURE_DEPENDS ${arg_DIRECTORY}/*.proto)
+  # Most of a file's time goes to the headers that its folder shares. The simulated GPU's programs
+  # replace the GPU sources one by one, so those stay apart.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 8)
+  set_source_files_properties(${with_cuda} ${without_cuda} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
   foreach(schema ${schemas})
     lockstep_add_schema(${target} ${schema})
   endforeach()

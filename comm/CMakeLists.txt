@@ -1,4 +1,4 @@
-lockstep_library(comm DIRECTORY . PUBLIC lockstep::base PRIVATE MPI::MPI_CXX deps::cudart)
+lockstep_library(comm DIRECTORY . PUBLIC lockstep::run PRIVATE MPI::MPI_CXX deps::cudart)
 
 # The lowest compute capability that the kernels are built for, or 0 if CMake was told "native".
 set(architectures ${CMAKE_CUDA_ARCHITECTURES})
@@ -7,4 +7,4 @@ string(REGEX MATCH "^[0-9]+" oldest "${architectures}")
 if(NOT oldest)
   set(oldest 0)
 endif()
-set_property(SOURCE gpus_cuda.cc PROPERTY COMPILE_DEFINITIONS LOCKSTEP_OLDEST_GPU=${oldest})
+set_property(SOURCE devices_cuda.cc PROPERTY COMPILE_DEFINITIONS LOCKSTEP_OLDEST_GPU=${oldest})

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/progress_board.h"
+#include "run/progress.h"
 
 namespace lockstep::comm {
 

@@ -7,12 +7,11 @@
 #include <array>
 #include <climits>
 
-#include "base/file_descriptor.h"
-#include "base/free_space.h"
+#include "base/local_files.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "comm/deadline.h"
-#include "comm/mpi_requests.h"
+#include "comm/mpi.h"
 
 namespace lockstep::comm {
 namespace {
@@ -146,6 +145,10 @@ std::vector<std::string> World::exchange(std::string_view message) {
     messages[peer].append(tails, tail_offsets[peer], tail_sizes[peer]);
   }
   return messages;
+}
+
+void World::note_own_error(std::string_view message) {
+  progress::own_board().own_error.set(message);
 }
 
 std::vector<int> World::local_ranks() const {

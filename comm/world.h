@@ -36,6 +36,8 @@ class World final : public Group {
   void leave(ExitCode code);
 
  private:
+  void note_own_error(std::string_view message) override;
+
   int rank_ = 0;
   int size_ = 1;
   bool uses_mpi_ = false;

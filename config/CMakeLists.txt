@@ -1,3 +1,3 @@
-lockstep_library(config DIRECTORY .
+lockstep_library(config COLD DIRECTORY .
   PUBLIC lockstep::base gflags
   PRIVATE nlohmann_json::nlohmann_json)

@@ -7,9 +7,7 @@
 
 #include "base/error.h"
 #include "base/file_system.h"
-#include "base/local_path.h"
 #include "base/text.h"
-#include "base/wording.h"
 #include "config/job.pb.h"
 #include "config/reflection.h"
 

@@ -4,10 +4,8 @@
 
 #include "base/file_system.h"
 #include "base/text.h"
-#include "config/json_to_text.h"
-#include "config/override.h"
+#include "config/parse.h"
 #include "config/reflection.h"
-#include "config/text_parser.h"
 #include "config/validate.h"
 
 namespace lockstep::config {

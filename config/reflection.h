@@ -2,7 +2,7 @@
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
-
+#include <google/protobuf/message_lite.h>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,5 +48,11 @@ struct PathStep {
 };
 /// Throws an InputError if the schema has no such path.
 std::vector<PathStep> parse_path(const Descriptor& root, std::string_view path);
+
+/// The message's bytes, which are the same for equal messages. Use it for any message that grows
+/// with the user's input: past 2 GB, protobuf's own functions give an empty string, which parses as
+/// an empty message. This throws an InputError instead, which names `what` and ends in `advice`.
+std::string serialize(const google::protobuf::MessageLite& message, std::string_view what,
+                      std::string_view advice);
 
 }  // namespace lockstep::config

@@ -1,4 +1,6 @@
-lockstep_library(launcher DIRECTORY . PUBLIC lockstep::base lockstep::config PRIVATE lockstep::checkpoint)
+lockstep_library(launcher COLD DIRECTORY . process hosts supervise status doctor
+  PUBLIC lockstep::run lockstep::config
+  PRIVATE lockstep::checkpoint)
 lockstep_program(launcher lockstep::launcher)
 
 # The launcher carries this library inside itself, so that a copy of the program is complete.

@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "base/process.h"
-#include "base/stop_signal.h"
-#include "launcher/doctor.h"
+#include "launcher/doctor/checks.h"
+#include "launcher/doctor/doctor.h"
+#include "launcher/doctor/probes.h"
 #include "launcher/flags.h"
-#include "launcher/host_exam.h"
-#include "launcher/judgement.h"
-#include "launcher/keeper.h"
-#include "launcher/status_report.h"
-#include "launcher/supervisor.h"
-#include "launcher/trainer_program.h"
-#include "launcher/version_report.h"
+#include "launcher/status/status_report.h"
+#include "launcher/status/version_report.h"
+#include "launcher/supervise/keeper.h"
+#include "launcher/supervise/supervisor.h"
+#include "run/stop_signal.h"
 
 namespace lockstep::launcher {
 namespace {

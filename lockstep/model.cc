@@ -3,10 +3,10 @@
 #include <mutex>
 
 #include "base/text.h"
-#include "comm/gpus.h"
-#include "trainer/job/objective.h"
-#include "trainer/job/trained_model.h"
-#include "trainer/tensor/parallel.h"
+#include "comm/devices.h"
+#include "trainer/infer/trained_model.h"
+#include "trainer/kernels/parallel.h"
+#include "trainer/model/objective.h"
 
 namespace lockstep {
 namespace {

@@ -2,4 +2,5 @@
 
 // For writing an op's CUDA kernel: `gpu::map_elements` and `gpu::for_each`.
 
-#include "trainer/graph/elementwise.cuh"
+#include "trainer/graph/op.h"
+#include "trainer/kernels/launch.cuh"

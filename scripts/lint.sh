@@ -14,7 +14,8 @@ files '*.sh' .ci/run | xargs shellcheck
 files '*.py' | xargs pyflakes3
 
 # A folder may include only those before it.
-folders=(base config comm checkpoint launcher trainer/{tensor,graph,ops,compile,engines,nn,optim,data,init,job,commands} lockstep)
+folders=(base run config comm checkpoint launcher
+  trainer/{tensor,kernels,graph,ops,compile,engines,nn,optim,data,init,model,infer,report,train,commands} lockstep)
 for i in "${!folders[@]}"; do
   for later in "${folders[@]:i+1}" tests; do
     if grep -rn "#include \"$later/" "${folders[i]}"; then
@@ -27,7 +28,7 @@ done
 # Two may include less than their place allows.
 if grep -rnE '#include "comm/' launcher ||
   grep -nE '#include "trainer/' trainer/data/formats/* | grep -v '"trainer/data/formats/'; then
-  echo "launcher must not include comm, and trainer/data/formats may include only base and config" >&2
+  echo "launcher must not include comm, and trainer/data/formats may include only base, run and config" >&2
   exit 1
 fi
 

@@ -24,6 +24,7 @@ function(lockstep_tests folder)
 endfunction()
 
 lockstep_tests(base lockstep::base)
+lockstep_tests(run lockstep::run)
 lockstep_tests(config lockstep::config)
 lockstep_tests(comm lockstep::comm)
 lockstep_tests(checkpoint lockstep::checkpoint)
@@ -37,7 +38,7 @@ lockstep_tests(trainer/data lockstep::data)
 add_subdirectory(trainer/data/formats)
 lockstep_tests(trainer/init lockstep::init lockstep::test_files)
 add_subdirectory(fuzz)
-lockstep_tests(trainer/job lockstep::job lockstep::test_tensors)
+lockstep_tests(trainer/job lockstep::train lockstep::test_tensors)
 lockstep_tests(lockstep swish lockstep::test_tensors nlohmann_json::nlohmann_json)
 
 add_test(NAME ExamplesRunAgainstTheInstalledPackage

@@ -4,16 +4,14 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "base/local_path.h"
+#include "base/file_system.h"
 #include "base/log.h"
-#include "base/output.h"
 #include "base/privacy.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "checkpoint/compare.h"
+#include "checkpoint/describe.h"
+#include "checkpoint/directories.h"
 #include "checkpoint/export.h"
-#include "checkpoint/figures.h"
-#include "checkpoint/locate.h"
 #include "checkpoint/store.h"
 #include "config/load.h"
 #include "config/task.h"

@@ -1,5 +1,5 @@
-// The library that launcher/loopback.h describes. It is loaded into other people's programs, so it
-// needs nothing but the C library.
+// The library that launcher/hosts/mpirun.h describes. It is loaded into other people's programs, so
+// it needs nothing but the C library.
 
 #include <netinet/in.h>
 #include <sys/socket.h>

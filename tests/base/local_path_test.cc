@@ -1,6 +1,5 @@
-#include "base/local_path.h"
-
 #include "base/file_system.h"
+
 #include "tests/support/checks.h"
 #include "tests/support/memory_file_system.h"
 

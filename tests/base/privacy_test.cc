@@ -11,7 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/file_system.h"
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/support/checks.h"
 
 namespace lockstep {

@@ -1,7 +1,7 @@
 #include "checkpoint/export.h"
 
 #include "base/bytes.h"
-#include "checkpoint/figures.h"
+#include "checkpoint/describe.h"
 #include "tests/checkpoint/stored_runs.h"
 
 namespace lockstep::checkpoint {

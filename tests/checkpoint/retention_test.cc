@@ -1,4 +1,4 @@
-#include "checkpoint/locate.h"
+#include "checkpoint/directories.h"
 #include "tests/checkpoint/stored_runs.h"
 #include "tests/support/nfs_client.h"
 

@@ -1,7 +1,7 @@
 #include "checkpoint/start.h"
 
-#include "base/run_status.h"
 #include "checkpoint/origin.h"
+#include "run/run_status.h"
 #include "tests/checkpoint/stored_runs.h"
 
 namespace lockstep::checkpoint {

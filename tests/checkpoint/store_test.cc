@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
-#include "checkpoint/start_up.h"
+#include "checkpoint/start.h"
 #include "tests/support/checks.h"
 #include "tests/support/memory_file_system.h"
 #include "tests/support/nfs_client.h"

@@ -3,8 +3,8 @@
 #include <array>
 #include <filesystem>
 
-#include "base/temporary_directory.h"
-#include "checkpoint/start_up.h"
+#include "base/local_files.h"
+#include "checkpoint/start.h"
 #include "checkpoint/store.h"
 #include "tests/support/checks.h"
 #include "tests/support/memory_file_system.h"

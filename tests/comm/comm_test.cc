@@ -1,5 +1,5 @@
 #include "comm/deadline.h"
-#include "comm/gpus.h"
+#include "comm/devices.h"
 #include "tests/support/checks.h"
 #include "tests/support/thread_ranks.h"
 

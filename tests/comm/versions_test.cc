@@ -1,4 +1,4 @@
-#include "comm/versions.h"
+#include "comm/devices.h"
 
 #include "base/file_system.h"
 #include "tests/support/checks.h"

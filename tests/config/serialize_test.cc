@@ -1,4 +1,4 @@
-#include "config/serialize.h"
+#include "config/reflection.h"
 
 #include <google/protobuf/descriptor.pb.h>
 

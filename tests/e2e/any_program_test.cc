@@ -3,8 +3,8 @@
 
 #include <csignal>
 
-#include "base/run_directory.h"
 #include "base/text.h"
+#include "run/run_directory.h"
 #include "tests/e2e/job_test.h"
 
 namespace lockstep {

@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "base/process.h"
-#include "base/progress_board.h"
-#include "base/stop_signal.h"
 #include "base/text.h"
+#include "run/progress.h"
+#include "run/stop_signal.h"
 #include "tests/e2e/job_test.h"
 
 namespace lockstep {

@@ -8,10 +8,10 @@
 #include "base/bytes.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "checkpoint/compare.h"
-#include "checkpoint/locate.h"
-#include "launcher/mpirun.h"
-#include "launcher/orphanage.h"
+#include "checkpoint/describe.h"
+#include "checkpoint/directories.h"
+#include "launcher/hosts/mpirun.h"
+#include "launcher/process/subreaper.h"
 
 namespace lockstep {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "base/run_status.h"
-#include "base/temporary_directory.h"
-#include "launcher/child_process.h"
+#include "base/local_files.h"
+#include "launcher/process/child_process.h"
+#include "run/run_status.h"
 #include "tests/trainer/support/devices.h"
 
 namespace lockstep {

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "base/stop_signal.h"
+#include "run/stop_signal.h"
 #include "tests/e2e/job_test.h"
 
 namespace lockstep {

@@ -3,8 +3,8 @@
 
 #include <csignal>
 
-#include "base/file_descriptor.h"
-#include "base/stop_signal.h"
+#include "base/local_files.h"
+#include "run/stop_signal.h"
 #include "tests/e2e/job_test.h"
 
 namespace lockstep {

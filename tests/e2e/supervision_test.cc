@@ -3,8 +3,8 @@
 #include <list>
 
 #include "base/process.h"
-#include "base/run_directory.h"
 #include "base/text.h"
+#include "run/run_directory.h"
 #include "tests/e2e/job_test.h"
 #include "tests/e2e/program_copy.h"
 

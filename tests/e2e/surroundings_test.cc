@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "launcher/orphanage.h"
+#include "launcher/process/subreaper.h"
 #include "tests/e2e/job_test.h"
 
 namespace lockstep {

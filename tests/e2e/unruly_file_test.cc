@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/file_descriptor.h"
+#include "base/local_files.h"
 #include "tests/e2e/model_kind_test.h"
 
 namespace lockstep {

@@ -1,10 +1,9 @@
-#include "launcher/diagnosis.h"
+#include "launcher/supervise/diagnosis.h"
 
 #include <csignal>
 
-#include "base/progress.h"
-#include "launcher/failure_text.h"
-#include "launcher/rank_outcome.h"
+#include "launcher/supervise/rank_state.h"
+#include "run/progress.h"
 #include "tests/support/checks.h"
 
 namespace lockstep::launcher {

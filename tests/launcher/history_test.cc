@@ -1,10 +1,9 @@
-#include "launcher/history.h"
+#include "launcher/supervise/journal.h"
 
 #include <google/protobuf/text_format.h>
 
-#include "launcher/restart_policy.h"
-#include "launcher/status_report.h"
-#include "launcher/time_budget.h"
+#include "launcher/status/status_report.h"
+#include "launcher/supervise/supervisor.h"
 #include "tests/support/checks.h"
 
 namespace lockstep::launcher {

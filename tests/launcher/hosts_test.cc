@@ -1,6 +1,6 @@
-#include "launcher/hosts.h"
+#include "launcher/hosts/hosts.h"
 
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/support/checks.h"
 
 namespace lockstep::launcher {

@@ -1,8 +1,8 @@
-#include "launcher/judgement.h"
+#include "launcher/doctor/checks.h"
 
 #include <google/protobuf/text_format.h>
 
-#include "launcher/gpu_judgement.h"
+#include "launcher/doctor/gpu_checks.h"
 #include "tests/support/checks.h"
 
 namespace lockstep::launcher {

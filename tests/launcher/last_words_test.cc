@@ -1,4 +1,4 @@
-#include "launcher/last_words.h"
+#include "launcher/supervise/diagnosis.h"
 
 #include "tests/support/checks.h"
 

@@ -1,4 +1,4 @@
-#include "launcher/message_text.h"
+#include "launcher/process/channel.h"
 
 #include "launcher/protocol.pb.h"
 #include "tests/support/checks.h"

@@ -1,9 +1,9 @@
 #include <cstdlib>
 
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "base/text.h"
-#include "launcher/slurm_layout.h"
-#include "launcher/srun.h"
+#include "launcher/hosts/slurm.h"
+#include "launcher/hosts/starter.h"
 #include "tests/support/checks.h"
 
 namespace lockstep::launcher {

@@ -1,7 +1,7 @@
-#include "launcher/storage_probe.h"
+#include "launcher/doctor/probes.h"
 
 #include "base/file_system.h"
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/support/checks.h"
 
 namespace lockstep::launcher {

@@ -1,7 +1,7 @@
 #include "examples/custom_model/swish.h"
 #include "tests/trainer/support/devices.h"
 #include "tests/trainer/support/gradient_check.h"
-#include "trainer/ops/multiply.h"
+#include "trainer/ops/elementwise.h"
 
 namespace lockstep {
 namespace {

@@ -62,7 +62,7 @@ simulated_gpu_sources(simulated_swish ${PROJECT_SOURCE_DIR}/examples/custom_mode
 add_library(simulated_runtime INTERFACE)
 if(NOT LOCKSTEP_WITH_CUDA)
   add_library(simulated_host STATIC)
-  foreach(name graph ops compile engines nn optim job commands lockstep test_tensors)
+  foreach(name graph ops compile engines nn optim model infer report train commands lockstep test_tensors)
     objects_with_cuda(objects lockstep_${name})
     target_sources(simulated_host PRIVATE ${objects})
   endforeach()

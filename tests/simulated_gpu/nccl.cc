@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/process.h"
-#include "comm/nccl_api.h"
+#include "comm/nccl.h"
 #include "tests/simulated_gpu/machine.h"
 
 namespace simulated_gpu {

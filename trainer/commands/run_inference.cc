@@ -3,8 +3,8 @@
 #include <gflags/gflags.h>
 
 #include "base/text.h"
-#include "trainer/job/file_inference.h"
-#include "trainer/job/hardware.h"
+#include "trainer/infer/file_inference.h"
+#include "trainer/train/hardware.h"
 
 DEFINE_string(model, "", "For eval and predict: a model directory, or a finished run.");
 DEFINE_string(input, "", "For eval and predict: the data file, or - for stdin.");

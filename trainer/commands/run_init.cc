@@ -7,10 +7,9 @@
 #include <map>
 
 #include "base/log.h"
-#include "base/output.h"
 #include "base/text.h"
 #include "config/command_line.h"
-#include "config/override.h"
+#include "config/parse.h"
 #include "trainer/commands/command.h"
 #include "trainer/data/formats/sniff.h"
 #include "trainer/init/config_text.h"

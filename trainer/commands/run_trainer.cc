@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "base/process.h"
-#include "base/stop_signal.h"
-#include "base/supervision.h"
-#include "comm/gpus.h"
-#include "comm/versions.h"
+#include "comm/devices.h"
 #include "config/command_line.h"
+#include "run/stop_signal.h"
+#include "run/supervision.h"
 #include "trainer/commands/run_inference.h"
 #include "trainer/commands/run_init.h"
 #include "trainer/commands/run_job.h"

@@ -7,10 +7,9 @@
 #include "base/file_system.h"
 #include "base/hash.h"
 #include "base/process.h"
-#include "comm/gpus.h"
-#include "comm/versions.h"
-#include "trainer/job/numerics.h"
+#include "comm/devices.h"
 #include "trainer/tensor/tensor.h"
+#include "trainer/train/hardware.h"
 
 namespace lockstep::commands {
 namespace {

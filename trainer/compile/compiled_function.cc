@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "trainer/compile/dump.h"
 #include "trainer/compile/trace.h"
-#include "trainer/graph/context.h"
+#include "trainer/graph/apply.h"
 
 namespace lockstep::compile {
 

@@ -6,7 +6,7 @@
 
 #include "trainer/compile/engine.h"
 #include "trainer/compile/executable.h"
-#include "trainer/compile/pass_manager.h"
+#include "trainer/compile/passes.h"
 
 namespace lockstep::compile {
 

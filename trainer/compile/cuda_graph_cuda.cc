@@ -1,7 +1,7 @@
 #include <memory>
 
 #include "base/cuda_check.h"
-#include "trainer/compile/cuda_graph.h"
+#include "trainer/compile/executable.h"
 
 namespace lockstep::compile {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "trainer/compile/guards.h"
 #include "trainer/compile/memory_plan.h"
-#include "trainer/compile/tracking.h"
 
 namespace lockstep::compile {
 

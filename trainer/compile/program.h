@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "trainer/graph/graph.h"
+#include "trainer/graph/op.h"
 
 namespace lockstep::compile {
 

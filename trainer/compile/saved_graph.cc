@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "checkpoint/persistability.h"
-#include "config/serialize.h"
-#include "trainer/compile/input_layout.h"
+#include "config/reflection.h"
+#include "trainer/compile/guards.h"
 #include "trainer/compile/saved_graph.pb.h"
 #include "trainer/ops/registry.h"
 
@@ -39,7 +39,7 @@ void save_type(const Spec& spec, const InputLayout& layout, SavedGraph::Type& ty
     type.set_fixed_rows(spec.rows.capacity());
   }
   type.mutable_row_shape()->Add(spec.row_shape.begin(), spec.row_shape.end());
-  for (const Offsets& level : spec.lod) type.add_level(layout.index_of(level));
+  for (const Offsets& level : spec.levels) type.add_level(layout.index_of(level));
 }
 
 void save_attribute(const Attribute& attribute, SavedGraph::Attribute& saved) {
@@ -76,11 +76,11 @@ class SpecLoader {
     require(dtype && has_sane_size(spec), "a type is malformed");
     for (const uint32_t index : type.level()) {
       require(index < levels_.size() &&
-                  (spec.lod.empty() || spec.lod.back().items() == levels_[index].sequences()),
+                  (spec.levels.empty() || spec.levels.back().items() == levels_[index].sequences()),
               "offsets are malformed");
-      spec.lod.push_back(levels_[index]);
+      spec.levels.push_back(levels_[index]);
     }
-    require(spec.lod.empty() || spec.lod.back().items() == spec.rows,
+    require(spec.levels.empty() || spec.levels.back().items() == spec.rows,
             "offsets do not fit their rows");
     return spec;
   }

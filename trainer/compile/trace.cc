@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "trainer/compile/input_layout.h"
-#include "trainer/graph/context.h"
-#include "trainer/tensor/hidden_values.h"
+#include "trainer/compile/guards.h"
+#include "trainer/graph/apply.h"
+#include "trainer/tensor/tensor.h"
 
 namespace lockstep::compile {
 namespace {

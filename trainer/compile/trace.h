@@ -3,9 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "trainer/compile/input_layout.h"
+#include "trainer/compile/guards.h"
 #include "trainer/compile/program.h"
-#include "trainer/compile/tracking.h"
 
 namespace lockstep::compile {
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "trainer/data/schema.h"
-#include "trainer/tensor/parallel.h"
+#include "trainer/kernels/parallel.h"
 
 namespace lockstep::data {
 namespace {
@@ -57,7 +57,7 @@ Tensor take_sequences(std::vector<const int32_t*>& records, const config::Ids& s
   std::vector<std::vector<int32_t>> levels;
   if (sequences_each > 1) levels.push_back(std::move(first_sequences));
   levels.push_back(std::move(starts));
-  return Tensor::from(Spec::ragged(make_lod(levels, device, examples),
+  return Tensor::from(Spec::ragged(make_levels(levels, device, examples),
                                    settings.weighted() ? Shape{2} : Shape{}, device, DType::kI32),
                       ids);
 }
@@ -90,7 +90,7 @@ Batch batch_of_runs(std::span<const TokenRun> runs, Device device) {
   }
   std::ranges::replace(inputs, kUnknownWord, 0);
   std::ranges::replace(labels, kUnknownWord, 0);
-  const Spec spec = Spec::ragged(make_lod({starts}, device), {}, device, DType::kI32);
+  const Spec spec = Spec::ragged(make_levels({starts}, device), {}, device, DType::kI32);
   return {{Tensor::from(spec, inputs)}, Tensor::from(spec, labels), std::move(unknown_words)};
 }
 

@@ -8,12 +8,12 @@
 #include <cerrno>
 #include <thread>
 
-#include "base/file_descriptor.h"
 #include "base/hash.h"
+#include "base/local_files.h"
 #include "base/log.h"
 #include "base/privacy.h"
-#include "base/progress_board.h"
-#include "trainer/data/formats/interruption.h"
+#include "run/progress.h"
+#include "trainer/data/formats/byte_reader.h"
 
 namespace lockstep::data {
 namespace {

@@ -5,9 +5,33 @@
 #include <span>
 #include <string>
 #include <string_view>
-
 #include "base/file_system.h"
-#include "trainer/data/mapped_file.h"
+#include "trainer/data/formats/byte_reader.h"
+
+namespace lockstep::data {
+
+/// A file in memory, read-only. Its pages belong to the system's cache, so all ranks of a host
+/// share them, and the file may be larger than memory. Copies share the mapping.
+///
+/// Anyone may rewrite or shorten the file meanwhile, so bytes are only ever copied out of it.
+class MappedFile {
+ public:
+  /// Throws a RuntimeError.
+  explicit MappedFile(const std::string& path);
+
+  /// When it was mapped.
+  const FileStamp& stamp() const { return stamp_; }
+  size_t size() const { return stamp_.size; }
+
+  /// The range must lie within `size`. Returns false if its pages are gone, because the file was
+  /// cut short or its storage has failed.
+  [[nodiscard]] bool copy(size_t offset, std::span<char> bytes) const noexcept;
+  void prefetch(size_t offset) const noexcept { __builtin_prefetch(start_.get() + offset); }
+
+ private:
+  FileStamp stamp_;
+  std::shared_ptr<char> start_;
+};
 
 // A checked file is a run of 128-byte blocks. Each is 120 bytes of content and then their XXH3,
 // seeded by the file's identity and the block's number. The last block has less content, if need be
@@ -15,8 +39,6 @@
 //
 // Blocks are so small that a shuffled batch reads little more than its own rows. So every read can
 // afford to check what it has copied, and a file cannot change unnoticed after a check.
-
-namespace lockstep::data {
 
 /// Any number of threads may read one. Copies share the mapping.
 class CheckedFile {

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/decimal.h"
 #include "base/text.h"
 #include "trainer/data/numbers.h"
 

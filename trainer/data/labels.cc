@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "base/decimal.h"
 #include "base/text.h"
 #include "config/task.h"
 #include "trainer/data/formats/column_names.h"

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string_view>
 #include <vector>
-
 #include "base/error.h"
 #include "config/job.pb.h"
+#include "trainer/data/formats/row_reader.h"
 
 // Numbers as programs and spreadsheets write them.
 namespace lockstep::data {
@@ -40,5 +40,9 @@ std::optional<double> parse_number(std::string_view text, Notation notation);
 
 /// The items of a list within one cell, such as "1 2 3" or "[1, 2, 3]". "4,,6" has an empty one.
 std::vector<std::string_view> split_numbers(std::string_view list, Notation notation);
+
+/// The values of a list as JSON, Python or NumPy print it: `[3, 1]`, `['a', 'b']` or `[3 1]`. They
+/// are those that the same list has in JSON Lines. Empty for other text, such as `[deleted]`.
+std::optional<Cell> as_list(std::string_view text);
 
 }  // namespace lockstep::data

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/hash.h"
-#include "trainer/data/inline_hash.h"
-#include "trainer/tensor/parallel.h"
+#include "trainer/data/key_table.h"
+#include "trainer/kernels/parallel.h"
 
 namespace lockstep::data {
 namespace {
@@ -38,10 +38,6 @@ void permute(std::span<int64_t> indices, uint64_t count, uint64_t key) {
 }
 
 }  // namespace
-
-Range share_of(int64_t count, int64_t part, int64_t parts) {
-  return {count * part / parts, count * (part + 1) / parts};
-}
 
 int64_t Pace::batch_size(Position position) const {
   return std::min(batch_size_, epoch_size_ - position.examples_done);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <vector>
+#include "base/range.h"
 
 namespace lockstep::data {
 
@@ -13,19 +14,6 @@ struct Position {
 
   bool operator==(const Position&) const = default;
 };
-
-/// The indices `begin` to `end` - 1.
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-  bool operator==(const Range&) const = default;
-};
-
-/// Part `part` of `count` items, cut into `parts` contiguous parts that differ in size by at most
-/// one. Some are empty if there are more parts than items.
-Range share_of(int64_t count, int64_t part, int64_t parts);
 
 /// How steps go through an epoch of `epoch_size` items. Its last batch may be short.
 class Pace {

@@ -5,13 +5,11 @@
 #include <limits>
 #include <numeric>
 
-#include "base/decimal.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "trainer/data/dates.h"
-#include "trainer/data/formats/case_folding.h"
+#include "trainer/data/formats/column_names.h"
 #include "trainer/data/labels.h"
-#include "trainer/data/lists.h"
 #include "trainer/data/numbers.h"
 
 namespace lockstep::data {

@@ -9,8 +9,8 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
-#include "base/wording.h"
-#include "trainer/data/formats/file_names.h"
+#include "base/text.h"
+#include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/labels.h"
 
 namespace lockstep::data {

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/text.h"
-#include "trainer/data/id_rows.h"
-#include "trainer/data/inline_hash.h"
+#include "trainer/data/key_table.h"
 #include "trainer/data/labels.h"
+#include "trainer/data/record.h"
 #include "trainer/data/row_sample.h"
 
 namespace lockstep::data {

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "trainer/data/formats/case_folding.h"
-#include "trainer/data/formats/interruption.h"
+#include "trainer/data/formats/byte_reader.h"
+#include "trainer/data/formats/column_names.h"
 
 namespace lockstep::data {
 namespace {

@@ -24,7 +24,7 @@ std::string_view expression_for(const Instruction& instruction) {
 
 }  // namespace
 
-std::string kernel_source(const compile::Formula& formula) {
+std::string kernel_source(const compile::FusedElementwise& formula) {
   std::string parameters;
   std::string body;
   int next = 0;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "trainer/compile/formula.h"
+#include "trainer/compile/fused_elementwise.h"
 
 namespace lockstep::engines {
 
@@ -10,7 +10,7 @@ inline constexpr const char* kKernelName = "elementwise";
 
 /// CUDA C++ for a kernel that computes the formula. Its parameters are a pointer to the row count,
 /// which may be null, the capacity, the width, and then the inputs and the outputs.
-std::string kernel_source(const compile::Formula& formula);
+std::string kernel_source(const compile::FusedElementwise& formula);
 
 /// Machine code for a GPU of this compute capability, such as 90, from the cache in
 /// `cache_directory` or else from NVRTC. It needs a build with CUDA, and no GPU. A cache that is

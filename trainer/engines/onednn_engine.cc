@@ -1,11 +1,10 @@
 #include <algorithm>
 
 #include "trainer/engines/engines.h"
-#include "trainer/ops/activation.h"
-#include "trainer/ops/fused_linear.h"
-#include "trainer/ops/matmul.h"
-#include "trainer/ops/onednn_product.h"
-#include "trainer/ops/rows.h"
+#include "trainer/kernels/onednn_product.h"
+#include "trainer/ops/elementwise.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/shape.h"
 
 namespace lockstep::engines {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "base/shared_library.h"
-#include "trainer/compile/input_layout.h"
+#include "base/process.h"
+#include "trainer/compile/guards.h"
 #include "trainer/engines/engines.h"
 #include "trainer/engines/plugin_api.h"
 
@@ -46,7 +46,7 @@ LockstepBuffer buffer_of(const Tensor& tensor, Time time) {
   LockstepBuffer buffer = {time == Time::kRun ? tensor.memory().get() : nullptr,
                            to_string(tensor.dtype()).data(), tensor.width()};
   std::tie(buffer.rows, buffer.device_rows) = count(tensor.spec().rows);
-  for (const Offsets& offsets : tensor.spec().lod) {
+  for (const Offsets& offsets : tensor.spec().levels) {
     LockstepOffsets& level = buffer.levels[buffer.level_count++];
     level.starts = time == Time::kRun ? offsets.for_kernel().starts : nullptr;
     std::tie(level.sequences, level.device_sequences) = count(offsets.sequences());

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "trainer/graph/op.h"
-#include "trainer/tensor/parallel.h"
+#include "trainer/kernels/parallel.h"
 
 // An elementwise op needs only a function of one element of each input. These make its shape
-// inference and its CPU kernel; elementwise.cuh makes its CUDA kernel from the same function.
+// inference and its CPU kernel; kernels/launch.cuh makes its CUDA kernel from the same function.
 
 namespace lockstep {
 

@@ -6,10 +6,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "trainer/graph/add.h"
-#include "trainer/graph/context.h"
-#include "trainer/graph/fill.h"
-#include "trainer/tensor/hidden_values.h"
+#include "trainer/graph/apply.h"
+#include "trainer/graph/basic_ops.h"
+#include "trainer/tensor/tensor.h"
 
 namespace lockstep {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "trainer/graph/backward.h"
+#include "trainer/graph/op.h"
 
 namespace lockstep {
 

@@ -5,13 +5,45 @@
 #include <memory>
 #include <string>
 #include <string_view>
-
+#include <vector>
 #include "trainer/graph/attributes.h"
-#include "trainer/graph/backward.h"
-#include "trainer/tensor/stream.h"
+#include "trainer/tensor/memory.h"
 #include "trainer/tensor/tensor.h"
 
 namespace lockstep {
+
+/// Some rows of a table: `values[i]` belongs to row `ids[i]`. The ids rise strictly.
+struct SparseRows {
+  Tensor ids;
+  Tensor values;
+};
+
+/// The gradient of one tensor: a dense part plus any number of sparse ones. With neither, it is
+/// zero. Only parameters get sparse parts.
+struct Gradient {
+  Gradient() = default;
+  Gradient(Tensor values) : dense(std::move(values)) {}     // NOLINT(google-explicit-constructor)
+  Gradient(SparseRows rows) : sparse({std::move(rows)}) {}  // NOLINT(google-explicit-constructor)
+
+  bool is_zero() const { return !dense.defined() && sparse.empty(); }
+
+  Tensor dense;
+  std::vector<SparseRows> sparse;
+};
+
+/// From `vjp`: one for each input. Those left off the end are zero.
+using Gradients = std::vector<Gradient>;
+
+/// What an op's `vjp` is given.
+struct Backward {
+  /// Placeholders, except for the values that the op's info says it saves.
+  const Tensors& in;
+  const Tensors& out;
+  /// The gradient of each output. Undefined for an output that the loss does not depend on.
+  const Tensors& grad;
+  /// For each input, whether anyone wants its gradient.
+  const std::vector<bool>& needs;
+};
 
 inline constexpr bool kBuiltWithCuda = LOCKSTEP_WITH_CUDA != 0;
 
@@ -168,5 +200,20 @@ std::string to_string(const Op& op);
 void require(bool condition, std::string_view otherwise);
 /// For `infer`: requires exactly these element types, in this order.
 void require_inputs(const Specs& inputs, const std::vector<DType>& dtypes);
+
+/// One application of an op. Edges are implied: a node reads the values whose ids others define.
+struct Node {
+  Op op;
+  Tensors inputs;
+  /// Intermediates included.
+  Tensors outputs;
+  /// Whether `grad` had begun to walk back by then.
+  bool is_backward = false;
+};
+
+/// Ops in the order in which they ran, or would run. The autograd tape is a Graph.
+struct Graph {
+  std::vector<Node> nodes;
+};
 
 }  // namespace lockstep

@@ -9,7 +9,6 @@
 #include <set>
 #include <unordered_set>
 
-#include "base/decimal.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "trainer/data/dates.h"

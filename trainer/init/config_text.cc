@@ -4,7 +4,6 @@
 #include <cctype>
 
 #include "base/text.h"
-#include "base/wording.h"
 #include "config/load.h"
 #include "config/reflection.h"
 

@@ -8,7 +8,6 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "base/wording.h"
 #include "trainer/data/schema.h"
 #include "trainer/init/config_text.h"
 

@@ -6,7 +6,6 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "base/wording.h"
 #include "trainer/data/formats/column_names.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/numbers.h"

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "base/wording.h"
 #include "trainer/data/formats/sniff.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/numbers.h"

@@ -5,8 +5,7 @@
 #include <filesystem>
 
 #include "base/text.h"
-#include "base/wording.h"
-#include "trainer/data/example_reader.h"
+#include "trainer/data/scan.h"
 #include "trainer/data/summary.h"
 #include "trainer/data/totals.h"
 #include "trainer/init/features.h"

@@ -7,10 +7,8 @@
 #include <unordered_set>
 
 #include "base/text.h"
-#include "base/wording.h"
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/labels.h"
-#include "trainer/data/lists.h"
 #include "trainer/data/numbers.h"
 #include "trainer/data/split.h"
 #include "trainer/data/totals.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/decimal.h"
 #include "base/text.h"
 
 namespace lockstep::nn {

@@ -1,8 +1,8 @@
 #include "trainer/ops/dropout.h"
+#include "trainer/ops/dropout_mask.h"
 
 #include "trainer/graph/apply.h"
-#include "trainer/ops/dropout_mask.h"
-#include "trainer/tensor/parallel.h"
+#include "trainer/kernels/parallel.h"
 
 namespace lockstep {
 

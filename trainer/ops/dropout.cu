@@ -1,6 +1,6 @@
+#include "trainer/kernels/launch.cuh"
 #include "trainer/ops/dropout.h"
 #include "trainer/ops/dropout_mask.h"
-#include "trainer/tensor/launch.cuh"
 
 namespace lockstep {
 

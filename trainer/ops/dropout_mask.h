@@ -1,7 +1,7 @@
 #pragma once
 
+#include "trainer/kernels/philox.h"
 #include "trainer/ops/dropout.h"
-#include "trainer/ops/philox.h"
 
 // The arithmetic of dropout, for both devices.
 
@@ -24,9 +24,9 @@ class DropoutMask {
         width_(k.out[0].width()),
         threshold_(static_cast<uint32_t>(double{rate} * 0x1p32)),
         scale_(1 / (1 - rate)) {
-    const Lod& lod = k.in[2].spec().lod;
-    if (!lod.empty()) outer_ = lod.front().for_kernel();
-    if (lod.size() == 2) inner_ = lod.back().for_kernel();
+    const OffsetLevels& levels = k.in[2].spec().levels;
+    if (!levels.empty()) outer_ = levels.front().for_kernel();
+    if (levels.size() == 2) inner_ = levels.back().for_kernel();
   }
 
   int64_t blocks_per_row() const { return (width_ + kBlock - 1) / kBlock; }

@@ -1,7 +1,8 @@
 #include <cmath>
-
+#include "trainer/kernels/backend.cuh"
+#include "trainer/kernels/launch.cuh"
 #include "trainer/ops/embedding.h"
-#include "trainer/tensor/launch.cuh"
+#include "trainer/ops/pool_gpu.h"
 
 namespace lockstep {
 
@@ -25,6 +26,38 @@ void UnpackIds::cuda(const KernelArgs& k) const {
                   if (j == 0) ids[row] = pairs[2 * row];
                   memcpy(&weights[row * width + j], &pairs[2 * row + 1], sizeof(float));
                 });
+}
+
+void SumById::cuda(const KernelArgs& k) const {
+  const std::span<const Tensor> inputs(k.in);
+  const size_t parts = inputs.size() / 2;
+  const IdGroups groups = gpu::group_ids(k.stream, inputs.first(parts), k.out[0]);
+  gpu::sum_parts_by_group(gpu::DeviceBackend{k.stream}, groups, inputs.last(parts), k.out[1]);
+}
+
+void AddSparse::cuda(const KernelArgs& k) const {
+  const auto* ids = k.in[1].data<int32_t>();
+  const auto* values = k.in[2].data<float>();
+  auto* out = k.out[0].data<float>();
+  const int64_t table_rows = k.out[0].rows();
+  const int64_t width = k.out[0].width();
+  copy_bytes(Device::kCuda, out, k.in[0].data<float>(), k.in[0].spec().capacity_bytes());
+  gpu::for_each(k.stream, gpu::rows_of(k.in[1]), width, [=] __device__(int64_t row, int64_t j) {
+    if (is_row(ids[row], table_rows)) out[ids[row] * width + j] += values[row * width + j];
+  });
+}
+
+void PooledEmbedding::cuda(const KernelArgs& k) const {
+  const Tensor& ids = k.in[1];
+  gpu::pool_rows(gpu::DeviceBackend{k.stream}, PoolForward(pooling(), ids, k.out),
+                 ids.spec().levels.back(), gpu::LookedUpRows(k.in[0], ids));
+}
+
+void PooledEmbeddingGrad::cuda(const KernelArgs& k) const {
+  const Tensor& ids = k.in[1];
+  const IdGroups groups = gpu::group_ids(k.stream, {&ids, 1}, k.out[0]);
+  gpu::sum_spread_by_group(gpu::DeviceBackend{k.stream}, groups, PoolBackward(pooltype, k.in),
+                           gpu::rows_of(ids), k.out[1]);
 }
 
 }  // namespace lockstep

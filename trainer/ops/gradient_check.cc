@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "trainer/ops/multiply.h"
+#include "trainer/ops/elementwise.h"
 
 namespace lockstep {
 namespace {

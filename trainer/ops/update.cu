@@ -1,8 +1,39 @@
+#include "trainer/kernels/launch.cuh"
 #include "trainer/ops/update.h"
-#include "trainer/ops/update_kernel.h"
-#include "trainer/tensor/launch.cuh"
 
 namespace lockstep {
+
+void ClipFactor::cuda(const KernelArgs& k) const {
+  // Each gradient is dealt out to a fixed number of blocks, a block's width at a time. So where an
+  // element is added depends on its index alone, and not on the capacity.
+  constexpr int64_t kBlocks = 256;
+  constexpr int64_t kRun = gpu::kBlockThreads;
+  const int64_t partial_count = kBlocks * (std::ssize(k.in) - 1);
+  auto* partials = k.stream.scratch<double>(partial_count);
+  double* sums = partials;
+  for (const Tensor& gradient : std::span<const Tensor>(k.in).subspan(1)) {
+    const auto* x = gradient.data<float>();
+    const RowCount rows = gpu::rows_of(gradient);
+    const int64_t width = gradient.width();
+    const int64_t rounds = (rows.capacity * width + kBlocks * kRun - 1) / (kBlocks * kRun);
+    gpu::reduce_each(
+        k.stream, {kBlocks}, {rounds * kRun}, 0.0,
+        [=] __device__(int64_t block, int64_t n) {
+          const int64_t i = (n / kRun * kBlocks + block) * kRun + n % kRun;
+          return i < rows.get() * width ? double{x[i]} * x[i] : 0.0;
+        },
+        gpu::Plus(), [=] __device__(int64_t block, double sum) { sums[block] = sum; });
+    sums += kBlocks;
+  }
+  const auto* loss = k.in[0].data<float>();
+  auto* out = k.out[0].data<float>();
+  const ClipFactor op = *this;
+  gpu::reduce_each(
+      k.stream, {1}, {partial_count}, 0.0,
+      [=] __device__(int64_t /*group*/, int64_t i) { return partials[i]; }, gpu::Plus(),
+      [=] __device__(int64_t /*group*/, double total) { *out = op.factor(*loss, total); });
+}
+
 namespace {
 
 template <class Rule>
@@ -17,5 +48,14 @@ void update_on_gpu(const Rule& rule, const KernelArgs& k) {
 void SgdUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }
 void AdagradUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }
 void AdamUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }
+
+void CatchUpAverage::cuda(const KernelArgs& k) const {
+  const AverageRows rows(*this, k.in);
+  const RowCount count = gpu::rows_of(AverageRows::counted_by(k.in));
+  gpu::for_each(k.stream, count, k.in[0].width(),
+                [=] __device__(int64_t i, int64_t j) { rows.blend(i, j, j + 1); });
+  gpu::for_each(k.stream, count, 1,
+                [=] __device__(int64_t i, int64_t /*column*/) { rows.stamp(i); });
+}
 
 }  // namespace lockstep

@@ -1,8 +1,34 @@
 #pragma once
 
 #include <cmath>
-
+#include "checkpoint/lazy_average.h"
 #include "trainer/graph/op.h"
+#include "trainer/ops/embedding.h"
+
+namespace lockstep {
+
+/// (loss, gradient 1, ..., gradient n) -> the factor by which an update scales every gradient
+///
+/// It is 1, or less where the norm of all gradients together is above `max_norm`. If the loss or
+/// any gradient is not finite it is NaN, and updates then do nothing.
+struct ClipFactor {
+  /// 0 for no limit.
+  float max_norm = 0;
+
+  static constexpr OpInfo info{.name = "clip_factor"};
+  static constexpr auto attributes = std::tuple{AttributeField{"max_norm", &ClipFactor::max_norm}};
+
+  /// Squares are summed as doubles, where those of finite floats cannot overflow.
+  LOCKSTEP_HOST_DEVICE float factor(float loss, double sum_of_squares) const {
+    const double norm = sqrt(sum_of_squares);
+    if (!(fabs(loss + norm) < double{INFINITY})) return NAN;
+    return max_norm > 0 && norm > max_norm ? static_cast<float>(max_norm / norm) : 1.0F;
+  }
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
 
 // Optimizer steps. Each op takes
 //
@@ -10,8 +36,6 @@
 //
 // and changes the weight and its moments in place. With ids the gradient is sparse, and only those
 // rows change. Nothing changes if the clip factor is NaN.
-
-namespace lockstep {
 
 /// What changes from step to step. It is an F32 tensor, so that no graph holds it as a constant.
 struct StepValues {
@@ -109,6 +133,124 @@ struct AdamUpdate {
   Specs infer(const Specs& in) const;
   void cpu(const KernelArgs& k) const;
   void cuda(const KernelArgs& k) const;
+};
+
+/// Applies any update rule to the inputs that update.h describes, on either device.
+template <class Rule>
+class UpdateKernel {
+ public:
+  UpdateKernel(const Rule& rule, const Tensors& in)
+      : rule_(rule),
+        weight_(in[0].data<float>()),
+        // A rule never touches a moment that it does not have.
+        first_(in[std::min(rule.moments(), 1)].template data<float>()),
+        second_(in[rule.moments()].template data<float>()),
+        step_(in[rule.moments() + 1].template data<float>()),
+        clip_factor_(in[rule.moments() + 2].template data<float>()),
+        gradient_(gradient(rule, in).template data<float>()),
+        ids_(in.back().dtype() == DType::kI32 ? in.back().data<int32_t>() : nullptr),
+        weight_rows_(in[0].rows()),
+        width_(in[0].width()) {}
+
+  static const Tensor& gradient(const Rule& rule, const Tensors& in) {
+    return in[rule.moments() + 3];
+  }
+
+  /// Updates columns `from` to `to` - 1 of the weight's row for this row of the gradient.
+  LOCKSTEP_HOST_DEVICE void update(int64_t row, int64_t from, int64_t to) const {
+    const float scale = *clip_factor_;
+    if (!(scale >= 0) || (ids_ != nullptr && !is_row(ids_[row], weight_rows_))) return;
+    const Rule rule = rule_;
+    const StepValues step{step_[0], step_[1], step_[2]};
+    const int64_t first = (ids_ != nullptr ? ids_[row] : row) * width_;
+    const float* grad = gradient_ + row * width_;
+    LOCKSTEP_INDEPENDENT_ITERATIONS
+    for (int64_t j = from; j < to; ++j) {
+      rule({weight_ + first + j, first_ + first + j, second_ + first + j}, grad[j] * scale, step);
+    }
+  }
+
+  /// On the CPU, for a sparse gradient: asks for the line of each table that `update` will need.
+  /// GCC takes a function that only prefetches for one without effect, and drops calls to it.
+  [[gnu::always_inline]] void prefetch(int64_t row, int64_t column) const {
+    if (!is_row(ids_[row], weight_rows_)) return;
+    const int64_t at = ids_[row] * width_ + column;
+    __builtin_prefetch(weight_ + at, 1);
+    if (rule_.moments() > 0) __builtin_prefetch(first_ + at, 1);
+    if (rule_.moments() > 1) __builtin_prefetch(second_ + at, 1);
+  }
+
+ private:
+  Rule rule_;
+  float* weight_;
+  float* first_;
+  float* second_;
+  const float* step_;
+  const float* clip_factor_;
+  const float* gradient_;
+  const int32_t* ids_;
+  int64_t weight_rows_;
+  int64_t width_;
+};
+
+/// (average, its rows' steps, weight, step[, ids]) -> nothing
+///
+/// Brings all rows of a lazy average, or those with the distinct `ids`, up to `step`, an I64
+/// scalar. Their weights must not have changed since their own steps.
+struct CatchUpAverage {
+  double decay = 0;
+  bool debias = true;
+
+  static constexpr OpInfo info{.name = "catch_up_average", .overwritten_inputs = {0, 1}};
+  static constexpr auto attributes = std::tuple{AttributeField{"decay", &CatchUpAverage::decay},
+                                                AttributeField{"debias", &CatchUpAverage::debias}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
+/// The arithmetic of CatchUpAverage, for both devices. `i` counts the rows to bring up to date.
+class AverageRows {
+ public:
+  AverageRows(const CatchUpAverage& op, const Tensors& in)
+      : decay_(op.decay),
+        debias_(op.debias),
+        average_(in[0].data<float>()),
+        steps_(in[1].data<int64_t>()),
+        weight_(in[2].data<float>()),
+        step_(in[3].data<int64_t>()),
+        ids_(in.size() > 4 ? in[4].data<int32_t>() : nullptr),
+        rows_(in[0].rows()),
+        width_(in[0].width()) {}
+
+  /// The tensor that has one row for each `i`.
+  static const Tensor& counted_by(const Tensors& in) { return in.size() > 4 ? in[4] : in[0]; }
+
+  LOCKSTEP_HOST_DEVICE void blend(int64_t i, int64_t from, int64_t to) const {
+    if (ids_ != nullptr && !is_row(ids_[i], rows_)) return;
+    const int64_t row = ids_ != nullptr ? ids_[i] : i;
+    const float share = share_left(decay_, debias_, steps_[row], *step_);
+    for (int64_t j = row * width_ + from; j < row * width_ + to; ++j) {
+      average_[j] = caught_up(average_[j], weight_[j], share);
+    }
+  }
+
+  /// After all of the row's columns are blended.
+  LOCKSTEP_HOST_DEVICE void stamp(int64_t i) const {
+    if (ids_ == nullptr || is_row(ids_[i], rows_)) steps_[ids_ != nullptr ? ids_[i] : i] = *step_;
+  }
+
+ private:
+  double decay_;
+  bool debias_;
+  float* average_;
+  int64_t* steps_;
+  const float* weight_;
+  const int64_t* step_;
+  const int32_t* ids_;
+  int64_t rows_;
+  int64_t width_;
 };
 
 }  // namespace lockstep

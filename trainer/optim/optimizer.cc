@@ -4,7 +4,6 @@
 
 #include "config/job.pb.h"
 #include "trainer/graph/apply.h"
-#include "trainer/ops/clip.h"
 #include "trainer/ops/update.h"
 
 namespace lockstep::optim {

@@ -1,8 +1,8 @@
 #include "trainer/optim/weight_average.h"
 
-#include "base/lazy_average.h"
+#include "checkpoint/lazy_average.h"
 #include "trainer/graph/apply.h"
-#include "trainer/ops/average.h"
+#include "trainer/ops/update.h"
 
 namespace lockstep::optim {
 

@@ -8,7 +8,7 @@ namespace lockstep::optim {
 
 /// An exponential moving average of a model's parameters, kept in a deep copy of the model.
 ///
-/// A row catches up only just before its weights change (see base/lazy_average.h), so the
+/// A row catches up only just before its weights change (see checkpoint/lazy_average.h), so the
 /// cost for a table follows the rows that a step touches.
 class WeightAverage {
  public:

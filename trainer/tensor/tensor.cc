@@ -1,10 +1,47 @@
 #include "trainer/tensor/tensor.h"
-
+#include <algorithm>
 #include <atomic>
-
-#include "trainer/tensor/hidden_values.h"
+#include <numeric>
+#include "base/error.h"
+#include "base/text.h"
 
 namespace lockstep {
+namespace {
+
+thread_local uint64_t thread_first_visible_id = 0;
+
+}  // namespace
+
+void hide_values(uint64_t first_visible_id) { thread_first_visible_id = first_visible_id; }
+
+uint64_t first_visible_id() { return thread_first_visible_id; }
+
+void refuse_while_tracing(std::string_view what) {
+  if (first_visible_id() != 0) throw HiddenValueError("{} cannot be used while tracing", what);
+}
+
+Spec Spec::dense(const Shape& shape, Device device, DType dtype) {
+  if (shape.empty()) return {dtype, device, 1};
+  if (std::ranges::min(shape) < 0) throw InputError("{} is not a shape", format_shape(shape));
+  return {dtype, device, shape.front(), {shape.begin() + 1, shape.end()}};
+}
+
+Spec Spec::ragged(OffsetLevels levels, Shape row_shape, Device device, DType dtype) {
+  if (levels.empty()) throw InputError("a ragged tensor needs offsets");
+  Extent rows = levels.back().items();
+  return {dtype, device, std::move(rows), std::move(row_shape), std::move(levels)};
+}
+
+int64_t Spec::width() const {
+  return std::accumulate(row_shape.begin(), row_shape.end(), int64_t{1}, std::multiplies());
+}
+
+std::string to_string(const Spec& spec) {
+  std::string shape = spec.rows.is_varying() ? "?" : std::to_string(spec.rows.capacity());
+  for (const int64_t dimension : spec.row_shape) shape += fmt::format(", {}", dimension);
+  const char* levels = spec.levels.size() == 2 ? " twice ragged" : " ragged";
+  return fmt::format("{}[{}]{}", to_string(spec.dtype), shape, spec.levels.empty() ? "" : levels);
+}
 
 Tensor Tensor::placeholder(Spec spec) {
   static std::atomic<uint64_t> next_id = 1;

@@ -4,12 +4,69 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
-
+#include "base/dtype.h"
+#include "base/error.h"
+#include "trainer/tensor/extent.h"
 #include "trainer/tensor/memory.h"
-#include "trainer/tensor/spec.h"
 
 namespace lockstep {
+
+/// Code asked for values, or for a varying row count, that a trace does not have.
+class HiddenValueError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// While a thread traces, whatever it read would be frozen into the graph, and whatever it wrote
+/// would not be replayed. So it may touch only the unnamed tensors that it has made since it began,
+/// whose ids are at least `first_visible_id`, and only until an op uses them. 0 hides nothing.
+void hide_values(uint64_t first_visible_id);
+uint64_t first_visible_id();
+
+/// Throws a HiddenValueError about `what` if this thread is tracing.
+void refuse_while_tracing(std::string_view what);
+
+using Shape = std::vector<int64_t>;
+
+/// All of a tensor but its values. A tensor is a run of contiguous rows; a scalar is one row.
+struct Spec {
+  DType dtype = DType::kF32;
+  Device device = Device::kCpu;
+  Extent rows;
+  /// The dimensions after the first.
+  Shape row_shape;
+  /// If there is a level, `rows` is the last level's items.
+  OffsetLevels levels;
+
+  /// With a fixed number of rows. An empty shape is a scalar, [1].
+  static Spec dense(const Shape& shape, Device device, DType dtype = DType::kF32);
+  static Spec ragged(OffsetLevels levels, Shape row_shape, Device device,
+                     DType dtype = DType::kF32);
+
+  /// The same rows, holding something else.
+  Spec with_rows_of(Shape new_row_shape, DType new_dtype = DType::kF32) const {
+    return {new_dtype, device, rows, std::move(new_row_shape), levels};
+  }
+
+  /// Elements in a row.
+  int64_t width() const;
+  size_t row_bytes() const { return width() * size_of(dtype); }
+  size_t capacity_bytes() const { return rows.capacity() * row_bytes(); }
+
+  /// Whether elements pair up one to one. Offsets do not matter.
+  bool is_like(const Spec& other) const {
+    return dtype == other.dtype && device == other.device && rows == other.rows &&
+           row_shape == other.row_shape;
+  }
+  bool operator==(const Spec&) const = default;
+};
+
+using Specs = std::vector<Spec>;
+
+/// Such as "F32[77, 64]", or "F32[?, 64] ragged" where the number of rows varies.
+std::string to_string(const Spec& spec);
 
 /// A handle to a value: copies share its identity and its memory. One without memory is a
 /// *placeholder*, which stands for the value in a graph.

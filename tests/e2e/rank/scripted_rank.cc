@@ -7,10 +7,10 @@
 #include <csignal>
 #include <thread>
 
-#include "base/progress_board.h"
-#include "base/stop_signal.h"
-#include "comm/mpi_requests.h"
+#include "comm/mpi.h"
 #include "comm/world.h"
+#include "run/progress.h"
+#include "run/stop_signal.h"
 
 namespace lockstep {
 namespace {

@@ -4,7 +4,6 @@
 #include "tests/fuzz/targets/target.h"
 #include "trainer/data/dates.h"
 #include "trainer/data/labels.h"
-#include "trainer/data/lists.h"
 #include "trainer/data/numbers.h"
 #include "trainer/data/totals.h"
 

@@ -2,7 +2,7 @@
 
 #include "tests/fuzz/targets/target.h"
 #include "tests/trainer/data/formats/support/files.h"
-#include "trainer/data/formats/case_folding.h"
+#include "trainer/data/formats/column_names.h"
 #include "trainer/data/formats/row_reader.h"
 #include "trainer/data/formats/sniff.h"
 #include "trainer/data/tokenizer.h"

@@ -4,10 +4,10 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
-#include "base/run_status.h"
+#include "checkpoint/draft.h"
 #include "checkpoint/reader.h"
 #include "checkpoint/safetensors.h"
-#include "checkpoint/writer.h"
+#include "run/run_status.h"
 #include "tests/fuzz/targets/messages.h"
 #include "tests/fuzz/targets/target.h"
 #include "tests/support/memory_file_system.h"

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/file_descriptor.h"
+#include "base/local_files.h"
 
 namespace lockstep::fuzz {
 

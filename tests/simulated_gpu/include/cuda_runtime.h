@@ -2,7 +2,7 @@
 
 // What nvcc gives a .cu file, for a C++ compiler. A kernel is a function that is called once for
 // each thread. There are no atomics or warp intrinsics, and for barriers and shared memory see
-// trainer/tensor/phases.cuh.
+// trainer/kernels/phases.cuh.
 
 #include <cuda_runtime_api.h>
 

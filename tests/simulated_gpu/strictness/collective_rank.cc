@@ -9,8 +9,8 @@
 #include <csignal>
 
 #include "comm/communicator.h"
-#include "comm/gpus.h"
-#include "trainer/tensor/stream.h"
+#include "comm/devices.h"
+#include "trainer/tensor/memory.h"
 #include "trainer/tensor/tensor.h"
 
 namespace lockstep {

@@ -2,14 +2,14 @@
 
 #include <thread>
 
+#include "base/local_files.h"
 #include "base/process.h"
-#include "base/temporary_directory.h"
-#include "launcher/mpirun.h"
+#include "launcher/hosts/mpirun.h"
 #include "tests/support/fixtures.h"
 #include "tests/trainer/support/devices.h"
-#include "trainer/compile/cuda_graph.h"
+#include "trainer/compile/executable.h"
+#include "trainer/kernels/launch.cuh"
 #include "trainer/tensor/gpu_runtime.h"
-#include "trainer/tensor/launch.cuh"
 
 namespace lockstep {
 namespace {

@@ -1,11 +1,10 @@
 #include "tests/trainer/support/devices.h"
 #include "trainer/compile/compiled_function.h"
-#include "trainer/graph/add.h"
 #include "trainer/graph/apply.h"
-#include "trainer/graph/fill.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/graph/grad.h"
 #include "trainer/nn/layers.h"
-#include "trainer/ops/multiply.h"
+#include "trainer/ops/elementwise.h"
 
 namespace lockstep::compile {
 
@@ -110,7 +109,7 @@ TEST_P(GuardTest, WhatAGraphCannotHoldRunsEagerlyWithOneWarningOrIsAnError) {
          used.upload(Floats{5});
        }},
       {"a change to setting", [&](const Tensor& /*x*/) { setting.set(1); }},
-      {"the values of offsets", [](const Tensor& x) { x.spec().lod[0].on_host(); }},
+      {"the values of offsets", [](const Tensor& x) { x.spec().levels[0].on_host(); }},
       {"a new tensor whose rows vary", [](const Tensor& x) { add(x, Tensor::zeros(x.spec())); }},
       {"next_mask overwrites",
        [](const Tensor& x) { dropout(x, Tensor::zeros(DropoutWords::spec(device())), 0.5F); }}};

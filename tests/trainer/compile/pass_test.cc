@@ -1,27 +1,25 @@
 #include "base/file_system.h"
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/trainer/support/devices.h"
 #include "trainer/compile/compiled_function.h"
 #include "trainer/compile/dump.h"
-#include "trainer/compile/partition.h"
+#include "trainer/compile/engine.h"
 #include "trainer/compile/passes.h"
 #include "trainer/compile/saved_graph.h"
 #include "trainer/compile/trace.h"
 #include "trainer/engines/engines.h"
 #include "trainer/engines/kernel_source.h"
-#include "trainer/graph/add.h"
 #include "trainer/graph/apply.h"
-#include "trainer/graph/fill.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/graph/grad.h"
+#include "trainer/kernels/parallel.h"
+#include "trainer/kernels/random.h"
 #include "trainer/nn/layers.h"
-#include "trainer/ops/cross_entropy.h"
+#include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
-#include "trainer/ops/matmul.h"
-#include "trainer/ops/multiply.h"
-#include "trainer/ops/random.h"
-#include "trainer/ops/softmax.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/loss.h"
 #include "trainer/ops/update.h"
-#include "trainer/tensor/parallel.h"
 
 namespace lockstep::compile {
 namespace {
@@ -90,7 +88,7 @@ TEST(Passes, NeverMoveAReadPastAChangeOfState) {
 
 TEST(Passes, FuseABagModelSoThatNoRowOfATokenExists) {
   const Tensors parameters = {weights({9, 4}), weights({3, 4}), weights({3})};
-  const Spec ids = Spec::ragged(make_lod({{0, 2}}, Device::kCpu), {}, Device::kCpu, DType::kI32);
+  const Spec ids = Spec::ragged(make_levels({{0, 2}}, Device::kCpu), {}, Device::kCpu, DType::kI32);
   const Program program = optimized(traced(
       [&](const Tensors& x) {
         const auto [loss, gradients] = grad(
@@ -102,7 +100,7 @@ TEST(Passes, FuseABagModelSoThatNoRowOfATokenExists) {
             {parameters[0]});
         return Tensors{loss, gradients[0].sparse[0].values};
       },
-      {ids, {DType::kI32, Device::kCpu, ids.lod[0].sequences()}}));
+      {ids, {DType::kI32, Device::kCpu, ids.levels[0].sequences()}}));
   EXPECT_EQ(list_ops(program),
             "pooled_embedding+fused_linear+softmax_cross_entropy+fill+softmax_cross_entropy_grad+"
             "activate_grad+matmul+pooled_embedding_grad");
@@ -163,7 +161,7 @@ TEST(Nvrtc, CompilesEveryInstructionAndKeepsASoundCache) {
     };
     return Tensors{grad(chain, x).gradients[0].dense};
   });
-  const std::string source = engines::kernel_source(Formula([&] {
+  const std::string source = engines::kernel_source(FusedElementwise([&] {
     Program elementwise = fold_constants(group);
     std::ranges::copy(elementwise.captured(), std::back_inserter(elementwise.inputs));
     return elementwise;

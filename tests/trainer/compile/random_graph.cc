@@ -2,27 +2,18 @@
 
 #include <algorithm>
 
-#include "trainer/graph/add.h"
 #include "trainer/graph/apply.h"
-#include "trainer/graph/fill.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/graph/grad.h"
-#include "trainer/ops/activation.h"
-#include "trainer/ops/average.h"
-#include "trainer/ops/clip.h"
-#include "trainer/ops/columns.h"
-#include "trainer/ops/cross_entropy.h"
+#include "trainer/kernels/random.h"
 #include "trainer/ops/dropout.h"
+#include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
-#include "trainer/ops/flatten.h"
-#include "trainer/ops/matmul.h"
-#include "trainer/ops/multiply.h"
-#include "trainer/ops/random.h"
-#include "trainer/ops/recurrence.h"
-#include "trainer/ops/rows.h"
-#include "trainer/ops/scalar_loss.h"
-#include "trainer/ops/sequence_pool.h"
-#include "trainer/ops/softmax.h"
-#include "trainer/ops/sparse_rows.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/loss.h"
+#include "trainer/ops/pool.h"
+#include "trainer/ops/rnn/recurrence.h"
+#include "trainer/ops/shape.h"
 #include "trainer/ops/update.h"
 
 namespace lockstep {
@@ -73,7 +64,7 @@ class RandomGraph::Walk {
   }
 
   Tensor per_example(Tensor x) {
-    while (!x.spec().lod.empty()) x = pool(x);
+    while (!x.spec().levels.empty()) x = pool(x);
     return x;
   }
 
@@ -93,7 +84,7 @@ class RandomGraph::Walk {
     const Tensor joined = concat({x, pick_like(x)});
     const RecurrentWeights weights{constant({gates, 2 * kSide}), weight_hh, constant({gates}),
                                    constant({gates})};
-    if (x.spec().lod.size() == 2 || below(2) == 0) return recurrent(joined, weights, form);
+    if (x.spec().levels.size() == 2 || below(2) == 0) return recurrent(joined, weights, form);
     const Tensor initial = matmul(values_[0], constant({kSide, state_count(form.cell) * kSide}));
     return recurrent_from(initial, joined, weights, form)[0];
   }
@@ -115,10 +106,10 @@ class RandomGraph::Walk {
       case 8:
         return below(2) == 0 ? embedding(state_[0], ids_) : weighted_embedding(state_[1], pairs_);
       case 9: return pool(embedding(state_[below(2)], ids_));
-      case 10: return x.spec().lod.empty() ? embedding(weight, argmax(values_[0])) : pool(x);
+      case 10: return x.spec().levels.empty() ? embedding(weight, argmax(values_[0])) : pool(x);
       case 11: return add(x, repeat_row(activate(sum_rows(pick()), Activation::kSigmoid), x));
       case 12: return add(add_bias(x, shift), add_bias(x, shift));
-      case 13: return recur(x.spec().lod.empty() ? embedding(weight, ids_) : x);
+      case 13: return recur(x.spec().levels.empty() ? embedding(weight, ids_) : x);
       default:
         return multiply(fill_like(x, 0.5F), add_bias(x, activate(fill_like(shift, 0.5F), kind)));
     }
@@ -157,8 +148,8 @@ Tensors RandomGraph::make_inputs(int examples, uint32_t seed) const {
     for (int32_t& id : ids) id = static_cast<int32_t>(engine() % kSide);
     return Tensor::from(spec, ids);
   };
-  const Spec ids = Spec::ragged(make_lod(levels, device_), {}, device_, DType::kI32);
-  const Spec labels{DType::kI32, device_, ids.lod[0].sequences()};
+  const Spec ids = Spec::ragged(make_levels(levels, device_), {}, device_, DType::kI32);
+  const Spec labels{DType::kI32, device_, ids.levels[0].sequences()};
   std::vector<int32_t> pairs;
   for (int32_t row = 0; row < ids.rows.count(); ++row) {
     pairs.push_back(static_cast<int32_t>((row + seed) % kSide));

@@ -4,7 +4,7 @@
 #include "trainer/compile/compiled_function.h"
 #include "trainer/graph/apply.h"
 #include "trainer/graph/grad.h"
-#include "trainer/ops/recurrence.h"
+#include "trainer/ops/rnn/recurrence.h"
 
 namespace lockstep::compile {
 

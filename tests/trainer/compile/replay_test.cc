@@ -1,12 +1,12 @@
 #include <set>
 #include "tests/trainer/support/devices.h"
 #include "trainer/compile/compiled_function.h"
-#include "trainer/graph/add.h"
 #include "trainer/graph/apply.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/graph/grad.h"
 #include "trainer/nn/layers.h"
-#include "trainer/ops/matmul.h"
-#include "trainer/ops/rows.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/shape.h"
 
 namespace lockstep::compile {
 namespace {

@@ -5,9 +5,9 @@
 #include <future>
 
 #include "base/hash.h"
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/support/checks.h"
-#include "trainer/data/inline_hash.h"
+#include "trainer/data/key_table.h"
 
 namespace lockstep::data {
 

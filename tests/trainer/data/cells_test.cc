@@ -5,7 +5,6 @@
 
 #include "tests/support/checks.h"
 #include "trainer/data/dates.h"
-#include "trainer/data/lists.h"
 #include "trainer/data/numbers.h"
 
 namespace lockstep::data {

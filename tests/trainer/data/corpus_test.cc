@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/hash.h"
-#include "trainer/data/feed.h"
+#include "trainer/data/dataset.h"
 
 namespace lockstep::data {
 
@@ -13,7 +13,7 @@ TEST_F(CorpusTest, VocabularyAndLabelsComeFromTheTrainingRows) {
   EXPECT_THAT(summary_.vocabulary(0).token(), ElementsAre("b", "a"));
   const Batch train = train_->batch(std::vector<int64_t>{2, 1, 0}, Device::kCpu);
   EXPECT_THAT(train.features[0].to_vector<int32_t>(), ElementsAre(1, 2, 0, 2, 1, 1));
-  EXPECT_THAT(train.features[0].spec().lod[0].on_host(), ElementsAre(0, 3, 3, 6));
+  EXPECT_THAT(train.features[0].spec().levels[0].on_host(), ElementsAre(0, 3, 3, 6));
   EXPECT_THAT(train.labels.to_vector<int32_t>(), ElementsAre(1, 0, 1));
   const Batch valid = all_of(*valid_);
   EXPECT_THAT(valid.features[0].to_vector<int32_t>(), ElementsAre(1, 0, 1));
@@ -148,7 +148,7 @@ TEST_F(CorpusTest, ALanguageModelPredictsEachTokenOnceFromTheOneBefore) {
   const Batch last = feed->batch(next, {0, 3}, Device::kCpu);
   EXPECT_THAT(last.features[0].to_vector<int32_t>(), ElementsAre(3, 3, 1, 1, 3));
   EXPECT_THAT(last.labels.to_vector<int32_t>(), ElementsAre(0, 1, 1, 3, 2));
-  EXPECT_THAT(last.labels.spec().lod[0].on_host(), ElementsAre(0, 1, 3, 5));
+  EXPECT_THAT(last.labels.spec().levels[0].on_host(), ElementsAre(0, 1, 3, 5));
   EXPECT_EQ(feed->label_count(next), 5);
   EXPECT_THAT(feed->examples(next, {0, 3}), ElementsAre(0, 1, 1, 2, 2));
   EXPECT_EQ(feed->pace().after_batch(next).epochs_done, 1);

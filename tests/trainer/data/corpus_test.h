@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/support/checks.h"
 #include "trainer/data/corpus.h"
 

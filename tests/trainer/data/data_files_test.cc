@@ -1,10 +1,10 @@
-#include "trainer/data/data_files.h"
+#include "trainer/data/corpus.h"
 
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 
-#include "base/stop_signal.h"
+#include "run/stop_signal.h"
 #include "tests/trainer/data/corpus_test.h"
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/tokenizer.h"

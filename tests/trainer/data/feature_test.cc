@@ -46,10 +46,10 @@ TEST_F(FeatureTest, IdsAreOneSequenceForEachColumnWithASaltOfItsOwn) {
   load(feature(""), rows);
   EXPECT_THAT(ids(), ElementsAre(id("7", hash("a")), id("8", hash("a")), id("7", hash("b")),
                                  id("18446744073709551615", hash("b"))));
-  const Lod lod = all_of(*train_).features[0].spec().lod;
-  ASSERT_EQ(lod.size(), 2);
-  EXPECT_THAT(lod[0].on_host(), ElementsAre(0, 2, 4));
-  EXPECT_THAT(lod[1].on_host(), ElementsAre(0, 2, 3, 3, 4));
+  const OffsetLevels levels = all_of(*train_).features[0].spec().levels;
+  ASSERT_EQ(levels.size(), 2);
+  EXPECT_THAT(levels[0].on_host(), ElementsAre(0, 2, 4));
+  EXPECT_THAT(levels[1].on_host(), ElementsAre(0, 2, 3, 3, 4));
 
   load(feature("shared: true"), rows);
   const Ints shared = ids();
@@ -180,7 +180,7 @@ TEST_F(FeatureTest, AWeightedIdIsFollowedByItsWeight) {
   const auto bits = [](float weight) { return std::bit_cast<int32_t>(weight); };
   EXPECT_THAT(ids(), ElementsAre(id("7"), bits(0.5), id("9"), bits(-1), id("7"),
                                  bits(static_cast<float>(1 + std::log(3.0)))));
-  EXPECT_THAT(all_of(*train_).features[0].spec().lod.back().on_host(), ElementsAre(0, 2, 2, 3));
+  EXPECT_THAT(all_of(*train_).features[0].spec().levels.back().on_host(), ElementsAre(0, 2, 2, 3));
   EXPECT_THAT(load_error(feature, "x,label\n7:inf,p\n"), HasSubstr("t.csv:2: column \"x\""));
 }
 

@@ -1,5 +1,5 @@
-#include "base/fenced_file_system.h"
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
+#include "run/fenced_file_system.h"
 #include "tests/support/checks.h"
 #include "trainer/data/cache.h"
 

@@ -1,5 +1,5 @@
 #include "tests/trainer/data/corpus_test.h"
-#include "trainer/data/formats/case_folding.h"
+#include "trainer/data/formats/column_names.h"
 #include "trainer/data/tokenizer.h"
 
 namespace lockstep::data {

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "base/text.h"
 #include "tests/support/checks.h"
 #include "trainer/data/formats/column_names.h"

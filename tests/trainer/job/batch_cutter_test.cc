@@ -1,4 +1,4 @@
-#include "trainer/job/batch_cutter.h"
+#include "trainer/infer/predictor.h"
 
 #include "tests/support/checks.h"
 

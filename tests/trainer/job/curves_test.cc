@@ -1,9 +1,9 @@
-#include "trainer/job/curves.h"
+#include "trainer/report/run_record.h"
 
 #include <nlohmann/json.hpp>
 
+#include "base/local_files.h"
 #include "base/log.h"
-#include "base/temporary_directory.h"
 #include "base/text.h"
 #include "tests/support/checks.h"
 #include "tests/support/memory_file_system.h"
@@ -22,7 +22,7 @@ Steps steps_from(int64_t first, int64_t last, int64_t stride = 1) {
 
 /// Logs each step after `end` up to `last`, and evaluates every fifth.
 void log_attempt(FileSystem& files, const RunDirectory& run, CurveEnd end, int64_t last) {
-  Curves curves(files, run, end.step, "examples", end.is_evaluation_due);
+  MetricWriters curves(files, run, end.step, "examples", end.is_evaluation_due);
   for (int64_t step = end.step + 1; step <= last; ++step) {
     curves.add_step(step, 1, {}, /*is_logged=*/true);
     if (step % 5 == 0) curves.add_evaluation(step, 1, 10, {{"loss", 0.5}});
@@ -189,11 +189,11 @@ TEST_F(CurvesTest, SettingThemAsideMayBeCutAnywhereAndRepeated) {
     crashes.push_back(files.after(MemoryFileSystem::Crash::kPowerLost));
     crashes.push_back(files.after(MemoryFileSystem::Crash::kProcessKilled));
   };
-  Curves::set_aside(files, run, "/run/aside");
+  MetricWriters::set_aside(files, run, "/run/aside");
   for (const auto& crashed : crashes) {
-    Curves::set_aside(*crashed, run, "/run/aside");
+    MetricWriters::set_aside(*crashed, run, "/run/aside");
     log_attempt(*crashed, run, {2}, 3);
-    Curves::set_aside(*crashed, run, "/run/aside");
+    MetricWriters::set_aside(*crashed, run, "/run/aside");
     const auto durable = crashed->after(MemoryFileSystem::Crash::kPowerLost);
     std::vector<std::string> copies = {durable->read("/run/aside/metrics.jsonl")};
     for (const std::string& name : durable->list("/run/aside/tensorboard")) {

@@ -1,6 +1,6 @@
-#include "trainer/job/input_rows.h"
+#include "trainer/infer/input_rows.h"
 
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "base/text.h"
 #include "tests/support/checks.h"
 

@@ -1,11 +1,11 @@
-#include "trainer/job/learnability.h"
+#include "trainer/model/learnability.h"
 
 #include "tests/support/checks.h"
 #include "trainer/data/label_scale.h"
 #include "trainer/graph/apply.h"
-#include "trainer/job/inference_graph.h"
-#include "trainer/job/loss_watch.h"
+#include "trainer/model/inference_graph.h"
 #include "trainer/nn/layers.h"
+#include "trainer/train/best_model.h"
 
 namespace lockstep::job {
 namespace {

@@ -1,7 +1,7 @@
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/trainer/support/devices.h"
-#include "trainer/job/inference_graph.h"
-#include "trainer/job/training_state.h"
+#include "trainer/model/inference_graph.h"
+#include "trainer/train/state.h"
 
 namespace lockstep::job {
 
@@ -36,10 +36,10 @@ class LearnerTest : public DeviceTest {
 ON_BOTH_DEVICES(LearnerTest);
 
 TEST_P(LearnerTest, StaticStepsFollowTheRateWithOneTraceAndNoNewMemory) {
-  Learner eager(config_, summary_, rows_, hardware_, Execution());
-  Learner compiled(
+  TrainStep eager(config_, summary_, rows_, hardware_, CompileMode());
+  TrainStep compiled(
       config_, summary_, rows_, hardware_,
-      Execution(
+      CompileMode(
           {.disabled_passes = {"fusion"}, .strict = true, .dump_directory = scratch_ / "dump"}));
   for (int step = 0; step < 9; ++step)
     EXPECT_EQ(compiled.step(solo_group()).loss, eager.step(solo_group()).loss);
@@ -57,7 +57,7 @@ TEST_P(LearnerTest, StaticStepsFollowTheRateWithOneTraceAndNoNewMemory) {
 }
 
 TEST_P(LearnerTest, TheSavedGraphComputesWhatTheModelDoes) {
-  TrainingState state(config_, corpus_, summary_, hardware_, Execution(), {});
+  TrainingState state(config_, corpus_, summary_, hardware_, CompileMode(), {});
   for (int step = 0; step < 4; ++step) state.learner().step(solo_group());
   publish(local_file_system(), scratch_ / "model", state.final_model());
   compile::Executable loaded(

@@ -1,8 +1,8 @@
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "base/text.h"
 #include "tests/trainer/support/devices.h"
 #include "trainer/data/corpus.h"
-#include "trainer/job/learner.h"
+#include "trainer/train/step.h"
 
 namespace lockstep::job {
 namespace {
@@ -62,8 +62,8 @@ TEST_P(OverlapTest, ABucketLeavesBeforeBackwardHasReachedTheLayersBelowIt) {
     Witness& witness = *owner;
     witness.device = device();
     const Hardware hardware{device(), "", std::move(owner)};
-    for (const Execution& execution : {Execution(), Execution({.strict = true})}) {
-      Learner learner(config, summary, rows, hardware, execution);
+    for (const CompileMode& execution : {CompileMode(), CompileMode({.strict = true})}) {
+      TrainStep learner(config, summary, rows, hardware, compile_mode);
       learner.step(witness);
       witness.events.clear();
       const ContextScope profiling({.profiler = &witness});

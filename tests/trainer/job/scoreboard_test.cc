@@ -1,4 +1,4 @@
-#include "trainer/job/scoreboard.h"
+#include "trainer/infer/evaluation.h"
 
 #include <cmath>
 
@@ -12,7 +12,7 @@ using config::Task;
 class ScoreboardTest : public DeviceTest {
  protected:
   template <class Label>
-  static std::optional<int64_t> add(Scoreboard& board, const Floats& output,
+  static std::optional<int64_t> add(MetricSums& board, const Floats& output,
                                     const std::vector<Label>& labels,
                                     const Ints& unknown_words = {}) {
     const int64_t rows = std::ssize(labels);
@@ -40,7 +40,7 @@ TEST_P(ScoreboardTest, ClassMetricsAreThoseOfTheDefinitions) {
   // Each row gives its choice, 0 1 0 0 0 2, a probability of a half, and the others a quarter.
   const float x = std::log(2.0F);
   const Floats logits = {x, 0, 0, 0, x, 0, x, 0, 0, x, 0, 0, x, 0, 0, 0, 0, x};
-  Scoreboard board(Task::kClasses, summary_of(3));
+  MetricSums board(Task::kClasses, summary_of(3));
   add(board, logits, Ints{0, 1, 1, 2, 0, -1});
   const Evaluation result = board.result();
   EXPECT_EQ(result.examples, 6);
@@ -49,7 +49,7 @@ TEST_P(ScoreboardTest, ClassMetricsAreThoseOfTheDefinitions) {
   EXPECT_EQ(result.metrics.at("accuracy"), 0.5);
   EXPECT_DOUBLE_EQ(result.metrics.at("macro_f1"), (2.0 / 3 + 2.0 / 3 + 0 + 0) / 4);
 
-  Scoreboard tokens(Task::kNextToken, summary_of(3));
+  MetricSums tokens(Task::kNextToken, summary_of(3));
   add(tokens, logits, Ints{1, 0, 1, 1, 1, 0});
   EXPECT_NEAR(tokens.result().metrics.at("perplexity"), 4, 1e-5);
 }
@@ -71,38 +71,38 @@ TEST_P(ScoreboardTest, AucCountsEveryPairAndATieAsHalf) {
       if (logits[p] >= logits[n]) won += logits[p] == logits[n] ? 0.5 : 1;
     }
   }
-  std::vector<Scoreboard> boards(3, Scoreboard(Task::kBinary, summary_of(2)));
+  std::vector<MetricSums> boards(3, MetricSums(Task::kBinary, summary_of(2)));
   add(boards[0], {logits.begin(), logits.begin() + 70},
       Floats(labels.begin(), labels.begin() + 70));
   add(boards[2], {logits.begin() + 70, logits.end()}, Floats(labels.begin() + 70, labels.end()));
   on_ranks(3, [&](Group& group) { boards[group.rank()].merge(group); });
-  for (Scoreboard& board : boards) EXPECT_DOUBLE_EQ(board.result().metrics.at("auc"), won / pairs);
+  for (MetricSums& board : boards) EXPECT_DOUBLE_EQ(board.result().metrics.at("auc"), won / pairs);
 }
 
 TEST_P(ScoreboardTest, OneLabelHasNoAucAndRegressionHasItsRootError) {
-  Scoreboard binary(Task::kBinary, summary_of(2));
+  MetricSums binary(Task::kBinary, summary_of(2));
   add(binary, {2, -1, 3}, Floats{1, 1, -1});
   EXPECT_FALSE(binary.result().metrics.contains("auc"));
   EXPECT_DOUBLE_EQ(binary.result().metrics.at("accuracy"), 1.0 / 3);
 
-  Scoreboard regression(Task::kRegression, summary_of(0));
+  MetricSums regression(Task::kRegression, summary_of(0));
   add(regression, {1, 0}, Floats{2, -7});
   EXPECT_EQ(regression.result().metrics, (Metrics{{"loss", 25}, {"rmse", 5}}));
 }
 
 TEST_P(ScoreboardTest, AnUnknownLabelCountsOnceWhicheverRanksSeeIt) {
-  std::vector<Scoreboard> boards(2, Scoreboard(Task::kClasses, summary_of(2)));
-  Scoreboard alone = boards[0];
-  for (Scoreboard* board : {boards.data(), &alone})
+  std::vector<MetricSums> boards(2, MetricSums(Task::kClasses, summary_of(2)));
+  MetricSums alone = boards[0];
+  for (MetricSums* board : {boards.data(), &alone})
     add(*board, {1, 0, 1, 0, 1, 0}, Ints{0, -5, -6});
-  for (Scoreboard* board : {&boards[1], &alone}) add(*board, {0, 1, 1, 0, 1, 0}, Ints{1, -6, -7});
+  for (MetricSums* board : {&boards[1], &alone}) add(*board, {0, 1, 1, 0, 1, 0}, Ints{1, -6, -7});
   on_ranks(2, [&](Group& group) { boards[group.rank()].merge(group); });
   EXPECT_DOUBLE_EQ(alone.result().metrics.at("macro_f1"), (1.0 / 3 + 1) / 5);
-  for (Scoreboard& board : boards) EXPECT_EQ(board.result().metrics, alone.result().metrics);
+  for (MetricSums& board : boards) EXPECT_EQ(board.result().metrics, alone.result().metrics);
 }
 
 TEST_P(ScoreboardTest, AThirdLabelLosesItsPairs) {
-  Scoreboard board(Task::kBinary, summary_of(2));
+  MetricSums board(Task::kBinary, summary_of(2));
   add(board, {50, -50, -50, 50}, Floats{1, 0, 0, -0.25});
   const Metrics metrics = board.result().metrics;
   EXPECT_DOUBLE_EQ(metrics.at("auc"), 2.0 / 5);
@@ -115,7 +115,7 @@ TEST_P(ScoreboardTest, AnUnknownWordGetsItsShareAndIsNoHit) {
   summary.set_tokens(900);
   for (const auto& [unknown_words, sharers] : {std::pair{25, 25}, {0, 900}}) {
     summary.set_unknown_words(unknown_words);
-    Scoreboard board(Task::kNextToken, summary);
+    MetricSums board(Task::kNextToken, summary);
     // Both rows give <unk> three quarters, and the second has that very token.
     const float x = std::log(3.0F);
     add(board, {x, 0, x, 0}, Ints{0, 0}, {0});
@@ -129,18 +129,18 @@ TEST_P(ScoreboardTest, ErrorsAreInTheUnitsOfTheLabel) {
   data::Summary summary;
   summary.mutable_label_scale()->set_shift(7);
   summary.mutable_label_scale()->set_scale(1e30);
-  Scoreboard board(Task::kRegression, summary);
+  MetricSums board(Task::kRegression, summary);
   add(board, {1, 0}, Floats{2, -7});
   EXPECT_DOUBLE_EQ(board.result().metrics.at("rmse"), 5e30);
 }
 
 TEST_P(ScoreboardTest, TheFirstRowThatOverflowsIsNamed) {
-  Scoreboard classes(Task::kClasses, summary_of(2));
+  MetricSums classes(Task::kClasses, summary_of(2));
   EXPECT_EQ(add(classes, {1, 0, 1, 0}, Ints{0, 1}), std::nullopt);
   EXPECT_EQ(add(classes, {1, 0, 1, NAN, INFINITY, 0}, Ints{0, 0, 0}), 1);
   EXPECT_EQ(classes.result().first_not_finite, 3);
   for (const Task task : {Task::kBinary, Task::kRegression}) {
-    Scoreboard board(task, summary_of(2));
+    MetricSums board(task, summary_of(2));
     EXPECT_EQ(add(board, {0, INFINITY}, Floats{1, 1}), 1);
   }
 }

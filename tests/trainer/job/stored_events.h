@@ -3,8 +3,8 @@
 #include <map>
 
 #include "base/file_system.h"
-#include "trainer/job/record_file.h"
-#include "trainer/job/tensorboard_event.pb.h"
+#include "trainer/report/tensorboard.h"
+#include "trainer/report/tensorboard_event.pb.h"
 
 namespace lockstep::job {
 

@@ -1,6 +1,6 @@
-#include "trainer/job/tensorboard_log.h"
+#include "trainer/report/tensorboard.h"
 
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "tests/support/checks.h"
 #include "tests/trainer/job/stored_events.h"
 

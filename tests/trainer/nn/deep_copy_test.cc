@@ -1,6 +1,6 @@
+#include "checkpoint/draft.h"
 #include "checkpoint/persistability.h"
 #include "checkpoint/reader.h"
-#include "checkpoint/writer.h"
 #include "tests/support/memory_file_system.h"
 #include "tests/trainer/support/devices.h"
 #include "trainer/nn/layers.h"

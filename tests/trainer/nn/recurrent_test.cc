@@ -1,4 +1,4 @@
-#include "trainer/nn/recurrent.h"
+#include "trainer/nn/layers.h"
 
 #include <cmath>
 #include <map>
@@ -6,7 +6,7 @@
 #include "tests/trainer/support/devices.h"
 #include "tests/trainer/support/gradient_check.h"
 #include "trainer/graph/grad.h"
-#include "trainer/ops/multiply.h"
+#include "trainer/ops/elementwise.h"
 
 namespace lockstep::nn {
 
@@ -77,7 +77,8 @@ TEST_P(RecurrentTest, ASequenceCutInTwoGoesOnFromItsCarriedState) {
     Recurrent layer("rnn", {.cell = cell, .units = 2, .layers = 2});
     const auto run = [&](const Ints& starts, const Floats& rows, const Floats& states) {
       const Tensor x = Tensor::from(ragged({starts}, {1}), rows);
-      const Spec state{DType::kF32, device(), x.spec().lod[0].sequences(), {layer.state_width()}};
+      const Spec state{
+          DType::kF32, device(), x.spec().levels[0].sequences(), {layer.state_width()}};
       return layer({x, Tensor::from(state, states)});
     };
     // Three sequences, of which the first is empty before the cut, and the last after it.
@@ -94,7 +95,7 @@ TEST_P(RecurrentTest, ASequenceCutInTwoGoesOnFromItsCarriedState) {
 
     const Tensor x = random(ragged({{0, 1, 1, 4}}, {1}));
     const Tensor state =
-        random({DType::kF32, device(), x.spec().lod[0].sequences(), {layer.state_width()}});
+        random({DType::kF32, device(), x.spec().levels[0].sequences(), {layer.state_width()}});
     expect_right_gradients([&] { return layer({x, state})[0]; }, variables_of(layer, x));
     EXPECT_THAT(error_of([&] { grad([&] { return layer({x, state})[1]; }, {x}); }),
                 HasSubstr("carried states have no gradient"));

@@ -1,12 +1,10 @@
-#include "trainer/ops/balanced_pooling.h"
+#include "trainer/ops/pool_gpu.h"
 
 #include <cmath>
 
 #include "tests/trainer/support/gpu_kernel_test.h"
 #include "tests/trainer/support/host_backend.h"
-#include "trainer/ops/balanced_id_sums.h"
-#include "trainer/ops/pooled_embedding.h"
-#include "trainer/ops/sparse_rows.h"
+#include "trainer/ops/embedding.h"
 
 namespace lockstep {
 
@@ -20,14 +18,14 @@ class BalancedPoolingTest : public GpuKernelTest {
 
   static Tensors on_gpu(const SequencePool& op, const Tensors& inputs) {
     return run_gpu_kernel(op, inputs, [&](const KernelArgs& k) {
-      gpu::pool_rows(HostBackend(), PoolForward(op, k.in[0], k.out), k.in[0].spec().lod.back(),
+      gpu::pool_rows(HostBackend(), PoolForward(op, k.in[0], k.out), k.in[0].spec().levels.back(),
                      gpu::MatrixRows{k.in[0].data<float>(), k.in[0].width()});
     });
   }
   static Tensors on_gpu(const PooledEmbedding& op, const Tensors& inputs) {
     return run_gpu_kernel(op, inputs, [&](const KernelArgs& k) {
       gpu::pool_rows(HostBackend(/*downwards=*/true), PoolForward(op.pooling(), k.in[1], k.out),
-                     k.in[1].spec().lod.back(), gpu::LookedUpRows(k.in[0], k.in[1]));
+                     k.in[1].spec().levels.back(), gpu::LookedUpRows(k.in[0], k.in[1]));
     });
   }
   static Tensors on_gpu(const SequencePoolGrad& op, const Tensors& inputs) {

@@ -1,5 +1,5 @@
 #include "tests/trainer/support/devices.h"
-#include "trainer/graph/add.h"
+#include "trainer/graph/basic_ops.h"
 
 namespace lockstep {
 

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "tests/trainer/support/gpu_kernel_test.h"
-#include "trainer/ops/factor_rounding.h"
-#include "trainer/ops/fused_linear.h"
+#include "trainer/kernels/math.h"
+#include "trainer/ops/linear.h"
 
 namespace lockstep {
 

@@ -1,8 +1,9 @@
 #include "trainer/ops/dropout.h"
 
 #include "tests/trainer/support/devices.h"
-#include "trainer/graph/fill.h"
-#include "trainer/ops/philox.h"
+#include "trainer/graph/basic_ops.h"
+#include "trainer/kernels/philox.h"
+#include "trainer/kernels/random.h"
 
 namespace lockstep {
 

@@ -1,15 +1,13 @@
 #include <cmath>
 
 #include "tests/trainer/support/devices.h"
-#include "trainer/graph/add.h"
-#include "trainer/ops/activation.h"
-#include "trainer/ops/cross_entropy.h"
+#include "trainer/graph/basic_ops.h"
+#include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
-#include "trainer/ops/matmul.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/loss.h"
+#include "trainer/ops/pool.h"
 #include "trainer/ops/registry.h"
-#include "trainer/ops/sequence_pool.h"
-#include "trainer/ops/softmax.h"
-#include "trainer/ops/sparse_rows.h"
 
 namespace lockstep {
 

@@ -1,21 +1,14 @@
 #include "tests/trainer/support/devices.h"
 #include "tests/trainer/support/gradient_check.h"
-#include "trainer/graph/add.h"
-#include "trainer/graph/fill.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/graph/grad.h"
-#include "trainer/ops/activation.h"
-#include "trainer/ops/columns.h"
-#include "trainer/ops/cross_entropy.h"
 #include "trainer/ops/dropout.h"
+#include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
-#include "trainer/ops/flatten.h"
-#include "trainer/ops/matmul.h"
-#include "trainer/ops/multiply.h"
-#include "trainer/ops/rows.h"
-#include "trainer/ops/scalar_loss.h"
-#include "trainer/ops/sequence_pool.h"
-#include "trainer/ops/softmax.h"
-#include "trainer/ops/sparse_rows.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/loss.h"
+#include "trainer/ops/pool.h"
+#include "trainer/ops/shape.h"
 
 namespace lockstep {
 
@@ -51,7 +44,7 @@ TEST_P(GradientTest, FlattenCutsLongSequencesAndFillsShortOnes) {
       Tensor::from(ragged({{0, 1, 3}, {0, 3, 3, 4}}, {2}), Floats{1, 2, 3, 4, 5, 6, 7, 8});
   const Tensor flat = flatten(x, 2);
   EXPECT_THAT(values(flat), ElementsAre(1, 2, 3, 4, 0, 0, 0, 0, 7, 8, 0, 0));
-  EXPECT_EQ(flat.spec().lod, Lod{x.spec().lod[0]});
+  EXPECT_EQ(flat.spec().levels, OffsetLevels{x.spec().levels[0]});
   const Tensor y = random(x.spec());
   expect_right_gradients([&] { return flatten(y, 2); }, {y});
 }
@@ -178,7 +171,7 @@ TEST_P(GradientTest, BitsDoNotDependOnTheThreadCount) {
   const Tensors variables = {random({3000, 67}), random({401, 67}), random({401}),
                              random({203, 401})};
   const Tensor labels =
-      random_ids({.device = device(), .rows = ids.spec().lod[0].sequences()}, 203);
+      random_ids({.device = device(), .rows = ids.spec().levels[0].sequences()}, 203);
   for (const std::string_view type : {"AVERAGE", "MAX"}) {
     expect_same_bits_at_any_thread_count(
         [&] {

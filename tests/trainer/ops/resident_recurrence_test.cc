@@ -1,17 +1,17 @@
-#include "trainer/ops/resident_recurrence.h"
+#include "trainer/ops/rnn/persistent_rnn.h"
 
 #include "tests/trainer/support/gpu_kernel_test.h"
 #include "tests/trainer/support/host_backend.h"
 
 namespace lockstep {
 
-class ResidentRecurrenceTest : public GpuKernelTest {
+class PersistentRecurrenceTest : public GpuKernelTest {
  protected:
-  using Pass = gpu::ResidentPlan::Pass;
+  using Pass = gpu::PersistentPlan::Pass;
 
   /// The CPU half's GPU. It is small, so that small layers already need several slices.
   struct Emulation {
-    gpu::ResidentLimits limits = {.blocks = 12, .shared_bytes = 28 << 10};
+    gpu::PersistentLimits limits = {.blocks = 12, .shared_bytes = 28 << 10};
     bool downwards = false;
   };
 
@@ -19,12 +19,12 @@ class ResidentRecurrenceTest : public GpuKernelTest {
   static Tensors on_gpu(const Definition& op, const Tensors& inputs, const Emulation& emulation) {
     return run_gpu_kernel(op, inputs, [&](const KernelArgs& k) {
       const Pass pass = std::is_same_v<Definition, Recurrence> ? Pass::kForward : Pass::kBackward;
-      const int64_t sequences = k.in[0].spec().lod.back().sequences().capacity();
+      const int64_t sequences = k.in[0].spec().levels.back().sequences().capacity();
       const auto plan =
-          gpu::plan_resident(pass, op.cell, k.in[1].width(), sequences, emulation.limits);
+          gpu::plan_persistent(pass, op.cell, k.in[1].width(), sequences, emulation.limits);
       if (!plan) FAIL() << "there is no plan";
       const HostBackend backend(emulation.downwards);
-      backend.launch_cooperative(gpu::prepare_resident(backend, *plan, op, k));
+      backend.launch_cooperative(gpu::prepare_persistent(backend, *plan, op, k));
     });
   }
 
@@ -37,8 +37,8 @@ class ResidentRecurrenceTest : public GpuKernelTest {
     Tensors inputs = {random(x), Tensor::from(weight, weights),
                       random(Spec::dense({gates}, Device::kCpu))};
     if (carries_state) {
-      inputs.push_back(
-          random({DType::kF32, Device::kCpu, x.lod[0].sequences(), {state_count(cell) * units}}));
+      inputs.push_back(random(
+          {DType::kF32, Device::kCpu, x.levels[0].sequences(), {state_count(cell) * units}}));
     }
     return inputs;
   }
@@ -61,9 +61,9 @@ class ResidentRecurrenceTest : public GpuKernelTest {
     return lengths;
   }
 };
-ON_BOTH_DEVICES(ResidentRecurrenceTest);
+ON_BOTH_DEVICES(PersistentRecurrenceTest);
 
-TEST_P(ResidentRecurrenceTest, MatchesThePlainKernelsAtOddSizes) {
+TEST_P(PersistentRecurrenceTest, MatchesThePlainKernelsAtOddSizes) {
   for (const Cell cell : {Cell::kLstm, Cell::kGru}) {
     for (const int64_t units : {1, 6, 37}) {
       for (const bool flipped : {false, true}) {
@@ -75,17 +75,17 @@ TEST_P(ResidentRecurrenceTest, MatchesThePlainKernelsAtOddSizes) {
   }
 }
 
-TEST_P(ResidentRecurrenceTest, TakesEmptyBatchesAndOneSequenceThatFillsTheCapacity) {
+TEST_P(PersistentRecurrenceTest, TakesEmptyBatchesAndOneSequenceThatFillsTheCapacity) {
   for (const Ints& lengths : {Ints{}, Ints{0, 0}, Ints{16}, Ints(16, 1)})
     expect_plain_results({}, forward_inputs(Cell::kLstm, 5, lengths, true), {});
 }
 
-TEST_P(ResidentRecurrenceTest, MatchesThemWhereABlockOwnsMoreUnitsThanItHasThreads) {
+TEST_P(PersistentRecurrenceTest, MatchesThemWhereABlockOwnsMoreUnitsThanItHasThreads) {
   expect_plain_results({}, forward_inputs(Cell::kLstm, 67, random_lengths(29, 4), false),
                        {.limits = {.blocks = 3, .shared_bytes = 64 << 10}});
 }
 
-TEST_P(ResidentRecurrenceTest, ASequencesBitsDoNotDependOnTheOthers) {
+TEST_P(PersistentRecurrenceTest, ASequencesBitsDoNotDependOnTheOthers) {
   Ints lengths = random_lengths(41, 7);
   lengths[0] = 4;
   const Tensors many = forward_inputs(Cell::kLstm, 37, lengths, false);
@@ -99,7 +99,7 @@ TEST_P(ResidentRecurrenceTest, ASequencesBitsDoNotDependOnTheOthers) {
             first_rows(on_gpu(Recurrence(), many, {.downwards = true})[0]));
 }
 
-TEST_P(ResidentRecurrenceTest, RoundsBothFactorsToThePrecision) {
+TEST_P(PersistentRecurrenceTest, RoundsBothFactorsToThePrecision) {
   const Tensors inputs = forward_inputs(Cell::kGru, 9, {1, 1, 1}, true);
   for (const Precision precision : {Precision::kTf32, Precision::kBf16}) {
     Tensors rounded = inputs;
@@ -116,7 +116,7 @@ TEST_P(ResidentRecurrenceTest, RoundsBothFactorsToThePrecision) {
 }
 
 /// Sizes that fill a GPU, on both of its paths.
-using LargeRecurrenceTest = ResidentRecurrenceTest;
+using LargeRecurrenceTest = PersistentRecurrenceTest;
 ON_THE_GPU(LargeRecurrenceTest);
 
 TEST_P(LargeRecurrenceTest, MatchesThePlainKernels) {
@@ -128,25 +128,25 @@ TEST_P(LargeRecurrenceTest, MatchesThePlainKernels) {
   }
 }
 
-TEST(ResidentPlan, StaysWithinTheGpuAndCoversAllUnits) {
-  using Pass = gpu::ResidentPlan::Pass;
-  constexpr gpu::ResidentLimits kA100 = {108, 163 << 10};
-  constexpr gpu::ResidentLimits kH100 = {132, 227 << 10};
-  for (const gpu::ResidentLimits limits : {kA100, kH100}) {
+TEST(PersistentPlan, StaysWithinTheGpuAndCoversAllUnits) {
+  using Pass = gpu::PersistentPlan::Pass;
+  constexpr gpu::PersistentLimits kA100 = {108, 163 << 10};
+  constexpr gpu::PersistentLimits kH100 = {132, 227 << 10};
+  for (const gpu::PersistentLimits limits : {kA100, kH100}) {
     for (const Pass pass : {Pass::kForward, Pass::kBackward}) {
       for (int units = 1; units <= 650; ++units) {
-        const auto plan = gpu::plan_resident(pass, Cell::kLstm, units, 20, limits);
+        const auto plan = gpu::plan_persistent(pass, Cell::kLstm, units, 20, limits);
         if (!plan) FAIL() << "no plan for " << units;
         EXPECT_LE(plan->blocks(), limits.blocks);
         EXPECT_LE(plan->matrix.shared_bytes(), limits.shared_bytes);
         EXPECT_EQ(plan->slices, (units + plan->slice_units - 1) / plan->slice_units);
       }
-      EXPECT_TRUE(gpu::plan_resident(pass, Cell::kLstm, 256, 128, limits));
-      EXPECT_FALSE(gpu::plan_resident(pass, Cell::kLstm, 256, 1024, limits));
-      EXPECT_FALSE(gpu::plan_resident(pass, Cell::kLstm, 2048, 16, limits));
+      EXPECT_TRUE(gpu::plan_persistent(pass, Cell::kLstm, 256, 128, limits));
+      EXPECT_FALSE(gpu::plan_persistent(pass, Cell::kLstm, 256, 1024, limits));
+      EXPECT_FALSE(gpu::plan_persistent(pass, Cell::kLstm, 2048, 16, limits));
     }
   }
-  EXPECT_FALSE(gpu::plan_resident(Pass::kForward, Cell::kGru, 8, 16, {}));
+  EXPECT_FALSE(gpu::plan_persistent(Pass::kForward, Cell::kGru, 8, 16, {}));
 }
 
 }  // namespace lockstep

@@ -1,12 +1,12 @@
-#include "trainer/ops/sequence_pool.h"
+#include "trainer/ops/pool.h"
 
 #include <cmath>
 
 #include "tests/trainer/support/devices.h"
 #include "tests/trainer/support/gradient_check.h"
-#include "trainer/graph/context.h"
+#include "trainer/graph/apply.h"
 #include "trainer/graph/grad.h"
-#include "trainer/ops/multiply.h"
+#include "trainer/ops/elementwise.h"
 
 namespace lockstep {
 
@@ -54,9 +54,9 @@ TEST_P(SequencePoolTest, GivesTheWorkedExampleWithOneLevelOrTwo) {
       EXPECT_THAT(values(out), Near(expected_out)) << type;
       EXPECT_THAT(x_grad, Near(expected_grad)) << type;
       EXPECT_THAT(out.shape(), ElementsAre(3, 2));
-      ASSERT_EQ(out.spec().lod.size(), levels.size() - 1);
+      ASSERT_EQ(out.spec().levels.size(), levels.size() - 1);
       if (levels.size() == 2) {
-        EXPECT_THAT(out.spec().lod[0].on_host(), ElementsAre(0, 2, 3));
+        EXPECT_THAT(out.spec().levels[0].on_host(), ElementsAre(0, 2, 3));
       }
     }
   }

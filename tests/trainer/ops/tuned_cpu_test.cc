@@ -8,18 +8,17 @@
 
 #include "tests/trainer/support/devices.h"
 #include "trainer/graph/apply.h"
+#include "trainer/kernels/math.h"
+#include "trainer/kernels/parallel.h"
+#include "trainer/kernels/philox.h"
+#include "trainer/kernels/random.h"
 #include "trainer/ops/dropout.h"
 #include "trainer/ops/embedding.h"
-#include "trainer/ops/factor_rounding.h"
-#include "trainer/ops/flatten.h"
-#include "trainer/ops/fused_linear.h"
-#include "trainer/ops/philox.h"
-#include "trainer/ops/pooled_embedding.h"
-#include "trainer/ops/recurrent_loop.h"
-#include "trainer/ops/softmax.h"
-#include "trainer/ops/sparse_rows.h"
+#include "trainer/ops/linear.h"
+#include "trainer/ops/loss.h"
+#include "trainer/ops/rnn/cells.h"
+#include "trainer/ops/shape.h"
 #include "trainer/ops/update.h"
-#include "trainer/tensor/parallel.h"
 
 namespace lockstep {
 
@@ -146,7 +145,8 @@ TEST_P(TunedCpuTest, RecurrentCells) {
     Tensors inputs = {x, weight, random({gates})};
     const bool carries = cell == Cell::kLstm;
     if (carries) {
-      inputs.push_back(random({DType::kF32, device(), x.spec().lod[0].sequences(), {2 * kUnits}}));
+      inputs.push_back(
+          random({DType::kF32, device(), x.spec().levels[0].sequences(), {2 * kUnits}}));
     }
     const auto blank = [&](const Specs& specs) {
       Tensors tensors;

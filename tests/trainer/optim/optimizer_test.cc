@@ -6,8 +6,8 @@
 
 #include "config/job.pb.h"
 #include "tests/trainer/support/devices.h"
+#include "trainer/kernels/parallel.h"
 #include "trainer/optim/schedule.h"
-#include "trainer/tensor/parallel.h"
 
 namespace lockstep::optim {
 namespace {

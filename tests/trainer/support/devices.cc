@@ -1,8 +1,8 @@
 #include "tests/trainer/support/devices.h"
 
 #include "base/process.h"
-#include "comm/gpus.h"
-#include "trainer/graph/backward.h"
+#include "comm/devices.h"
+#include "trainer/graph/op.h"
 
 namespace lockstep {
 
@@ -25,7 +25,7 @@ Tensor DeviceTest::floats(const Shape& shape, const Floats& values) {
 }
 
 Spec DeviceTest::ragged(const std::vector<Ints>& levels, const Shape& row_shape, DType dtype) {
-  return Spec::ragged(make_lod(levels, device()), row_shape, device(), dtype);
+  return Spec::ragged(make_levels(levels, device()), row_shape, device(), dtype);
 }
 
 Tensor DeviceTest::random(const Spec& spec) {

@@ -27,7 +27,7 @@ class GpuMirror {
     Spec spec = tensor.spec();
     spec.device = Device::kCuda;
     spec.rows = copy_of(spec.rows);
-    for (Offsets& level : spec.lod) level = copy_of(level);
+    for (Offsets& level : spec.levels) level = copy_of(level);
     Tensor copy = poisoned(spec);
     copy_bytes(Device::kCuda, copy.memory().get(), tensor.bytes().data(), tensor.bytes().size());
     return copy;
@@ -64,7 +64,7 @@ class GpuMirror {
 Spec GpuKernelTest::sequences_of(const Ints& lengths, int64_t width) {
   Ints starts = {0};
   for (const int32_t length : lengths) starts.push_back(starts.back() + length);
-  return Spec::ragged(make_lod({starts}, Device::kCpu), {width}, Device::kCpu);
+  return Spec::ragged(make_levels({starts}, Device::kCpu), {width}, Device::kCpu);
 }
 
 Tensors GpuKernelTest::run_cpu_kernel(const Op& op, const Tensors& inputs) {

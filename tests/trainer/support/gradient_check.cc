@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 #include "tests/trainer/support/devices.h"
-#include "trainer/tensor/parallel.h"
+#include "trainer/kernels/parallel.h"
 
 namespace lockstep {
 

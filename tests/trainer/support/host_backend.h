@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "trainer/ops/resident_matrix.h"
+#include "trainer/ops/rnn/persistent_rnn.h"
 #include "trainer/tensor/extent.h"
 
 namespace lockstep {
@@ -65,7 +65,7 @@ class HostBackend {
       gpu::Quad* shared() const { return reinterpret_cast<gpu::Quad*>(memory); }
       template <class Body>
       void each_thread(const Body& body) const {
-        backend->in_order(gpu::ResidentMatrix::kThreads, body);
+        backend->in_order(gpu::PersistentMatrix::kThreads, body);
       }
     };
 

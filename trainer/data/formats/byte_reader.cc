@@ -1,13 +1,51 @@
 #include "trainer/data/formats/byte_reader.h"
-
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <zlib.h>
-
-#include "trainer/data/formats/interruption.h"
+#include <algorithm>
+#include <filesystem>
+#include "base/local_files.h"
 
 namespace lockstep::data {
+
+std::optional<FileStamp> FileStamp::of(int descriptor) {
+  struct stat info = {};
+  if (::fstat(descriptor, &info) != 0 || (!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode))) {
+    return std::nullopt;
+  }
+  const auto since_epoch = [](timespec time) {
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  };
+  return FileStamp{info.st_ino, static_cast<uint64_t>(info.st_size), since_epoch(info.st_mtim),
+                   since_epoch(info.st_ctim)};
+}
+
+std::optional<FileStamp> FileStamp::of(const std::string& path) {
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return file ? of(file.get()) : std::nullopt;
+}
+
+std::vector<std::string> part_files(const std::string& path) {
+  std::error_code error;
+  if (path == "-" || std::filesystem::exists(path, error)) return {path};
+  if (path.find_first_of("*?[{") == std::string::npos) {
+    throw InputError("cannot open {}: {}", path, describe_errno(error ? error.value() : ENOENT));
+  }
+  glob_t matches{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
+  ::glob(path.c_str(), GLOB_BRACE | GLOB_MARK | GLOB_NOSORT, nullptr, &matches);
+  std::vector<std::string> files(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  std::erase_if(files, [](const std::string& file) { return file.ends_with('/'); });
+  if (files.empty()) throw InputError("no file matches {}", path);
+  // By bytes, so that the order of the rows does not depend on the locale.
+  std::ranges::sort(files);
+  files.erase(std::ranges::unique(files).begin(), files.end());
+  return files;
+}
+
 namespace {
 
 constexpr size_t kChunkBytes = 1 << 16;

@@ -1,14 +1,62 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
-
-#include "base/file_descriptor.h"
-#include "trainer/data/formats/file_stamp.h"
+#include <vector>
+#include "base/error.h"
+#include "base/local_files.h"
+#include "run/progress.h"
+#include "run/stop_signal.h"
 
 struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it.
 
 namespace lockstep::data {
+
+/// Preparing data may take longer than a queue's notice, so its long loops call this. It throws an
+/// Error of kStopped that names the signal, if one has come. It costs a system call.
+inline void give_way_to_stop_signal() {
+  if (const auto signal = stop_signal()) throw Error(ExitCode::kStopped, signal_name(*signal));
+}
+
+/// The same, for a loop that is getting on with its work and not just waiting.
+inline void note_work_or_stop() {
+  progress::note_work();
+  give_way_to_stop_signal();
+}
+
+/// What tells one version of a file or directory from another, without reading it. Times are since
+/// the epoch, by the file system's clock.
+struct FileStamp {
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  /// The mtime, which a user can set, and the ctime, which nobody can.
+  std::chrono::nanoseconds modified{};
+  std::chrono::nanoseconds changed{};
+
+  bool operator==(const FileStamp&) const = default;
+
+  /// Empty for a pipe or a device, and on an error, which is left in errno.
+  static std::optional<FileStamp> of(int descriptor);
+  /// Opens the file, which makes NFS ask its server. It must not be a pipe that is yet to be read.
+  static std::optional<FileStamp> of(const std::string& path);
+};
+
+/// The files that a path stands for: itself, or else the matches of a glob in sorted order.
+/// Throws an InputError if there is none.
+std::vector<std::string> part_files(const std::string& path);
+
+/// "train.csv:12", or "train.csv" for a line whose number is unknown, and so is not positive.
+inline std::string place_in_file(const std::string& path, int64_t line) {
+  return line > 0 ? fmt::format("{}:{}", path, line) : path;
+}
+
+/// "train.csv:12: <cause>"
+inline InputError error_at(const std::string& path, int64_t line, std::string_view cause) {
+  return InputError("{}: {}", place_in_file(path, line), cause);
+}
 
 /// Streams the bytes of a file or pipe. Gzip data goes through gzread, which waits for a full
 /// buffer. Other data is handed over as it arrives.

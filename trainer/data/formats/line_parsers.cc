@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <map>
 
-#include "base/decimal.h"
 #include "base/text.h"
 #include "trainer/data/formats/keyed_cells.h"
 #include "trainer/data/formats/label_pattern.h"

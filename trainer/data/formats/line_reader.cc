@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "trainer/data/formats/file_names.h"
+#include "trainer/data/formats/byte_reader.h"
 
 namespace lockstep::data {
 namespace {

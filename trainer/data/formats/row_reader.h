@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "config/job.pb.h"
-#include "trainer/data/formats/file_names.h"
+#include "trainer/data/formats/byte_reader.h"
 
 namespace lockstep::data {
 

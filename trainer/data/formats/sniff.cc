@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "base/decimal.h"
 #include "base/text.h"
 #include "trainer/data/formats/csv_reader.h"
 

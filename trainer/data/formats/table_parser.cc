@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/decimal.h"
 #include "base/text.h"
 #include "trainer/data/formats/csv_reader.h"
 #include "trainer/data/formats/sniff.h"

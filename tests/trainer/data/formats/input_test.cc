@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/file_descriptor.h"
+#include "base/local_files.h"
 #include "config/load.h"
 #include "tests/trainer/data/formats/reading.h"
 #include "trainer/data/formats/sniff.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/temporary_directory.h"
+#include "base/local_files.h"
 #include "base/text.h"
 #include "tests/support/checks.h"
 #include "tests/trainer/data/formats/support/files.h"

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <sys/types.h>
+#include <unistd.h>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace lockstep {
+
+/// Owns a POSIX file descriptor. A negative one is empty.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int descriptor = -1) : descriptor_(descriptor) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : descriptor_(other.release()) {}
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
+  ~FileDescriptor() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  int get() const { return descriptor_; }
+  int release() { return std::exchange(descriptor_, -1); }
+
+ private:
+  int descriptor_;
+};
+
+/// Tells a directory from any other that later has its path, even from a copy of it.
+class DirectoryPin {
+ public:
+  explicit DirectoryPin(std::string path);
+
+  /// Whether the path now leads to another directory, or to none. Storage that merely fails to
+  /// answer has lost nothing.
+  bool is_lost() const;
+  /// Throws a RuntimeError that says so.
+  [[noreturn]] void report_loss() const;
+
+ private:
+  std::string path_;
+  /// While it is open, no other directory can get its number.
+  FileDescriptor directory_;
+  ino_t number_ = 0;
+};
+
+/// A new, private directory under TMPDIR, which is removed with all it holds.
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
+
+  const std::string& path() const { return path_; }
+  std::string operator/(std::string_view name) const;
+
+ private:
+  std::string path_;
+};
+
+inline constexpr const char* kSharedMemoryDirectory = "/dev/shm";
+
+/// Empty unless `directory`, which is /dev/shm or in TMPDIR, has less than `needed` bytes free.
+/// Then it says so, and how to mend it. Libraries that fill such a place fail without naming it.
+std::string find_lack_of_space(const std::string& directory, uint64_t needed);
+
+/// The same, of whichever of TMPDIR and /dev/shm is all but full.
+std::string find_full_scratch_space();
+
+}  // namespace lockstep

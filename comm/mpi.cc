@@ -1,0 +1,82 @@
+#include "comm/mpi.h"
+#include <algorithm>
+#include <array>
+#include "comm/communicator.h"
+#include "comm/deadline.h"
+
+namespace lockstep::comm {
+
+void check_mpi(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text = {};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw RuntimeError("MPI failed: {}", text.data());
+}
+
+bool MpiRequests::test() {
+  int done = 0;
+  check_mpi(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
+                        MPI_STATUSES_IGNORE));
+  return done != 0;
+}
+
+void MpiRequests::wait(Seconds timeout, std::string_view waiting_for) {
+  if (requests_.empty()) return;
+  poll_until(timeout, waiting_for, [&] { return test(); });
+  requests_.clear();
+}
+
+namespace {
+
+/// Calls `start(pointer, count)` for each part of `buffer`, because MPI's counts are ints.
+template <class T, class Start>
+void in_parts(std::span<T> buffer, const Start& start) {
+  constexpr size_t kLargestPart = size_t{1} << 28;
+  for (size_t begin = 0; begin < buffer.size(); begin += kLargestPart) {
+    check_mpi(
+        start(&buffer[begin], static_cast<int>(std::min(kLargestPart, buffer.size() - begin))));
+  }
+}
+
+class MpiCommunicator final : public Communicator {
+ public:
+  explicit MpiCommunicator(World& world) : world_(world) {}
+
+  void allreduce_sum(std::span<float> values) override {
+    in_parts(values, [&](float* part, int count) {
+      return MPI_Iallreduce(MPI_IN_PLACE, part, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
+                            requests_.add());
+    });
+    requests_.test();
+  }
+
+  void transfer(const std::vector<Transfer>& sends,
+                const std::vector<Transfer>& receives) override {
+    for (const Transfer& receive : receives) {
+      in_parts(receive.bytes, [&](std::byte* part, int count) {
+        return MPI_Irecv(part, count, MPI_BYTE, receive.peer, 0, MPI_COMM_WORLD, requests_.add());
+      });
+    }
+    for (const Transfer& send : sends) {
+      in_parts(send.bytes, [&](const std::byte* part, int count) {
+        return MPI_Isend(part, count, MPI_BYTE, send.peer, 0, MPI_COMM_WORLD, requests_.add());
+      });
+    }
+    requests_.test();
+  }
+
+  void wait() override { requests_.wait(world_.timeout(), "the other ranks' gradients"); }
+
+ private:
+  World& world_;
+  MpiRequests requests_;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_host_communicator(World& world) {
+  return std::make_unique<MpiCommunicator>(world);
+}
+
+}  // namespace lockstep::comm

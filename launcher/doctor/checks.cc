@@ -1,0 +1,302 @@
+#include "launcher/doctor/checks.h"
+#include <fmt/format.h>
+#include <algorithm>
+#include <array>
+#include <tuple>
+#include "base/text.h"
+#include "launcher/doctor/gpu_checks.h"
+
+namespace lockstep::launcher {
+
+void Findings::fine(std::string topic, const std::string& host, std::string text) {
+  add({Level::kFine, std::move(topic), {}, std::move(text)}, host);
+}
+
+void Findings::note(std::string topic, const std::string& host, std::string text) {
+  add({Level::kNote, std::move(topic), {}, std::move(text)}, host);
+}
+
+void Findings::problem(std::string topic, const std::string& host, std::string text,
+                       std::string remedy) {
+  add({Level::kProblem, std::move(topic), {}, std::move(text), std::move(remedy)}, host);
+}
+
+void Findings::add(Finding finding, const std::string& host) {
+  const auto content = [](const Finding& of) {
+    return std::tie(of.level, of.topic, of.text, of.remedy);
+  };
+  auto same = std::ranges::find(findings_, content(finding), content);
+  if (same == findings_.end()) same = findings_.insert(same, std::move(finding));
+  if (!host.empty()) same->hosts.push_back(host);
+}
+
+int Findings::problem_count() const {
+  return static_cast<int>(std::ranges::count(findings_, Level::kProblem, &Finding::level));
+}
+
+std::string Findings::report() const {
+  constexpr std::array kLevelNames = {"ok", "note", "PROBLEM"};
+  const std::string next_line = fmt::format("\n{:24}", "");
+  std::string table;
+  for (const Finding& finding : findings_) {
+    std::string text =
+        finding.hosts.empty() ? finding.text : join(finding.hosts) + ": " + finding.text;
+    if (!finding.remedy.empty()) text += "\nto mend: " + finding.remedy;
+    table += fmt::format("{:9}{:15}{}\n", kLevelNames.at(static_cast<size_t>(finding.level)),
+                         finding.topic, join(split_list(text, '\n'), next_line));
+  }
+  const int count = problem_count();
+  if (count == 0) return table + "no problem found\n";
+  return table + counted(count, "problem") + " found\n";
+}
+
+namespace {
+
+constexpr uint64_t kMegabyte = 1'000'000;
+
+std::string remedy_for_lost_host(Starter starter, const std::string& trouble) {
+  if (trouble.find("cannot reach the launcher") != std::string::npos) {
+    return "pass an --address of this host that the others can reach, and let them in through its "
+           "firewall";
+  }
+  if (trouble.starts_with("cannot enter")) return "start from a directory that every host has";
+  switch (starter) {
+    case Starter::kLocalMpirun:
+      return "see that `mpirun -np 1 true` works with your OMPI_MCA_* variables and TMPDIR";
+    case Starter::kSrun:
+      return "see that sinfo shows the node up, that `srun --mpi=list` offers pmix, and that the "
+             "launcher is at the same path there";
+    case Starter::kMpirunOverSsh: break;
+  }
+  return "see that `ssh HOST mpirun --version` needs no password and gives this host's version, "
+         "that the launcher "
+         "is at the same path there, and that no firewall is in between; or take it off the "
+         "hostfile";
+}
+
+void judge_reach(const Examination& exam, Findings& findings) {
+  for (const HostExam& host : exam.hosts) {
+    if (host.is_reached) {
+      findings.fine("hosts", host.host.name, "reached");
+    } else {
+      findings.problem("hosts", host.host.name, "not reached: " + host.system.trouble,
+                       remedy_for_lost_host(exam.setup.hosts.starter, host.system.trouble));
+    }
+  }
+}
+
+void judge_builds(const Examination& exam, Findings& findings) {
+  const char* copy = "copy one build to the same path on every host, or run it from shared storage";
+  const HostExam* first = nullptr;
+  for (const HostExam& host : exam.hosts) {
+    if (!host.is_reached) continue;
+    const std::string& name = host.host.name;
+    if (host.system.facts.build() != exam.build) {
+      findings.problem(
+          "build", name,
+          fmt::format("the launcher is {}, and this one {}", host.system.facts.build(), exam.build),
+          copy);
+    }
+    if (!host.runs_the_trainer()) {
+      // It names its build before it opens any library of NVIDIA's.
+      const bool has_begun = !host.trainer.facts.build().empty();
+      findings.problem("build", name,
+                       "the trainer's check of itself failed: " + host.trainer.trouble,
+                       has_begun ? "see that nvidia-smi answers there, or pass --device cpu"
+                                 : fmt::format("see that {} runs there, and finds its libraries; a "
+                                               "trainer of your own must answer --self_check",
+                                               exam.setup.trainer));
+      continue;
+    }
+    if (first == nullptr) first = &host;
+    const TrainerFacts& facts = host.trainer.facts;
+    if (facts.checksum() != first->trainer.facts.checksum()) {
+      findings.problem("build", name,
+                       fmt::format("the trainer, of Lockstep {}, is not the same file as on {}",
+                                   facts.build(), first->host.name),
+                       copy);
+    } else if (facts.build() != exam.build) {
+      findings.note("build", name,
+                    fmt::format("the trainer is of Lockstep {}, and the launcher of {}",
+                                facts.build(), exam.build));
+    } else {
+      findings.fine("build", name, "Lockstep " + facts.build());
+    }
+  }
+}
+
+/// Such as "4.1", of "Open MPI v4.1.4". Empty for another MPI.
+std::string open_mpi_series(std::string_view version) {
+  if (!version.starts_with("Open MPI ")) return "";
+  version.remove_prefix(std::min(version.find_first_of("0123456789"), version.size()));
+  return std::string(version.substr(0, version.find('.', version.find('.') + 1)));
+}
+
+void judge_mpi(const Examination& exam, Findings& findings) {
+  if (exam.mpirun && !exam.mpirun->trouble.empty()) {
+    findings.problem("MPI", "", "no host was tried: " + exam.mpirun->trouble,
+                     "install Open MPI (the package openmpi-bin), or put its bin folder in PATH");
+  } else if (exam.mpirun && open_mpi_series(exam.mpirun->facts.version).empty()) {
+    findings.problem("MPI", "",
+                     fmt::format("{} is not Open MPI's: {}", exam.mpirun->facts.path,
+                                 exam.mpirun->facts.version),
+                     "put Open MPI's bin folder first in PATH");
+  }
+  const std::string series = exam.mpirun ? open_mpi_series(exam.mpirun->facts.version) : "";
+  const HostExam* first = nullptr;
+  for (const HostExam& host : exam.hosts) {
+    if (!host.runs_the_trainer()) continue;
+    if (first == nullptr) first = &host;
+    const TrainerFacts& facts = host.trainer.facts;
+    const std::string library = fmt::format("{}, from {}", facts.mpi(), facts.mpi_file());
+    if (exam.mpirun && !series.empty() && series != open_mpi_series(facts.mpi())) {
+      findings.problem("MPI", host.host.name,
+                       fmt::format("the trainer runs on {}, but {} is of {}", library,
+                                   exam.mpirun->facts.path, exam.mpirun->facts.version),
+                       "put the bin folder of the trainer's MPI first in PATH, or build the "
+                       "trainer with the mpicxx beside this mpirun; check LD_LIBRARY_PATH");
+    } else if (facts.mpi() != first->trainer.facts.mpi()) {
+      findings.problem(
+          "MPI", host.host.name,
+          fmt::format("{}, but {} has {}", library, first->host.name, first->trainer.facts.mpi()),
+          "install the same version on every host");
+    } else {
+      findings.fine("MPI", host.host.name, library);
+    }
+  }
+}
+
+void judge_shared_memory(const Examination& exam, Findings& findings) {
+  // Open MPI 5 maps 16 MiB a rank, and NCCL several such buffers. Docker gives 64 MiB in all.
+  const uint64_t for_each_rank = (would_use_gpus(exam) ? 64 : 17) * kMegabyte;
+  // On this host alone, Open MPI is told to use TMPDIR.
+  const bool is_used = would_use_gpus(exam) || exam.setup.hosts.starter != Starter::kLocalMpirun;
+  for (const HostExam& host : exam.hosts) {
+    if (!host.is_reached) continue;
+    const SystemFacts::SharedMemory& facts = host.system.facts.shared_memory();
+    const uint64_t needed = is_used && host.host.slots > 1 ? for_each_rank * host.host.slots : 0;
+    if (!facts.trouble().empty()) {
+      findings.problem(
+          "shared memory", host.host.name, "cannot use /dev/shm: " + facts.trouble(),
+          "mount a tmpfs there with mode 1777, and remove what dead jobs have left in it");
+    } else if (facts.free_bytes() < needed) {
+      findings.problem(
+          "shared memory", host.host.name,
+          fmt::format("/dev/shm has {} free, and {} ranks should have {}",
+                      format_bytes(facts.free_bytes()), host.host.slots, format_bytes(needed)),
+          "start the container with --shm-size=1g or more, or remount /dev/shm with a larger size");
+    } else {
+      findings.fine("shared memory", host.host.name, "/dev/shm works, and has room");
+    }
+  }
+}
+
+void judge_storage(const Examination& exam, const HostExam& host, Findings& findings) {
+  const auto problem = [&](std::string text, std::string remedy) {
+    findings.problem("run directory", host.host.name, std::move(text), std::move(remedy));
+  };
+  const char* share = "pick a --run_dir on storage that all hosts mount at the same path";
+  const char* locks = "mount it with locks: NFS without nolock or local_lock, Lustre with flock";
+  const std::string& path = exam.setup.run_dir;
+  const SystemFacts::Storage& facts = host.system.facts.storage();
+  // An old checkpoint goes only once the new one is whole, and the model comes on top.
+  const uint64_t needed = std::max(2 * exam.run_directory.checkpoint_bytes, 100 * kMegabyte);
+  if (!host.system.facts.has_storage()) {
+    problem(fmt::format("the check of {} {}", path, host.system.trouble),
+            "see that its file server answers there, and mount it again");
+  } else if (!facts.is_shared()) {
+    problem(path + " is not the directory that the launcher sees", share);
+  } else if (!facts.write_trouble().empty()) {
+    problem(facts.write_trouble(),
+            "mount it writable there, for the same user id, and with room in your quota; a mounted "
+            "object store may not rename");
+  } else if (!host.writes_arrive) {
+    problem(fmt::format("what is written to {} there does not reach the launcher", path), share);
+  } else if (!facts.lock_trouble().empty()) {
+    problem(facts.lock_trouble(), locks);
+  } else if (facts.ignores_locks()) {
+    problem("the launcher's lock does not hold there, so two jobs could share one run", locks);
+  } else if (facts.free_bytes() < needed) {
+    problem(fmt::format("{} is free, and a run should have {}", format_bytes(facts.free_bytes()),
+                        format_bytes(needed)),
+            "make room, or pick another --run_dir");
+  } else {
+    findings.fine("run directory", host.host.name,
+                  path + " is shared, and can write, rename and lock");
+  }
+}
+
+void judge_run_directory(const Examination& exam, Findings& findings) {
+  if (exam.run_directory.is_in_use) findings.note("run directory", "", "a job is running in it");
+  if (!exam.run_directory.trouble.empty()) {
+    findings.problem(
+        "run directory", "", fmt::format("{}: {}", exam.setup.run_dir, exam.run_directory.trouble),
+        "pick a --run_dir that you may write, on storage that is up and has room and locks");
+    return;
+  }
+  uint64_t least_free = UINT64_MAX;
+  const int problems_before = findings.problem_count();
+  for (const HostExam& host : exam.hosts) {
+    if (!host.is_reached) continue;
+    judge_storage(exam, host, findings);
+    least_free = std::min(least_free, host.system.facts.storage().free_bytes());
+  }
+  if (least_free == UINT64_MAX || findings.problem_count() > problems_before) return;
+  findings.fine("run directory", "", format_bytes(least_free) + " free");
+}
+
+void judge_mix(const Examination& exam, const std::string& mix, Findings& findings) {
+  // If the job would use GPUs and they were not tried, the CPUs have been compared instead.
+  if (mix.empty() || would_use_gpus(exam) != may_try_gpus(exam)) return;
+  if (exam.setup.allow_mixed_hardware) {
+    findings.note("numerics", "", mix + ", so the bits depend on where each rank lands");
+  } else {
+    findings.problem(
+        "numerics", "", mix + ", which the trainer refuses",
+        "choose hosts and GPUs of one kind, by the hostfile, CUDA_VISIBLE_DEVICES or "
+        "Slurm's --constraint; or pass --allow_mixed_hardware, and give up equal bits");
+  }
+}
+
+void judge_collectives(const Examination& exam, const Answer<CollectiveFacts>& answer,
+                       Findings& findings) {
+  const char* topic = "MPI allreduce";
+  const Hosts placement = exam.working_hosts();
+  const int ranks = total_slots(placement);
+  const char* remedy = placement.size() > 1
+                           ? "mend the problems above first; set OMPI_MCA_btl_tcp_if_include to "
+                             "the network that joins the hosts, and let TCP through between them"
+                           : "mend the problems above first, and check your OMPI_MCA_* variables";
+  // Once MPI has worked, trouble is the GPUs' until they have worked too.
+  const bool gpus_had_trouble = may_try_gpus(exam) && !answer.facts.gpus_work();
+  if (!answer.facts.mpi_works() || (!answer.trouble.empty() && !gpus_had_trouble)) {
+    findings.problem(topic, "", answer.trouble, remedy);
+  } else if (answer.facts.world_size() != ranks) {
+    findings.problem(
+        topic, "",
+        fmt::format("{} ranks started, but MPI sees {}", ranks, answer.facts.world_size()),
+        "start them with the trainer's own mpirun, or with srun --mpi=pmix");
+  } else {
+    findings.fine(topic, "",
+                  ranks == 1 ? "the trainer starts, and one rank needs none"
+                             : "the sum is right on all " + describe(placement));
+    judge_mix(exam, answer.facts.mixed_hardware(), findings);
+    judge_gpu_collectives(exam, answer, findings);
+  }
+}
+
+}  // namespace
+
+Findings judge(const Examination& exam) {
+  Findings findings;
+  judge_reach(exam, findings);
+  judge_builds(exam, findings);
+  judge_mpi(exam, findings);
+  judge_gpus(exam, findings);
+  judge_shared_memory(exam, findings);
+  judge_run_directory(exam, findings);
+  if (exam.collectives) judge_collectives(exam, *exam.collectives, findings);
+  return findings;
+}
+
+}  // namespace lockstep::launcher

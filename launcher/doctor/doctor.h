@@ -1,0 +1,102 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+#include "base/clock.h"
+#include "config/run_options.h"
+#include "launcher/doctor/facts.pb.h"
+#include "launcher/hosts/host_pool.h"
+#include "launcher/hosts/mpirun.h"
+
+namespace lockstep::launcher {
+
+/// The set-up that `launcher doctor` is asked about.
+struct Setup {
+  HostOptions hosts;
+  std::string trainer;
+  std::string run_dir;
+  config::DeviceChoice device = config::DeviceChoice::kAuto;
+  bool share_gpu = false;
+  bool allow_mixed_hardware = false;
+  /// For each round of checks.
+  Seconds patience{60};
+};
+
+/// What a program printed, which may be a part of its facts if it had trouble.
+template <class Facts>
+struct Answer {
+  Facts facts;
+  std::string trouble;
+};
+
+struct HostExam {
+  /// With the ranks that it is tried with.
+  Host host;
+  /// If not, `system.trouble` says why, and there are no facts.
+  bool is_reached = false;
+  Answer<SystemFacts> system;
+  Answer<TrainerFacts> trainer;
+  /// Whether the launcher sees what this host wrote.
+  bool writes_arrive = false;
+
+  bool runs_the_trainer() const { return is_reached && trainer.trouble.empty(); }
+};
+
+/// The run directory, as the launcher's own host sees it.
+struct RunDirectoryExam {
+  std::string trouble;
+  bool is_in_use = false;
+  /// Of the largest one that it holds.
+  uint64_t checkpoint_bytes = 0;
+};
+
+/// All that `launcher doctor` has learnt. Nothing in it is judged yet.
+struct Examination {
+  Setup setup;
+  /// The launcher's.
+  std::string build;
+  /// Empty under srun. If it has trouble, no host was tried.
+  std::optional<Answer<Mpirun>> mpirun;
+  RunDirectoryExam run_directory;
+  std::vector<HostExam> hosts;
+  /// Among the hosts that run the trainer, if any does.
+  std::optional<Answer<CollectiveFacts>> collectives;
+
+  /// The placement of `collectives`.
+  Hosts working_hosts() const {
+    Hosts working;
+    for (const HostExam& exam : hosts) {
+      if (exam.runs_the_trainer()) working.push_back(exam.host);
+    }
+    return working;
+  }
+};
+
+/// A short command for one or more ranks. They start as a job's do, under keepers, and so meet the
+/// same obstacles.
+struct RemoteCommand {
+  Hosts placement;
+  std::vector<std::string> words;
+};
+
+struct RemoteCommandResult {
+  /// Empty if every rank exited with code 0 in time. It may have several lines.
+  std::string trouble;
+  /// What the first rank printed.
+  std::string output;
+};
+
+/// Runs the errands side by side, and ends those that outlast `patience`. The starters' files go in
+/// `scratch`. Throws a RuntimeError on a stop signal.
+std::vector<RemoteCommandResult> run_errands(const HostOptions& options,
+                                             const std::vector<RemoteCommand>& errands,
+                                             Seconds patience, const std::string& scratch);
+
+/// Tries on every host what a job would need there. What fails or hangs is a fact of the result,
+/// and no error. It leaves no file or process behind, even if this process is killed.
+///
+/// This process must have one thread, and catch the stop signals, on which it throws.
+Examination examine(const Setup& setup);
+
+}  // namespace lockstep::launcher

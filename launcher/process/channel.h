@@ -1,0 +1,82 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <google/protobuf/text_format.h>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/local_files.h"
+
+namespace google::protobuf {
+class MessageLite;
+}  // namespace google::protobuf
+
+namespace lockstep::launcher {
+
+inline constexpr const char* kLoopbackAddress = "127.0.0.1";
+
+/// A TCP connection that carries protobuf messages. Trouble is no error here: the channel closes.
+class Channel {
+ public:
+  /// A closed one.
+  Channel() = default;
+  /// It closes if the peer takes none of what is sent for `patience`.
+  Channel(FileDescriptor socket, Seconds patience);
+  /// Throws a RuntimeError if nobody answers within `patience`.
+  static Channel connect(const std::string& address, int port, Seconds patience);
+
+  bool is_open() const { return static_cast<bool>(socket_); }
+  int descriptor() const { return socket_.get(); }
+  /// As numbers.
+  std::string peer_address() const;
+
+  void send(const google::protobuf::MessageLite& message);
+  /// Never waits. Returns false unless a whole message has come.
+  bool receive(google::protobuf::MessageLite& message);
+  void close() { *this = {}; }
+
+ private:
+  FileDescriptor socket_;
+  std::string received_;
+};
+
+/// Listens on a port that the system picks, so that jobs on one host never clash.
+class Listener {
+ public:
+  enum class Reach { kThisHost, kAllHosts };
+
+  explicit Listener(Reach reach);
+
+  int descriptor() const { return socket_.get(); }
+  int port() const;
+  /// Never waits.
+  std::optional<Channel> accept(Seconds patience) const;
+
+ private:
+  FileDescriptor socket_;
+};
+
+/// Returns once one of `descriptors` can be read, a signal comes, or `timeout` has passed. Negative
+/// ones are left out.
+void wait_for_input(const std::vector<int>& descriptors, Seconds timeout);
+
+/// `message` as one line that TextFormat can parse, which a debug string is not from protobuf 30.
+inline std::string to_line(const google::protobuf::Message& message) {
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  std::string line;
+  if (!printer.PrintToString(message, &line)) throw RuntimeError("cannot print a message");
+  if (line.ends_with(' ')) line.pop_back();
+  return line;
+}
+
+/// 128 bits that nobody can guess, in hexadecimal.
+inline std::string random_token() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
+}
+
+}  // namespace lockstep::launcher

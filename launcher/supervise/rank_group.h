@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "launcher/hosts/host_pool.h"
+#include "launcher/hosts/starter.h"
+#include "launcher/process/channel.h"
+#include "launcher/supervise/rank_state.h"
+
+namespace lockstep::launcher {
+
+/// A plan to run `words` as this process would: in its working directory, and with its variables.
+Plan make_plan(const HostOptions& options, const std::vector<std::string>& words, Seconds lease);
+
+/// The ranks of one attempt, seen through their keepers. It starts them, passes their output on,
+/// and keeps their states. What those mean is for others to judge.
+class RankGroup {
+ public:
+  static constexpr int kStarter = -1;
+  /// Takes what a rank, or kStarter, has written to `descriptor`, its stdout or stderr.
+  using OutputSink = std::function<void(int rank, int descriptor, const std::string& bytes)>;
+
+  /// Fills in the plan's port and token, and runs the starter.
+  RankGroup(const Site& site, Plan plan, OutputSink sink);
+
+  /// Handles what the keepers have sent, after waiting up to `patience` for something to come.
+  void poll(Seconds patience = Seconds(0.02));
+
+  const RankStates& ranks() const { return ranks_; }
+  /// Whether the keepers have been told to start their ranks, which needs all of them to be there.
+  bool has_started() const { return has_started_; }
+  /// Since any rank last got further.
+  Seconds idle_for() const { return idle_for_; }
+  /// Such as "mpirun was killed by SIGKILL". Empty while it runs.
+  std::string starter_end();
+  /// What the starter has printed: since the ranks started, if they have.
+  const std::string& starter_words() const { return starter_->words(); }
+  /// Before the ranks have started: why they never will, or else empty. `patience` is the time that
+  /// the caller gives a start of which nothing bad is known.
+  std::string failure_to_start(Seconds patience);
+
+  /// Has each rank sent `signal`. A rank gets one at most.
+  void request_stop(int signal) { order_all(Order::STOP, signal); }
+  /// Kills the ranks that are left, and takes their last states.
+  void kill_ranks();
+  /// Lets the keepers and the starter go.
+  void dismiss();
+
+ private:
+  void listen_to_starter();
+  void admit_newcomers();
+  void start_ranks();
+  void read_from(RankState& rank);
+  void order_all(Order::Kind kind, int signal = 0);
+  Seconds lease() const { return Seconds(plan_.lease_seconds()); }
+
+  Hosts placement_;
+  Plan plan_;
+  OutputSink sink_;
+  bool reaches_other_hosts_;
+  Listener listener_;
+  std::unique_ptr<StarterProcess> starter_;
+  /// Connections that have not yet said which rank they keep.
+  std::list<Channel> newcomers_;
+  /// By rank.
+  std::vector<Channel> keepers_;
+  RankStates ranks_;
+  int rendezvous_port_ = 0;
+  int ranks_gone_ = 0;
+  bool has_started_ = false;
+  Seconds idle_for_{0};
+  Stopwatch since_poll_;
+};
+
+}  // namespace lockstep::launcher

@@ -1,0 +1,175 @@
+#include "launcher/supervise/supervisor.h"
+
+#include <thread>
+
+#include "base/local_files.h"
+#include "base/log.h"
+#include "config/run_options.h"
+#include "launcher/process/console.h"
+#include "launcher/process/subreaper.h"
+#include "launcher/supervise/attempt_watch.h"
+#include "launcher/supervise/diagnosis.h"
+#include "run/stop_signal.h"
+
+namespace lockstep::launcher {
+namespace {
+
+/// Returns false if a stop signal came first.
+bool wait_unless_stopped(const std::function<bool()>& is_done) {
+  while (!stop_signal() && !is_done()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  return !stop_signal();
+}
+
+class Supervisor {
+ public:
+  explicit Supervisor(const Job& job)
+      : job_(job),
+        run_(job.is_dry_run ? scratch_ / "run" : job.run_dir),
+        lock_(run_.claim(local_file_system())),
+        journal_(run_, job.is_trainer),
+        will_([this] {
+          journal_.record_launcher_death();
+          local_file_system().remove_all(scratch_.path());
+        }),
+        pool_(job.hosts, std::clamp(job.hang_timeout, Seconds(10), Seconds(30)), scratch_.path()),
+        policy_(job.is_dry_run ? 0 : job.max_restarts) {}
+
+  ExitCode run() {
+    while (true) {
+      const Ending ending = run_attempt();
+      journal_.end_attempt(ending);
+      policy_.note_checkpoint(journal_.checkpoint_step());
+      if (ending.failure) {
+        if (!wait_to_restart(ending, *ending.failure)) return conclude(ExitCode::kStopped);
+      } else if (ending.regroups && !stop_signal()) {
+        journal_.expect_another(ending);
+      } else {
+        if (job_.is_dry_run) console_.check_output();  // Its report is all that it is for.
+        return conclude(ending.code);
+      }
+    }
+  }
+
+ private:
+  Ending run_attempt() {
+    journal_.check_ownership();
+    Ending ending;
+    try {
+      ending = run_group(journal_.begin_attempt());
+    } catch (const Error& error) {
+      ending = {error.code(), Failure{.message = error.what()}};
+    }
+    pool_.cancel_survey();
+    subreaper_.kill_all();
+    return ending;
+  }
+
+  /// Returns false if a stop signal comes first. A job that has run waits for hosts that reboot.
+  bool find_hosts() {
+    constexpr Seconds kSurveyInterval{2};
+    for (const Stopwatch waited;;) {
+      pool_.begin_survey();
+      if (!wait_unless_stopped([&] { return pool_.is_surveyed(); })) return false;
+      if (!pool_.placement().empty() || !has_had_hosts_ || waited.elapsed() > job_.hang_timeout)
+        break;
+      const Stopwatch paused;
+      if (!wait_unless_stopped([&] { return paused.elapsed() > kSurveyInterval; })) return false;
+    }
+    has_had_hosts_ |= !pool_.placement().empty();
+    return true;
+  }
+
+  Ending run_group(const Supervision& supervision) {
+    if (!find_hosts()) return {ExitCode::kStopped};
+    const Hosts placement = pool_.placement();
+    if (placement.empty()) throw RuntimeError("{}", pool_.shortage());
+    if (job_.hosts.starter != Starter::kLocalMpirun) {
+      log::info("attempt {}: {}", supervision.attempt, describe(placement));
+    }
+
+    // Emptied for each attempt, or what killed ranks leave in it would pile up.
+    const std::string scratch = scratch_ / "mpi";
+    local_file_system().remove_all(scratch);
+    local_file_system().make_directory(scratch);
+    journal_.check_ownership();  // The survey of the hosts may have taken long.
+    if (copies_config()) local_file_system().replace(config_copy(), job_.config_text);
+    RankGroup group(job_.hosts.site(placement, scratch), plan_attempt(supervision),
+                    [&](int /*rank*/, int descriptor, const std::string& bytes) {
+                      console_.write(descriptor, bytes);
+                    });
+    Ending ending = AttemptWatch(job_, placement, group, pool_, journal_).run();
+    group.dismiss();
+    return ending;
+  }
+
+  /// Other hosts could not see a dry run's copy.
+  bool copies_config() const { return job_.is_trainer && !job_.is_dry_run; }
+  std::string config_copy() const { return join_path(run_.path(), ".launched_config"); }
+
+  Plan plan_attempt(const Supervision& supervision) const {
+    // The lease outlasts the launcher's patience, so that it is the one to notice and to say why.
+    Plan plan = make_plan(job_.hosts, job_.words, /*lease=*/job_.hang_timeout + Seconds(5));
+    for (const std::string& variable : job_.variables) plan.add_variable(variable);
+    for (const std::string& variable : supervision.variables()) plan.add_variable(variable);
+    plan.add_variable(fmt::format("TORCHELASTIC_RESTART_COUNT={}", supervision.restarts));
+    plan.add_variable(fmt::format("TORCHELASTIC_MAX_RESTARTS={}", job_.max_restarts));
+    if (copies_config())
+      plan.add_variable(fmt::format("{}={}", config::kConfigCopyVariable, config_copy()));
+    plan.add_variable("TORCHELASTIC_RUN_ID=" + base_name(job_.run_dir));
+    plan.set_is_trainer(job_.is_trainer);
+    plan.set_run_directory(job_.run_dir);
+    plan.set_attempt(supervision.attempt);
+    return plan;
+  }
+
+  /// Throws if the failure is final. Returns false if a stop signal comes during the back-off.
+  bool wait_to_restart(const Ending& ending, const Failure& failure) {
+    // The trainer's verdicts on input and divergence are about the job, and not about one rank.
+    const bool is_about_job = job_.is_trainer && ending.code != ExitCode::kFailure;
+    const std::string cause = is_about_job ? failure.message : describe(failure);
+    const std::string report =
+        is_about_job || failure.victims.empty()
+            ? cause
+            : fmt::format("{}\n  victims: {}", cause, describe_ranks(failure.victims));
+
+    const bool may_restart = ending.code == ExitCode::kFailure && !stop_signal();
+    const std::optional<Seconds> delay = may_restart ? policy_.after_failure() : std::nullopt;
+    if (!delay) {
+      journal_.conclude(ending.code, cause, failure);
+      if (may_restart && job_.max_restarts > 0 && !job_.is_dry_run) {
+        log::info("giving up: --max_restarts={} restarts in a row {}", job_.max_restarts,
+                  job_.is_trainer ? "reached no new checkpoint" : "have failed");
+      }
+      throw Error(ending.code, report);
+    }
+    journal_.expect_another(ending);
+    log::warn("{}\n  restarting{}", report,
+              delay->count() > 0 ? fmt::format(" in {:g} s", delay->count()) : "");
+    const Stopwatch waited;
+    return wait_unless_stopped([&] { return waited.elapsed() >= *delay; });
+  }
+
+  ExitCode conclude(ExitCode code) {
+    const std::optional<int> signal = stop_signal();
+    journal_.conclude(code, signal ? signal_name(*signal) : "the program", std::nullopt);
+    return code;
+  }
+
+  const Job& job_;
+  TemporaryDirectory scratch_;
+  RunDirectory run_;
+  FileDescriptor lock_;
+  Journal journal_;
+  OnParentDeath will_;
+  Subreaper subreaper_;  // After the will, whose process it must spare.
+  Console console_;      // Likewise, since that process is a fork, and has no threads.
+  HostPool pool_;
+  RestartPolicy policy_;
+  bool has_had_hosts_ = false;
+};
+
+}  // namespace
+
+ExitCode supervise(const Job& job) { return Supervisor(job).run(); }
+
+}  // namespace lockstep::launcher

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+/// What a launcher tells the ranks that it starts. It holds the run directory's lock for them, so
+/// that a rank which outlives its group cannot keep the next group out.
+struct Supervision {
+  int attempt = 0;
+  /// The value for status.json.
+  int restarts = 0;
+  std::string run_dir;
+  /// Of the attempt's AttemptId.
+  int64_t token = 0;
+
+  /// Empty if no launcher started this process.
+  static std::optional<Supervision> from_environment();
+  /// Empty also if the launcher's run directory is another, as when a script runs several jobs.
+  static std::optional<Supervision> of_run(const std::string& path);
+  /// As NAME=value.
+  std::vector<std::string> variables() const;
+};
+
+// How `launcher doctor` asks a trainer about itself, and how answers are marked.
+
+/// The trainer's first argument.
+inline constexpr const char* kSelfCheckFlag = "--self_check";
+/// Starts the lines that carry the messages of launcher/doctor/facts.proto.
+inline constexpr std::string_view kFactMark = "fact ";
+
+}  // namespace lockstep

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+#include "config/task.h"
+#include "trainer/compile/program.h"
+#include "trainer/data/batch.h"
+#include "trainer/data/summary.h"
+
+namespace lockstep::job {
+
+/// How many rows of output may exist at once, if each has `outputs` numbers.
+int64_t most_output_rows(int64_t outputs);
+
+/// Cuts rows into the batches that a model is run on outside of training steps. A batch ends after
+/// every kEvaluationBatch rows, and sooner where long rows or many labels would take much memory.
+/// Only the rows and the model decide, so results are the same wherever they are taken.
+class BatchCutter {
+ public:
+  explicit BatchCutter(int64_t outputs) : most_rows_(most_output_rows(outputs)) {}
+
+  /// Takes the next row, whose record has so many words.
+  bool ends_batch_with(int64_t words);
+
+ private:
+  int64_t most_rows_;
+  int64_t rows_seen_ = 0;
+  /// Of the open batch.
+  int64_t rows_ = 0;
+  int64_t words_ = 0;
+};
+
+/// No setting changes these, so a model's results are the same wherever they are taken.
+inline constexpr int64_t kEvaluationBatch = 256;
+inline constexpr int64_t kEvaluationTokens = 512;
+
+/// A model out of training mode, be it live layers or a stored graph.
+struct Predictor {
+  /// (features..., carried states...) -> (output, carried states...), valid until the next call.
+  compile::Function function;
+  std::vector<int64_t> carried_widths;
+  Device device = Device::kCpu;
+
+  /// The output for a batch of examples.
+  Tensor operator()(const data::Batch& batch) const { return function(batch.features)[0]; }
+
+  /// For a language model. Goes through the runs side by side, each from a state of zeros, in
+  /// windows of about kEvaluationTokens in all, so the logits of a long run never exist at once.
+  /// A large `vocabulary` makes the windows smaller.
+  void for_each_window(
+      std::span<const data::TokenRun> runs, int64_t vocabulary,
+      const std::function<void(const data::Batch&, const Tensor& logits)>& visit) const;
+};
+
+/// What a model says of one row.
+struct Prediction {
+  /// The likeliest class, or the likeliest token to follow the row. Unused in regression.
+  int32_t choice = 0;
+  /// Its probability; for a binary label that of the positive one; for regression the value.
+  float score = 0;
+  /// For regression: the value, with the digits that a float would lose beside a large mean.
+  double value = 0;
+  /// Of every class or token, if asked for.
+  std::vector<float> probabilities;
+  /// For a language model: that of all the row's tokens, and of its ending there.
+  double log_probability = 0;
+  /// If not, the model has overflowed, and the rest means nothing.
+  bool is_finite = true;
+};
+
+/// What to say of a row then.
+inline constexpr std::string_view kNotFinite =
+    "the model's score is not finite; a number in the row may be too large for it";
+
+/// `summary` is the model's.
+std::vector<Prediction> predict_examples(const Predictor& model, config::Task task,
+                                         const data::Summary& summary, const data::Batch& batch,
+                                         bool all_probabilities);
+
+/// For a language model. Each run is one row, with the token that ends it.
+std::vector<Prediction> predict_runs(const Predictor& model, const data::Summary& summary,
+                                     std::span<const data::TokenRun> runs, bool all_probabilities);
+
+}  // namespace lockstep::job

@@ -1,0 +1,117 @@
+#include "trainer/infer/trained_model.h"
+
+#include <thread>
+
+#include "base/log.h"
+#include "checkpoint/directories.h"
+#include "config/validate.h"
+#include "run/run_directory.h"
+#include "run/run_status.h"
+#include "trainer/compile/executable.h"
+#include "trainer/compile/passes.h"
+#include "trainer/data/formats/byte_reader.h"
+#include "trainer/model/inference_graph.h"
+#include "trainer/model/objective.h"
+
+namespace lockstep::job {
+namespace {
+
+/// A run that goes on for more epochs keeps its earlier model until it finishes again.
+void warn_if_outdated(FileSystem& files, const checkpoint::Reader& model) {
+  const RunDirectory run(parent_path(model.path()));
+  const std::optional<RunStatus> status = read_status(files, run.status());
+  const int64_t step = model.manifest().progress().step();
+  if (base_name(model.path()) != base_name(run.model()) || !status || status->step <= step) return;
+  log::warn(
+      "this model is the result as of step {}, and its run has gone on to step {}; `ckpt export` "
+      "makes a model of the newest checkpoint",
+      step, status->step);
+}
+
+/// Differs once the model at `path` has come, gone or been written to.
+std::vector<std::optional<data::FileStamp>> version_of(const std::string& path) {
+  std::vector<std::optional<data::FileStamp>> stamps;
+  for (const std::string& directory : {path, RunDirectory(path).model()}) {
+    for (const std::string_view file : {checkpoint::kManifestFile, checkpoint::kModelFile}) {
+      stamps.push_back(data::FileStamp::of(join_path(directory, file)));
+    }
+  }
+  return stamps;
+}
+
+checkpoint::Reader open_model(const std::string& path) {
+  FileSystem& files = local_file_system();
+  for (const std::string& named : {path, RunDirectory(path).model()}) {
+    const std::string directory = checkpoint::current_version(files, named);
+    if (!files.exists(join_path(directory, checkpoint::kModelFile))) continue;
+    checkpoint::Reader model(files, directory);
+    warn_if_outdated(files, model);
+    return model;
+  }
+  throw InputError(
+      "{} is not a model directory. A run writes one when it finishes, and `ckpt export` "
+      "makes one of a checkpoint",
+      path);
+}
+
+Predictor load_predictor(const checkpoint::Reader& stored, Device device) {
+  compile::Program program = load_inference_graph(stored, device);
+  const config::Job& job = stored.manifest().config();
+  const data::Summary& summary = stored.manifest().data();
+  config::validate(job, config::Origins(stored.path()));
+  if (!data::is_summary_for(job, summary) || program.outputs.empty() ||
+      program.outputs[0].width() != output_width(config::task_of(job), summary) ||
+      program.outputs.size() + job.data().feature_size() != program.inputs.size() + 1) {
+    throw checkpoint::DamagedError(
+        "the config, the labels and the graph of {} do not belong together", stored.path());
+  }
+  Predictor model{.device = device};
+  for (size_t i = job.data().feature_size(); i < program.inputs.size(); ++i) {
+    model.carried_widths.push_back(program.inputs[i].width());
+  }
+  const auto graph = std::make_shared<compile::Executable>(
+      compile::run_passes(std::move(program), compile::make_pipeline({}, {}), [](auto&&...) {}));
+  model.function = [graph](const Tensors& inputs) { return graph->run(inputs); };
+  return model;
+}
+
+}  // namespace
+
+TrainedModel TrainedModel::load(const std::string& path, Device device) {
+  constexpr int kMostTries = 20;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const auto version = version_of(path);
+    try {
+      return {path, device};
+    } catch (const Error&) {
+      // Between the old model and the new there may be a moment with none.
+      if (version_of(path) == version) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      if (version_of(path) == version) throw;
+    }
+  }
+  throw RuntimeError("{} kept changing while it was being loaded", path);
+}
+
+TrainedModel::TrainedModel(const std::string& path, Device device)
+    : stored_(open_model(path)), predictor_(load_predictor(stored_, device)) {}
+
+std::vector<Prediction> TrainedModel::predict(const EncodedRows& rows,
+                                              bool all_probabilities) const {
+  const data::Summary& summary = manifest().data();
+  return task() == config::Task::kNextToken
+             ? predict_runs(predictor_, summary, rows.runs(), all_probabilities)
+             : predict_examples(predictor_, task(), summary, rows.batch(predictor_.device),
+                                all_probabilities);
+}
+
+std::string TrainedModel::positive_label() const {
+  return task() == config::Task::kBinary ? name_of(1) : "";
+}
+
+std::string TrainedModel::name_of(int32_t choice) const {
+  const data::Summary& summary = manifest().data();
+  if (task() != config::Task::kNextToken) return summary.label(choice);
+  return choice == 0 ? std::string(data::kUnknownToken) : summary.vocabulary(0).token(choice - 1);
+}
+
+}  // namespace lockstep::job

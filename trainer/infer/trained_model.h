@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/reader.h"
+#include "trainer/infer/input_rows.h"
+#include "trainer/infer/predictor.h"
+
+namespace lockstep::job {
+
+/// A trained model, from its directory alone.
+class TrainedModel {
+ public:
+  /// `path` is a model directory, or a run directory that has one. If the model is replaced
+  /// meanwhile, this is the old one or the new one, whole.
+  static TrainedModel load(const std::string& path, Device device);
+
+  const checkpoint::Manifest& manifest() const { return stored_.manifest(); }
+  /// The step of training that gave the weights.
+  int64_t step() const { return manifest().metrics_step(); }
+  config::Task task() const { return config::task_of(manifest().config()); }
+  const Predictor& predictor() const { return predictor_; }
+
+  /// One for each row.
+  std::vector<Prediction> predict(const EncodedRows& rows, bool all_probabilities) const;
+  /// The label, or a language model's token, that a prediction's number stands for.
+  std::string name_of(int32_t choice) const;
+  /// For a binary loss, the label whose probability a score is. Otherwise empty.
+  std::string positive_label() const;
+
+ private:
+  TrainedModel(const std::string& path, Device device);
+
+  checkpoint::Reader stored_;
+  Predictor predictor_;
+};
+
+}  // namespace lockstep::job

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "trainer/kernels/parallel.h"
+
+// Sums of rows that lie all over memory, for CPU kernels. They add in the order of the plain loops
+// in pooling.h, but keep each sum in registers, and ask for rows before they need them.
+
+namespace lockstep::cpu {
+
+inline constexpr int64_t kFloatsPerLine = 16;
+/// Rows of a large table are rarely in the cache, and the hardware cannot guess the next.
+inline constexpr int64_t kRowsAhead = 24;
+
+struct IndexedRows {
+  const float* data;
+  int64_t width;
+  const int32_t* index;
+
+  const float* operator()(int64_t i) const { return data + index[i] * width; }
+};
+
+/// Rows `begin` to `end` - 1, at least one, of a list of `total`.
+struct RowSpan {
+  int64_t begin;
+  int64_t end;
+  int64_t total;
+};
+
+namespace detail {
+
+/// `columns` is at most Capacity, and is a constant wherever it is equal.
+template <int64_t Capacity, class RowAt>
+void add_strip(const RowAt& row_at, RowSpan rows, int64_t first, int64_t columns, float* out,
+               float divisor) {
+  float sum[Capacity];
+  for (float& element : sum) element = -0.0F;  // The one zero that changes nothing it is added to.
+  for (int64_t i = rows.begin; i < rows.end; ++i) {
+    const float* coming = row_at(std::min(i + kRowsAhead, rows.total - 1)) + first;
+    for (int64_t j = 0; j < Capacity; j += kFloatsPerLine) __builtin_prefetch(coming + j);
+    const float* row = row_at(i) + first;
+    for (int64_t j = 0; j < columns; ++j) sum[j] += row[j];
+  }
+  for (int64_t j = 0; j < columns; ++j) out[first + j] = sum[j] / divisor;
+}
+
+}  // namespace detail
+
+/// out = the sum of the rows that `row_at(i)` points at, over `divisor`. For the body of a loop of
+/// parallel.h.
+template <class RowAt>
+void add_rows(const RowAt& row_at, RowSpan rows, int64_t width, float* out, float divisor = 1) {
+  constexpr int64_t kWide = 4 * kFloatsPerLine;
+  int64_t j = 0;
+  for (; j + kWide <= width; j += kWide)
+    detail::add_strip<kWide>(row_at, rows, j, kWide, out, divisor);
+  for (; j + kFloatsPerLine <= width; j += kFloatsPerLine) {
+    detail::add_strip<kFloatsPerLine>(row_at, rows, j, kFloatsPerLine, out, divisor);
+  }
+  if (j < width) detail::add_strip<kFloatsPerLine>(row_at, rows, j, width - j, out, divisor);
+}
+
+/// Row g of `sums` = the sum of the rows from starts[g] to starts[g + 1] - 1. Threads get equal
+/// shares of the rows, since the groups of a few common ids hold most of them.
+template <class RowAt>
+void add_groups(const RowAt& row_at, const int32_t* starts, int64_t groups, int64_t width,
+                float* sums) {
+  const int64_t total = starts[groups];
+  parallel_for(total, 2 * width, [=](int64_t begin, int64_t end) {
+    for (int64_t g = std::lower_bound(starts, starts + groups, begin) - starts; starts[g] < end;
+         ++g) {
+      add_rows(row_at, {starts[g], starts[g + 1], total}, width, sums + g * width);
+    }
+  });
+}
+
+}  // namespace lockstep::cpu

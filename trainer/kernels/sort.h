@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include "trainer/tensor/memory.h"
+#include "trainer/tensor/tensor.h"
+
+// CUB's algorithms, behind plain functions because its headers are slow to compile.
+
+namespace lockstep::gpu {
+
+/// Stable.
+void sort_pairs(Stream& stream, int32_t count, const uint32_t* keys, const int32_t* values,
+                uint32_t* sorted_keys, int32_t* sorted_values);
+
+/// sums[i] is the sum of the values before values[i].
+void exclusive_sum(Stream& stream, int32_t count, const int32_t* values, int32_t* sums);
+
+}  // namespace lockstep::gpu
+
+namespace lockstep {
+
+/// The positions of a list of ids, grouped by id. Groups are in the order of their ids, and
+/// positions rise within each, so a group's rows are in one order on every device.
+/// It lives in the stream's scratch memory.
+struct IdGroups {
+  /// Group g is members[starts[g]] up to, and without, members[starts[g + 1]].
+  const int32_t* starts;
+  const int32_t* members;
+};
+
+// Both group the concatenation of `id_lists`. They write each distinct id to `distinct`, and set
+// the count of its extent. Negative ids are left out.
+
+namespace cpu {
+/// With `names`, a member is the name of its position, and the order is still that of positions.
+IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct,
+                   const int32_t* names = nullptr);
+}  // namespace cpu
+
+namespace gpu {
+/// Here a list takes up as many positions as its capacity.
+IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct);
+}  // namespace gpu
+
+}  // namespace lockstep

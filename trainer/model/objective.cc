@@ -1,0 +1,35 @@
+#include "trainer/model/objective.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/ops/loss.h"
+
+namespace lockstep::job {
+
+using config::Task;
+
+int64_t class_count(Task task, const data::Summary& summary) {
+  return task == Task::kNextToken ? summary.vocabulary(0).token_size() + 1 : summary.label_size();
+}
+
+int64_t output_width(Task task, const data::Summary& summary) {
+  return task == Task::kBinary || task == Task::kRegression ? 1 : class_count(task, summary);
+}
+
+Tensor losses_of(Task task, const Tensor& output, const Tensor& labels) {
+  if (task == Task::kBinary) return binary_cross_entropy(output, labels);
+  return task == Task::kRegression ? squared_error(output, labels) : cross_entropy(output, labels);
+}
+
+double loss_of_unknown_label(const data::Summary& summary) {
+  return std::log1p(static_cast<double>(summary.examples()));
+}
+
+double added_loss_of_unknown_word(const data::Summary& summary) {
+  // Without a count: the training rows cannot have had more words than tokens.
+  const int64_t sharers = summary.unknown_words() > 0 ? summary.unknown_words() : summary.tokens();
+  return std::log(static_cast<double>(std::max<int64_t>(sharers, 1)));
+}
+
+}  // namespace lockstep::job

@@ -1,0 +1,99 @@
+#include "trainer/report/job_summary.h"
+#include <algorithm>
+#include "base/log.h"
+#include "config/task.h"
+#include "trainer/graph/grad.h"
+#include "trainer/kernels/gemm.h"
+#include "trainer/model/carried_state.h"
+#include "trainer/model/objective.h"
+#include "trainer/ops/embedding.h"
+#include "trainer/ops/shape.h"
+#include "trainer/optim/optimizer.h"
+
+namespace lockstep::job {
+namespace {
+
+std::string describe_labels(config::Task task, const data::Summary& summary) {
+  switch (task) {
+    case config::Task::kClasses: return fmt::format("{} labels", summary.label_size());
+    case config::Task::kBinary: return fmt::format("positive label {:?}", summary.label(1));
+    case config::Task::kRegression: return "numeric labels";
+    case config::Task::kNextToken:
+      return fmt::format("{} tokens of {} kinds", summary.tokens(),
+                         summary.vocabulary(0).token_size() + 1);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string_view unit_of(const config::Job& job) {
+  return job.data().has_next_token() ? "tokens" : "examples";
+}
+
+std::string describe_job(const config::Job& job, const data::Summary& summary,
+                         const nn::Layer& model) {
+  int64_t parameters = 0;
+  for (const nn::KeyedTensor& entry : model.parameters()) parameters += entry.tensor.size();
+  return fmt::format("{}: {} examples, {}, {} parameters", job.name(), summary.examples(),
+                     describe_labels(config::task_of(job), summary), parameters);
+}
+
+void warn_of_slow_settings(const config::Job& job, Device device) {
+  if (job.train().precision() == config::Train::BF16 && device == Device::kCpu &&
+      !cpu::has_bf16_instructions()) {
+    log::warn("this CPU has no BF16 instructions, so train.precision: BF16 is slower than FP32");
+  }
+}
+
+namespace {
+
+void run_first_piece(const config::Job& job, Network& model, const data::Feed& feed,
+                     data::Position position, int64_t pieces) {
+  const data::Batch batch =
+      feed.batch(position, share_of(feed.row_count(position), 0, pieces), Device::kCpu);
+  const CarriedState carried(job.train().batch_size(), model.carried_widths(), Device::kCpu);
+  const Tensors parameters = nn::tensors_of(model.parameters());
+  const auto loss = [&] {
+    const Tensor output = model(carried.inputs_for(batch, 0))[0];
+    return sum_rows(losses_of(config::task_of(job), output, batch.labels));
+  };
+  model.seek({job.seed(), 1, 0});
+  grad(loss, parameters,
+       [&](size_t i, Gradient& gradient) { gradient = consolidate(gradient, parameters[i]); });
+}
+
+size_t working_bytes(const config::Job& job, Network& model, const data::Feed& feed, int ranks) {
+  constexpr int kBatchesTried = 3;
+  const size_t held = memory_use(Device::kCpu).live_bytes;
+  reset_peak_memory(Device::kCpu);
+  data::Position position;
+  for (int batch = 0; batch < kBatchesTried; ++batch) {
+    run_first_piece(job, model, feed, position, std::max(job.train().lanes(), ranks));
+    position = feed.pace().after_batch(position);
+  }
+  return memory_use(Device::kCpu).peak_bytes - held;
+}
+
+}  // namespace
+
+std::vector<MemoryNeed> estimate_memory(const config::Job& job, Network& model,
+                                        const data::Feed& feed, int ranks) {
+  size_t weights = 0;
+  for (const nn::KeyedTensor& entry : model.parameters()) weights += entry.tensor.bytes().size();
+  const size_t moments = optim::Optimizer::moment_count(job.optimizer()) * weights;
+  const size_t average = job.optimizer().has_ema_decay() ? weights : 0;
+  const size_t best = config::best_metrics(job).empty() ? 0 : weights;
+  std::vector<MemoryNeed> needs = {
+      {"weights", weights},
+      {"optimizer state", moments},
+      {"averaged weights, and their copy for an evaluation", 2 * average},
+      {"activations and gradients of a step", working_bytes(job, model, feed, ranks)},
+      {best > 0 ? "best weights, on the host" : "weights to fall back on, on the host", weights},
+      {"a checkpoint that is saved while training goes on, on the host",
+       (weights + moments + average + best) / ranks}};
+  std::erase_if(needs, [](const MemoryNeed& need) { return need.bytes == 0; });
+  return needs;
+}
+
+}  // namespace lockstep::job

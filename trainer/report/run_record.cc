@@ -1,0 +1,133 @@
+#include "trainer/report/run_record.h"
+#include <unistd.h>
+#include "base/log.h"
+#include "config/load.h"
+#include "config/task.h"
+#include "run/supervision.h"
+#include "trainer/report/job_summary.h"
+
+namespace lockstep::job {
+
+MetricWriters::MetricWriters(FileSystem& files, const RunDirectory& run, int64_t steps_done,
+                             std::string_view unit, bool is_evaluation_due)
+    : lines_(files, run.metrics(), {steps_done, is_evaluation_due}),
+      events_(files, run.tensorboard(), {steps_done, is_evaluation_due}),
+      throughput_name_(std::string(unit) + "_per_second") {}
+
+void MetricWriters::set_aside(FileSystem& files, const RunDirectory& run,
+                              const std::string& folder) {
+  // The lines come last, and so show that the copy is whole.
+  const RunDirectory copy(folder);
+  files.make_directories(folder);
+  if (!files.exists(copy.metrics())) {
+    TensorBoardLog::copy_out_of_sight(files, run.tensorboard(), copy.tensorboard());
+    files.replace(copy.metrics(), files.exists(run.metrics()) ? files.read(run.metrics()) : "");
+  }
+  // A call that was killed may have left these names in memory only.
+  files.sync_directory(folder);
+  files.sync_directory(parent_path(folder));
+}
+
+void MetricWriters::add_step(int64_t step, int64_t epoch, const StepOutcome& outcome,
+                             bool is_logged) {
+  stretch_.examples += outcome.examples;
+  if (!is_logged) return;
+  const double throughput = static_cast<double>(stretch_.examples) / stretch_.clock.seconds();
+  stretch_ = {};
+  lines_.add_train(step, epoch, outcome.loss, outcome.learning_rate);
+  events_.add("train", step,
+              {{"loss", outcome.loss},
+               {"learning_rate", outcome.learning_rate},
+               {throughput_name_, throughput}});
+}
+
+void MetricWriters::add_evaluation(int64_t step, int64_t epoch, int64_t examples,
+                                   const Metrics& metrics) {
+  lines_.add_valid(step, epoch, examples, metrics);
+  events_.add("valid", step, metrics);
+  stretch_ = {};
+}
+
+void MetricWriters::sync() {
+  lines_.sync();
+  events_.sync();
+}
+
+using State = RunStatus::State;
+
+RunRecord::RunRecord(FileSystem& files, comm::World& world, RunDirectory directory)
+    : files_(files), world_(world), directory_(std::move(directory)) {
+  const std::vector<std::string> pids = world.gather([&] {
+    previous_ = read_status(files, directory_.status());
+    return std::to_string(::getpid());
+  });
+
+  status_.world_size = world.size();
+  for (int rank = 0; rank < world.size(); ++rank) {
+    status_.ranks.push_back({rank, world.hosts()[rank], std::stoi(pids[rank])});
+  }
+  if (previous_) {
+    status_.restarts = previous_->restarts_of_next_attempt();
+    status_.step = previous_->step;
+    status_.failure = previous_->failure;
+  }
+  if (const auto supervision = Supervision::of_run(directory_.path())) {
+    status_.restarts = supervision->restarts;
+  }
+}
+
+bool RunRecord::was_finished_at(int64_t step) const {
+  return previous_ && previous_->state == State::kFinished && previous_->step == step;
+}
+
+void RunRecord::begin(const config::Job& job, int64_t steps_done, int64_t total_steps,
+                      const Score& score, bool is_evaluation_due) {
+  begun_ = true;
+  status_.total_steps = total_steps;
+  status_.metrics_split = config::scores_unseen_rows(job) ? "valid" : "train";
+  set_progress(steps_done, score);
+  world_.on_leader([&] {
+    write_status();
+    files_.replace(directory_.config(), config::to_text(job));
+    curves_.emplace(files_, directory_, steps_done, unit_of(job), is_evaluation_due);
+  });
+}
+
+void RunRecord::set_progress(int64_t step, const Score& score) {
+  status_.step = step;
+  status_.metrics = score.metrics;
+  status_.metrics_step = score.step;
+}
+
+void RunRecord::note_progress(int64_t step, const Score& score) {
+  constexpr Seconds kStatusInterval{2};
+  set_progress(step, score);
+  if (world_.is_leader() && since_status_written_.elapsed() > kStatusInterval) write_status();
+}
+
+void RunRecord::end(State state, const std::string& stop_reason) {
+  status_.state = state;
+  status_.stop_reason = stop_reason;
+  world_.on_leader([&] { write_status(); });
+}
+
+void RunRecord::fail(const std::string& error) noexcept {
+  // A refused command has done nothing to a run that was stopped or finished in good order.
+  const bool was_in_order =
+      previous_ && (previous_->state == State::kStopped || previous_->state == State::kFinished);
+  if ((!begun_ && was_in_order) || Supervision::of_run(directory_.path())) return;
+  try {
+    status_.state = State::kFailed;
+    status_.error = error;
+    write_status();
+  } catch (const std::exception& exception) {
+    log::write(log::Level::kDetail, exception.what());
+  }
+}
+
+void RunRecord::write_status() {
+  files_.replace(directory_.status(), to_json(status_));
+  since_status_written_ = {};
+}
+
+}  // namespace lockstep::job

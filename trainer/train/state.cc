@@ -1,0 +1,299 @@
+#include "trainer/train/state.h"
+
+#include <cmath>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "checkpoint/export.h"
+#include "trainer/data/row_sample.h"
+#include "trainer/kernels/parallel.h"
+#include "trainer/model/inference_graph.h"
+#include "trainer/model/objective.h"
+
+namespace lockstep::job {
+namespace {
+
+void append(nn::State& state, const nn::State& more) {
+  state.insert(state.end(), more.begin(), more.end());
+}
+
+checkpoint::Fetch fetch_from(Device device) {
+  if (device != Device::kCpu) return std::bind_front(copy_bytes_to_host, device);
+  return [](char* to, const char* from, size_t bytes) {
+    cpu::parallel_for(static_cast<int64_t>(bytes), 1, [=](int64_t begin, int64_t end) {
+      std::copy(from + begin, from + end, to + begin);
+    });
+  };
+}
+
+data::Summary without_samples(data::Summary summary) {
+  summary.clear_train_sample();
+  summary.clear_valid_sample();
+  return summary;
+}
+
+}  // namespace
+
+TrainingState::TrainingState(const config::LoadedJob& config, const data::Corpus& corpus,
+                             data::Summary summary, const Hardware& hardware,
+                             const CompileMode& compile_mode, Numerics numerics)
+    : job_(config.job),
+      hardware_(hardware),
+      numerics_(std::move(numerics)),
+      format_(corpus.format()),
+      trained_rows_(summary.train_sample().begin(), summary.train_sample().end()),
+      summary_(without_samples(std::move(summary))),
+      rows_(corpus.encode(summary_)),
+      learner_(config, summary_, rows_.train, hardware, compile_mode),
+      losses_(job_, summary_),
+      best_(job_),
+      compile_mode_(compile_mode),
+      predictor_(predictor_of(learner_.model())),
+      attachments_(save_inference_graph(learner_.model(), learner_.empty_inputs())) {}
+
+bool TrainingState::has_steps_left() const {
+  return learner_.steps_done() < learner_.total_steps() && !best_.is_out_of_patience();
+}
+
+void TrainingState::note_step(const Group& group, double loss) {
+  const int64_t step = learner_.steps_done();
+  losses_.add(step, loss);
+  is_evaluation_due_ = !has_steps_left() || is_evaluation_scheduled();
+  if (!group.is_leader() || best_.exists()) return;
+  if (fallback_.ends_lowest_stretch(loss) && !losses_.is_high()) {
+    fallback_.keep(step, latest_weights());
+  }
+}
+
+nn::State TrainingState::latest_weights() {
+  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
+  return (averaged ? *averaged : learner_.model()).state();
+}
+
+bool TrainingState::best_is_latest() const {
+  const checkpoint::Best& best = best_.record();
+  const config::Job& trained_with = best.has_config() ? best.config() : job_;
+  return best.step() == learner_.steps_done() && !trained_with.optimizer().has_ema_decay();
+}
+
+bool TrainingState::is_wreck(const Score& score) const {
+  // An evaluation charges for unknown words, and the steps that set the yardstick do not.
+  const double most_charged =
+      summary_.unknown_words() > 0 ? added_loss_of_unknown_word(summary_) : 0;
+  // On validation rows alone, a high loss may be mere overfitting, or an outlier.
+  return losses_.is_wreck(score.metrics.at("loss") - most_charged) &&
+         (!has_validation_rows() || losses_.stays_high());
+}
+
+Score TrainingState::model_score() const {
+  return best_.exists() ? Score{best_.record().step(), best_.metrics()} : score_;
+}
+
+Predictor TrainingState::predictor_of(nn::Layer& model) const {
+  const compile::Function forward = compile_mode_.for_evaluation(
+      "evaluation", [&model](const Tensors& inputs) { return model(inputs); });
+  const auto function = [&model, forward](const Tensors& inputs) {
+    model.set_training(false);
+    return forward(inputs);
+  };
+  return {function, learner_.carried_widths(), hardware_.device};
+}
+
+bool TrainingState::is_evaluation_scheduled() const {
+  const int64_t interval = job_.train().eval_every();
+  return has_validation_rows() && (interval > 0 ? learner_.steps_done() % interval == 0
+                                                : learner_.position().examples_done == 0);
+}
+
+Evaluation TrainingState::evaluate_with(Group& group, const Predictor& model) const {
+  const config::Task task = config::task_of(job_);
+  const data::Dataset& rows = rows_.valid ? *rows_.valid : rows_.train;
+  Evaluation evaluation = job::evaluate(group, model, rows, task, summary_);
+  // A language model's examples are tokens, and no row is to blame for what they score.
+  const bool has_row = evaluation.first_not_finite && task != config::Task::kNextToken;
+  for (const auto& [name, value] : evaluation.metrics) {
+    if (std::isfinite(value)) continue;
+    throw SharedError(
+        DivergedError("diverged at step {}: the evaluation's {} is not finite{}. Try a lower "
+                      "optimizer.learning_rate",
+                      learner_.steps_done(), has_row ? "loss" : name,
+                      has_row ? ", first for " + rows.origin(*evaluation.first_not_finite) : ""));
+  }
+  return evaluation;
+}
+
+Evaluation TrainingState::evaluate(Group& group) {
+  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
+  Evaluation evaluation = evaluate_with(group, averaged ? predictor_of(*averaged) : predictor_);
+  score_ = {learner_.steps_done(), evaluation.metrics};
+  is_evaluation_due_ = false;
+  if (is_wreck(score_)) {
+    best_.pass_over(score_.step, is_evaluation_scheduled());
+  } else if (best_.is_chosen()) {
+    fallback_ = {};
+    best_.consider(score_.step, score_.metrics, (averaged ? *averaged : learner_.model()).state(),
+                   is_evaluation_scheduled());
+  }
+  return evaluation;
+}
+
+void TrainingState::settle(Group& group) {
+  if (group.is_leader() && has_steps_left() && !best_.exists() && !losses_.is_high() &&
+      learner_.steps_done() > 0) {
+    fallback_.keep(learner_.steps_done(), latest_weights());
+  }
+  if (!std::exchange(is_best_score_stale_, false)) return;
+  const std::shared_ptr<nn::Layer> model = learner_.model().deep_copy();
+  const nn::State weights = best_.weights("");
+  for (size_t i = 0; const nn::KeyedTensor& entry : model->state()) {
+    const auto bytes = weights[i++].tensor.bytes();
+    copy_bytes(hardware_.device, entry.tensor.bytes().data(), bytes.data(), bytes.size());
+  }
+  best_.rescore(evaluate_with(group, predictor_of(*model)).metrics);
+}
+
+checkpoint::Manifest TrainingState::manifest() const {
+  checkpoint::Manifest manifest;
+  checkpoint::Progress& progress = *manifest.mutable_progress();
+  progress.set_step(learner_.steps_done());
+  progress.set_epochs_done(learner_.position().epochs_done);
+  progress.set_examples_done(learner_.position().examples_done);
+  progress.set_evaluation_is_due(is_evaluation_due_);
+  if (const optim::Bridge& bridge = learner_.bridge();
+      bridge.steps > 0 || bridge.extra_steps != 0) {
+    progress.mutable_bridge()->set_first_step(bridge.first_step);
+    progress.mutable_bridge()->set_steps(bridge.steps);
+    progress.mutable_bridge()->set_from_factor(bridge.from_factor);
+    progress.mutable_bridge()->set_extra_steps(bridge.extra_steps);
+  }
+  *manifest.mutable_config() = job_;
+  manifest.mutable_config()->mutable_data()->set_format(format_);
+  *manifest.mutable_data() = summary_;
+  manifest.mutable_data()->clear_label_statistics();  // Its extremes are single rows' labels.
+  manifest.mutable_trained_rows()->Add(trained_rows_.begin(), trained_rows_.end());
+  manifest.mutable_metrics()->insert(score_.metrics.begin(), score_.metrics.end());
+  manifest.set_metrics_step(score_.step);
+  *manifest.mutable_stability() = losses_.record();
+  if (best_.exists()) *manifest.mutable_best() = best_.record();
+  record_numerics(numerics_, manifest);
+  return manifest;
+}
+
+void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& resumption,
+                            Source source) {
+  const checkpoint::Manifest& before = stored.manifest();
+  const checkpoint::Progress& progress = before.progress();
+  const Changes& changes = resumption.changes;
+  learner_.move_to(progress.step(), {progress.epochs_done(), progress.examples_done()});
+  learner_.set_bridge(resumption.bridge);
+  trained_rows_ = data::merge_samples(trained_rows_, resumption.trained_rows);
+  // Other rows need another yardstick, but not one that a wreck sets.
+  if (!changes.of_training_rows || before.stability().excess() > 0)
+    losses_ = {job_, summary_, before.stability()};
+
+  // A fork that trains otherwise is after a model of its own, and its parent still has the best.
+  const bool branches_off = source == Source::kOtherRun && changes.of_training;
+  if (!branches_off) {
+    best_.restore(stored, learner_.model().state());
+    if (changes.any()) best_.note_change(before, manifest());
+    // The scores of version 1 are not charged for unknown labels and words.
+    const bool is_scored_otherwise = before.format_version() == 1 && has_steps_left();
+    is_best_score_stale_ = (changes.of_scores || is_scored_otherwise) && best_.exists();
+  }
+  if (!changes.of_scores && !before.metrics().empty()) {
+    score_ = {before.metrics_step(), {before.metrics().begin(), before.metrics().end()}};
+  }
+  // With new validation rows, the weights that the run ended with must compete on those too.
+  const bool must_compete = changes.of_scores && has_validation_rows() && !branches_off;
+  is_evaluation_due_ = progress.evaluation_is_due() || must_compete ||
+                       (!has_steps_left() && model_score().metrics.empty());
+  restore_tensors(stored, source == Source::kOwnModel && is_finished());
+}
+
+void TrainingState::restore_tensors(const checkpoint::Reader& stored, bool needs_weights_alone) {
+  nn::State state = learner_.model().state();
+  if (!needs_weights_alone) {
+    check_can_go_on_from(stored);
+    state = learner_.state();
+    append(state, carried_state_in(stored));
+  }
+  const nn::HostState host(state);
+  stored.attachments();  // A checkpoint that is damaged there must not count as sound either.
+  stored.restore(host.buffers());
+  host.write_back();
+}
+
+void TrainingState::check_can_go_on_from(const checkpoint::Reader& stored) const {
+  for (const nn::KeyedTensor& entry : learner_.state()) {
+    if (!entry.key.starts_with(checkpoint::kOptimizerPrefix) || stored.find(entry.key) != nullptr)
+      continue;
+    throw InputError(
+        "{} has no optimizer state {}. To go on, a run needs a checkpoint that was made with "
+        "the same kind of optimizer; to start again, use another --run_dir",
+        stored.path(), quote(entry.key));
+  }
+  const checkpoint::Manifest& manifest = stored.manifest();
+  const bool is_earlier = manifest.metrics_step() != manifest.progress().step();
+  if (stored.is_model() && (is_earlier || manifest.config().optimizer().has_ema_decay())) {
+    throw InputError(
+        "{} has the {} weights, and not those that training left off with. To go on, a run needs a "
+        "checkpoint; to start again, use another --run_dir",
+        stored.path(), is_earlier ? "best" : "averaged");
+  }
+}
+
+nn::State TrainingState::carried_state_in(const checkpoint::Reader& stored) const {
+  nn::State carried = learner_.carried_state();
+  if (carried.empty() || learner_.position().examples_done == 0) return {};
+  if (stored.manifest().config().train().batch_size() == job_.train().batch_size()) return carried;
+  log::info("the stream is now cut into other runs, so the recurrent layers start from zeros");
+  return {};
+}
+
+checkpoint::Content TrainingState::content(Group& group, bool needs_copy) const {
+  learner_.share_carried_state(group);
+  nn::State state = learner_.state();
+  append(state, learner_.carried_state());
+  if (!best_is_latest()) append(state, best_.weights(checkpoint::kBestPrefix));
+  const bool is_usable_in_place = !needs_copy && hardware_.device == Device::kCpu;
+  return {manifest(), nn::buffers_in_place(state), attachments_,
+          is_usable_in_place ? nullptr : fetch_from(hardware_.device)};
+}
+
+size_t TrainingState::content_bytes() {
+  const nn::State best = best_.is_chosen() ? learner_.model().state() : nn::State();
+  size_t bytes = 0;
+  for (const nn::State& part : {learner_.state(), learner_.carried_state(), best}) {
+    for (const nn::KeyedTensor& entry : part) bytes += entry.tensor.bytes().size();
+  }
+  return bytes;
+}
+
+void TrainingState::check_model_is_no_wreck() const {
+  if (best_.exists() || !is_wreck(score_)) return;
+  throw SharedError(DivergedError(
+      "diverged by step {}: the model's loss is {:.3g}, and that of an untrained one {:.3g}. Try a "
+      "lower optimizer.learning_rate, or set optimizer.clip_norm",
+      learner_.steps_done(), score_.metrics.at("loss"), losses_.untrained_loss()));
+}
+
+checkpoint::Manifest TrainingState::final_manifest() const {
+  return checkpoint::manifest_of_model(manifest());
+}
+
+FinalModel TrainingState::final_model() {
+  return {final_manifest(), best_.exists() ? best_.weights("") : latest_weights(), attachments_};
+}
+
+std::optional<FinalModel> TrainingState::salvage() const {
+  FinalModel model{final_manifest(), best_.weights(""), attachments_};
+  model.manifest.set_diverged_at_step(std::max<int64_t>(learner_.steps_done(), 1));
+  if (best_.exists()) return model;
+  if (!fallback_.exists()) return std::nullopt;
+  model.weights = fallback_.weights();
+  model.manifest.clear_metrics();
+  model.manifest.set_metrics_step(fallback_.step());
+  return model;
+}
+
+}  // namespace lockstep::job
