@@ -1,12 +1,12 @@
 #pragma once
 
-#include <xxhash.h>
 #include <cstdint>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #define XXH_INLINE_ALL
+#include <xxhash.h>
 
 // `hash` and `hash_combine` of base/hash.h, for what is done for each example. Where the
 // compiler sees the length, they take a fraction of the time of a call into the library.
