@@ -1,10 +1,21 @@
 #include "base/file_system.h"
+
+#include <dirent.h>
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
+#include <cstdio>
 #include <filesystem>
+#include <utility>
+
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/local_files.h"
+#include "base/privacy.h"
 #include "base/text.h"
 
 namespace lockstep {
@@ -13,6 +24,167 @@ namespace {
 std::string_view without_trailing_slashes(std::string_view path) {
   while (path.size() > 1 && path.back() == '/') path.remove_suffix(1);
   return path;
+}
+
+/// As in RFC 3986, with its colon.
+bool is_scheme(std::string_view name) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '+' || c == '-' || c == '.';
+  };
+  return name.ends_with(':') && std::isalpha(static_cast<unsigned char>(name[0])) != 0 &&
+         std::all_of(name.begin(), name.end() - 1, is_allowed);
+}
+
+/// Whether this is the name that Linux gives to a file that was removed while open.
+bool is_removed_file(std::string_view name) {
+  constexpr std::string_view kPrefix = ".nfs";
+  constexpr size_t kDigits = 24;
+  return name.size() == kPrefix.size() + kDigits && name.starts_with(kPrefix) &&
+         name.find_first_not_of("0123456789abcdef", kPrefix.size()) == std::string_view::npos;
+}
+
+[[noreturn]] void fail(std::string_view action, const std::string& path) {
+  throw RuntimeError("cannot {} {}: {}", action, path, describe_errno(errno));
+}
+
+FileDescriptor open_descriptor(const std::string& path, int flags) {
+  FileDescriptor descriptor(
+      ::open(path.c_str(), flags | O_CLOEXEC, 0666 & ~withheld_permissions()));
+  if (!descriptor) fail("open", path);
+  return descriptor;
+}
+
+class LocalFile final : public WritableFile {
+ public:
+  using Mode = FileSystem::Mode;
+
+  LocalFile(const std::string& path, Mode mode)
+      : path_(path),
+        descriptor_(open_descriptor(path, O_WRONLY | O_CREAT |
+                                              (mode == Mode::kAppend ? O_APPEND : 0) |
+                                              (mode == Mode::kTruncate ? O_TRUNC : 0))) {
+    if (mode == Mode::kContinue && ::lseek(descriptor_.get(), 0, SEEK_END) < 0) fail("open", path);
+  }
+
+  void append(std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(descriptor_.get(), bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) fail("write", path_);
+      if (written > 0) bytes.remove_prefix(written);
+    }
+  }
+
+  void sync() override {
+    if (::fsync(descriptor_.get()) != 0) fail("sync", path_);
+  }
+
+  // Network file systems may report a failed write only here.
+  void close() override {
+    if (::close(descriptor_.release()) != 0) fail("close", path_);
+  }
+
+ private:
+  std::string path_;
+  FileDescriptor descriptor_;
+};
+
+class LocalFileSystem final : public FileSystem {
+ public:
+  Kind kind(const std::string& path) override {
+    struct stat info = {};
+    if (::stat(path.c_str(), &info) == 0) {
+      return S_ISDIR(info.st_mode) ? Kind::kDirectory : Kind::kFile;
+    }
+    if (errno != ENOENT && errno != ENOTDIR) fail("look up", path);
+    return Kind::kMissing;
+  }
+
+  uint64_t size(const std::string& path) override {
+    // Only opening it makes an NFS client ask the server.
+    const FileDescriptor file = open_descriptor(path, O_RDONLY);
+    struct stat info = {};
+    if (::fstat(file.get(), &info) != 0) fail("look up", path);
+    return info.st_size;
+  }
+
+  std::string read(const std::string& path) override { return read_from(path, 0); }
+
+  std::string read_from(const std::string& path, uint64_t offset) override {
+    const FileDescriptor file = open_descriptor(path, O_RDONLY);
+    struct stat info = {};
+    if (::fstat(file.get(), &info) != 0) fail("read", path);
+    const auto start = static_cast<off_t>(offset);
+    if (start > 0 && ::lseek(file.get(), start, SEEK_SET) < 0) fail("read", path);
+    // The size is only a hint: pipes and files in /proc report none.
+    std::string bytes(std::max<off_t>(info.st_size - start, 0) + 4096, '\0');
+    size_t filled = 0;
+    while (const ssize_t got = ::read(file.get(), &bytes[filled], bytes.size() - filled)) {
+      if (got < 0 && errno != EINTR) fail("read", path);
+      if (got > 0) filled += got;
+      if (filled == bytes.size()) bytes.resize(2 * filled);
+    }
+    bytes.resize(filled);
+    return bytes;
+  }
+
+  std::vector<std::string> list(const std::string& directory) override {
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(directory.c_str()), ::closedir);
+    if (!stream) fail("list", directory);
+    std::vector<std::string> names;
+    while (true) {
+      errno = 0;
+      const dirent* entry = ::readdir(stream.get());
+      if (entry == nullptr) break;
+      std::string name = &entry->d_name[0];
+      if (name != "." && name != "..") names.push_back(std::move(name));
+    }
+    if (errno != 0) fail("list", directory);
+    std::ranges::sort(names);
+    return names;
+  }
+
+  std::unique_ptr<WritableFile> open(const std::string& path, Mode mode) override {
+    return std::make_unique<LocalFile>(path, mode);
+  }
+
+  void truncate(const std::string& path, uint64_t size) override {
+    struct stat info = {};
+    if (::lstat(path.c_str(), &info) != 0) fail("look up", path);
+    if (S_ISLNK(info.st_mode) || info.st_nlink > 1) {
+      FileSystem::truncate(path, size);
+    } else if (std::cmp_greater(info.st_size, size)) {
+      const FileDescriptor file = open_descriptor(path, O_WRONLY);
+      if (::ftruncate(file.get(), static_cast<off_t>(size)) != 0) fail("truncate", path);
+      if (::fsync(file.get()) != 0) fail("sync", path);
+    }
+  }
+
+  void make_directory(const std::string& path) override {
+    if (::mkdir(path.c_str(), 0777 & ~withheld_permissions()) == 0) return;
+    if (errno != EEXIST || kind(path) != Kind::kDirectory) fail("create directory", path);
+  }
+
+  void rename(const std::string& from, const std::string& to) override {
+    if (::rename(from.c_str(), to.c_str()) != 0) fail("rename " + from + " to", to);
+  }
+
+  bool remove(const std::string& path) override {
+    if (::remove(path.c_str()) == 0) return true;
+    if (errno != ENOTEMPTY && errno != EEXIST) fail("remove", path);
+    return false;
+  }
+
+  void sync_directory(const std::string& path) override {
+    const FileDescriptor directory = open_descriptor(path, O_RDONLY | O_DIRECTORY);
+    // Some network file systems commit names at once, and refuse the call.
+    if (::fsync(directory.get()) != 0 && errno != EINVAL) fail("sync", path);
+  }
+};
+
+/// An NFS client checks a directory with the server whenever it is opened, and if it has changed,
+/// forgets the names that it knew in it.
+void refresh_directory(const std::string& path) {
+  const FileDescriptor opened(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
 }  // namespace
@@ -81,19 +253,6 @@ std::string base_name(std::string_view path) {
   return std::string(path.substr(path.rfind('/') + 1));
 }
 
-namespace {
-
-/// As in RFC 3986, with its colon.
-bool is_scheme(std::string_view name) {
-  const auto is_allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '+' || c == '-' || c == '.';
-  };
-  return name.ends_with(':') && std::isalpha(static_cast<unsigned char>(name[0])) != 0 &&
-         std::all_of(name.begin(), name.end() - 1, is_allowed);
-}
-
-}  // namespace
-
 std::optional<std::string> fault_of_path(std::string_view path) {
   const std::string_view first = path.substr(0, path.find('/'));
   if (is_scheme(first)) {
@@ -118,6 +277,94 @@ std::string resolved(const std::string& path) {
   const fs::path real = fs::weakly_canonical(whole, error);
   const fs::path& best = error ? whole : real;
   return best.has_filename() ? best : best.parent_path();
+}
+
+FileSystem::Kind NfsTolerantFileSystem::kind(const std::string& path) {
+  if (const Kind found = files_.kind(path); found != Kind::kMissing) return found;
+  // The name that is remembered as missing may be any on the way.
+  const std::string parent = parent_path(path);
+  if (parent == path || kind(parent) != Kind::kDirectory) return Kind::kMissing;
+  refresh_(parent);
+  return files_.kind(path);
+}
+
+/// Lets the next call find `path`, if it is there.
+void NfsTolerantFileSystem::look_up(const std::string& path) {
+  try {
+    kind(path);
+  } catch (const RuntimeError&) {
+    return;  // That call meets the same fault, and names it better.
+  }
+}
+
+std::string NfsTolerantFileSystem::read(const std::string& path) {
+  look_up(path);
+  return files_.read(path);
+}
+
+std::vector<std::string> NfsTolerantFileSystem::list(const std::string& directory) {
+  look_up(directory);
+  std::vector<std::string> names = files_.list(directory);
+  std::erase_if(names, is_removed_file);
+  return names;
+}
+
+std::unique_ptr<WritableFile> NfsTolerantFileSystem::open(const std::string& path, Mode mode) {
+  look_up(parent_path(path));
+  return files_.open(path, mode);
+}
+
+void NfsTolerantFileSystem::make_directory(const std::string& path) {
+  look_up(path);
+  files_.make_directory(path);
+}
+
+void NfsTolerantFileSystem::rename(const std::string& from, const std::string& to) {
+  look_up(from);
+  look_up(parent_path(to));
+  files_.rename(from, to);
+}
+
+bool NfsTolerantFileSystem::remove(const std::string& path) {
+  look_up(path);
+  if (files_.remove(path)) return true;
+  // A host that died leaves its removed files for good, so they are tried as well.
+  bool is_emptier = false;
+  for (const std::string& name : files_.list(path)) {
+    if (!is_removed_file(name)) continue;
+    try {
+      is_emptier |= files_.remove(join_path(path, name));
+    } catch (const RuntimeError&) {
+      continue;  // It is still open, or has just gone by itself.
+    }
+  }
+  return is_emptier && files_.remove(path);
+}
+
+void NfsTolerantFileSystem::sync_directory(const std::string& path) {
+  look_up(path);
+  files_.sync_directory(path);
+}
+
+uint64_t NfsTolerantFileSystem::size(const std::string& path) {
+  look_up(path);
+  return files_.size(path);
+}
+
+std::string NfsTolerantFileSystem::read_from(const std::string& path, uint64_t offset) {
+  look_up(path);
+  return files_.read_from(path, offset);
+}
+
+void NfsTolerantFileSystem::truncate(const std::string& path, uint64_t size) {
+  look_up(path);
+  files_.truncate(path, size);
+}
+
+FileSystem& local_file_system() {
+  static LocalFileSystem bare;
+  static NfsTolerantFileSystem instance(bare, refresh_directory);
+  return instance;
 }
 
 }  // namespace lockstep

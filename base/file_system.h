@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+// The interface to files, its implementation for local disks and NFS, and operations on paths.
 
 namespace lockstep {
 
@@ -65,7 +68,40 @@ class FileSystem {
 /// How the name of a file begins while `replace` writes it.
 inline constexpr std::string_view kDraftPrefix = ".lockstep-draft-";
 
-/// The operating system's files.
+/// Makes `files` keep the contract of FileSystem on NFS, which departs from it in two ways:
+///
+/// - A client remembers for up to a minute that a name is missing, though another host has made it
+///   since. Here a name is missing only if it still is once its directory has been refreshed.
+/// - A file that is removed while this host has it open stays, as `.nfs` and a number, and refuses
+///   to be removed again. Here it is not listed, and its directory stays until a later `remove`.
+class NfsTolerantFileSystem final : public FileSystem {
+ public:
+  /// Makes the client ask the server whether a directory has changed. Does not throw.
+  using Refresh = std::function<void(const std::string& directory)>;
+
+  NfsTolerantFileSystem(FileSystem& files, Refresh refresh)
+      : files_(files), refresh_(std::move(refresh)) {}
+
+  Kind kind(const std::string& path) override;
+  std::string read(const std::string& path) override;
+  std::vector<std::string> list(const std::string& directory) override;
+  std::unique_ptr<WritableFile> open(const std::string& path, Mode mode) override;
+  void make_directory(const std::string& path) override;
+  void rename(const std::string& from, const std::string& to) override;
+  bool remove(const std::string& path) override;
+  void sync_directory(const std::string& path) override;
+  uint64_t size(const std::string& path) override;
+  std::string read_from(const std::string& path, uint64_t offset) override;
+  void truncate(const std::string& path, uint64_t size) override;
+
+ private:
+  void look_up(const std::string& path);
+
+  FileSystem& files_;
+  Refresh refresh_;
+};
+
+/// The operating system's files, behind an NfsTolerantFileSystem.
 FileSystem& local_file_system();
 
 std::string join_path(std::string_view directory, std::string_view name);

@@ -1,11 +1,14 @@
 #include "base/local_files.h"
+
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/process.h"

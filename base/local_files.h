@@ -2,9 +2,13 @@
 
 #include <sys/types.h>
 #include <unistd.h>
+
 #include <cstdint>
 #include <string>
 #include <utility>
+
+// Local resources that FileSystem does not model: descriptors, a directory's identity, temporary
+// directories and free space.
 
 namespace lockstep {
 

@@ -1,13 +1,16 @@
 #include "base/process.h"
+
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <filesystem>
+
 #include "base/build_id.inc"
 #include "base/error.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-// What this process can tell about itself and its host.
+// This process: its build, host and environment, and the libraries that it opens at run time.
 
 namespace lockstep {
 

@@ -1,7 +1,9 @@
 #include "base/text.h"
+
 #include <fmt/core.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 #include <cerrno>
@@ -10,10 +12,13 @@
 #include <cstdio>
 #include <numeric>
 #include <utility>
+
 #include "base/error.h"
 
 namespace lockstep {
 namespace {
+
+constexpr size_t kLineWidth = 100;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -75,6 +80,14 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || std::isnan(value)) return {};
   return value;
 }
 
@@ -157,14 +170,6 @@ std::string filled_lines(const std::vector<std::string>& words, const std::strin
     line += word;
   }
   return text + line + '\n';
-}
-
-std::optional<double> parse_decimal(std::string_view text) {
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || std::isnan(value)) return {};
-  return value;
 }
 
 void write_output(std::string_view text) {

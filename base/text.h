@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+// Parsing text, and writing it for people: messages, sizes, durations and stdout.
+
 namespace lockstep {
 
 std::string_view trim(std::string_view text);
@@ -18,6 +20,8 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 
 /// Empty unless all of `text` is a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);
+/// Empty unless all of `text` is a number, such as -1.5e3. It may be infinite, but not NaN.
+std::optional<double> parse_decimal(std::string_view text);
 
 /// Users' text made fit for a one-line message: in quotes, escaped, and cut short if it is long.
 std::string quote(std::string_view text);
@@ -35,14 +39,9 @@ std::string format_duration(double seconds);
 /// "1 row" or "12 rows".
 std::string counted(int64_t count, std::string_view noun);
 
-inline constexpr size_t kLineWidth = 100;
-
-/// Lines of at most kLineWidth columns: `words` after `lead`, going on after `later_lead`.
+/// Lines of at most 100 columns: `words` after `lead`, going on after `later_lead`.
 std::string filled_lines(const std::vector<std::string>& words, const std::string& lead,
                          const std::string& later_lead);
-
-/// Empty unless all of `text` is a number, such as -1.5e3. It may be infinite, but not NaN.
-std::optional<double> parse_decimal(std::string_view text);
 
 /// Writes to stdout, and flushes it. Throws a RuntimeError if that fails, as on a full disk.
 void write_output(std::string_view text);

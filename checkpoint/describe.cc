@@ -1,11 +1,40 @@
 #include "checkpoint/describe.h"
+
 #include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
+
 #include "base/bytes.h"
 #include "base/text.h"
 
 namespace lockstep::checkpoint {
+namespace {
+
+std::string describe(const Progress& progress) {
+  return fmt::format("step {} ({} epochs and {} examples)", progress.step(), progress.epochs_done(),
+                     progress.examples_done());
+}
+
+/// Empty if the two buffers, which have one shape, have the same bits.
+std::string compare_values(const Buffer& first, const Buffer& second) {
+  const std::string_view a(first.bytes.data(), first.bytes.size());
+  const std::string_view b(second.bytes.data(), second.bytes.size());
+  if (a == b) return "";
+  const size_t width = size_of(first.dtype);
+  size_t differing = 0;
+  float largest = 0;
+  for (size_t i = 0; i < a.size() / width; ++i) {
+    if (a.substr(i * width, width) == b.substr(i * width, width)) continue;
+    ++differing;
+    if (first.dtype != DType::kF32) continue;
+    largest = std::max(largest, std::abs(load<float>(a, i) - load<float>(b, i)));
+  }
+  return fmt::format("{}: {} of {} values differ{}", first.key, differing, a.size() / width,
+                     first.dtype == DType::kF32 ? fmt::format(", by up to {:g}", largest) : "");
+}
+
+}  // namespace
 
 std::string format_metric(double value) {
   const bool fits = value == 0 || (value >= 0.001 && value < 1e6);
@@ -43,33 +72,6 @@ std::string describe_weights(const Manifest& model) {
   if (model.has_best()) return fmt::format("{}, which did best in {}", weights, steps);
   return weights;
 }
-
-namespace {
-
-std::string describe(const Progress& progress) {
-  return fmt::format("step {} ({} epochs and {} examples)", progress.step(), progress.epochs_done(),
-                     progress.examples_done());
-}
-
-/// Empty if the two buffers, which have one shape, have the same bits.
-std::string compare_values(const Buffer& first, const Buffer& second) {
-  const std::string_view a(first.bytes.data(), first.bytes.size());
-  const std::string_view b(second.bytes.data(), second.bytes.size());
-  if (a == b) return "";
-  const size_t width = size_of(first.dtype);
-  size_t differing = 0;
-  float largest = 0;
-  for (size_t i = 0; i < a.size() / width; ++i) {
-    if (a.substr(i * width, width) == b.substr(i * width, width)) continue;
-    ++differing;
-    if (first.dtype != DType::kF32) continue;
-    largest = std::max(largest, std::abs(load<float>(a, i) - load<float>(b, i)));
-  }
-  return fmt::format("{}: {} of {} values differ{}", first.key, differing, a.size() / width,
-                     first.dtype == DType::kF32 ? fmt::format(", by up to {:g}", largest) : "");
-}
-
-}  // namespace
 
 std::vector<std::string> differences(const Reader& first, const Reader& second) {
   const Manifest& a = first.manifest();

@@ -2,12 +2,13 @@
 
 #include <string>
 #include <vector>
+
 #include "checkpoint/manifest.h"
 #include "checkpoint/reader.h"
 #include "run/run_status.h"
 
-// How `ckpt` and `launcher status` word what was measured, so that no figure stands without its
-// rows and its step.
+// How `ckpt` and `launcher status` describe checkpoints and models, and the differences between
+// two. No metric is shown without its split and its step.
 
 namespace lockstep::checkpoint {
 

@@ -1,6 +1,8 @@
 #include "checkpoint/directories.h"
+
 #include <algorithm>
 #include <filesystem>
+
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/log.h"
@@ -10,29 +12,9 @@
 #include "run/run_directory.h"
 
 namespace lockstep::checkpoint {
+namespace {
 
 namespace fs = std::filesystem;
-
-bool is_link(const std::string& path) {
-  std::error_code ignored;
-  return fs::is_symlink(path, ignored);
-}
-
-bool is_same_place(const std::string& first, const std::string& second) {
-  std::error_code ignored;
-  return fs::equivalent(first, second, ignored) || resolved(first) == resolved(second);
-}
-
-void refuse_if_dangling(const std::string& path) {
-  std::error_code ignored;
-  if (!is_link(path) || fs::status(path, ignored).type() != fs::file_type::not_found) return;
-  throw InputError(
-      "{} is a link to {}, which is not there. Bring that storage back, or if it is gone for good, "
-      "remove the link",
-      path, fs::read_symlink(path, ignored).string());
-}
-
-namespace {
 
 bool is_taken(FileSystem& files, const std::string& path) {
   return files.exists(path) || is_link(path);
@@ -73,21 +55,33 @@ std::vector<std::string> foreign_names(FileSystem& files, const std::string& dir
   return names;
 }
 
-void discard(FileSystem& files, const std::string& path,
-             const std::function<void(const std::string&)>& remove) {
-  // On NFS, a directory outlasts its removal while one of its files is open.
-  std::string doomed = fmt::format("{}.old{}", path, kScratchSuffix);
-  remove(doomed);
-  for (int n = 2; files.exists(doomed); ++n) {
-    doomed = fmt::format("{}.old{}{}", path, n, kScratchSuffix);
-    remove(doomed);
-  }
-  if (!files.exists(path)) return;
-  move(files, path, doomed);
-  remove(doomed);
+bool holds_stored_files(FileSystem& files, const std::string& directory) {
+  return files.kind(directory) == FileSystem::Kind::kDirectory &&
+         std::ranges::any_of(files.list(directory), [](std::string_view name) {
+           return name == kManifestFile || name.ends_with(".safetensors");
+         });
 }
 
 }  // namespace
+
+bool is_link(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored);
+}
+
+bool is_same_place(const std::string& first, const std::string& second) {
+  std::error_code ignored;
+  return fs::equivalent(first, second, ignored) || resolved(first) == resolved(second);
+}
+
+void refuse_if_dangling(const std::string& path) {
+  std::error_code ignored;
+  if (!is_link(path) || fs::status(path, ignored).type() != fs::file_type::not_found) return;
+  throw InputError(
+      "{} is a link to {}, which is not there. Bring that storage back, or if it is gone for good, "
+      "remove the link",
+      path, fs::read_symlink(path, ignored).string());
+}
 
 std::string free_name(FileSystem& files, const std::string& path, std::string_view suffix) {
   std::string name = path + std::string(suffix);
@@ -122,11 +116,16 @@ void remove_scratch(FileSystem& files, const std::string& path) {
 }
 
 void discard_stored(FileSystem& files, const std::string& path) {
-  discard(files, path, [&](const std::string& doomed) { remove_scratch(files, doomed); });
-}
-
-void discard_directory(FileSystem& files, const std::string& path) {
-  discard(files, path, [&](const std::string& doomed) { files.remove_all(doomed); });
+  // On NFS, a directory outlasts its removal while one of its files is open.
+  std::string doomed = fmt::format("{}.old{}", path, kScratchSuffix);
+  remove_scratch(files, doomed);
+  for (int n = 2; files.exists(doomed); ++n) {
+    doomed = fmt::format("{}.old{}{}", path, n, kScratchSuffix);
+    remove_scratch(files, doomed);
+  }
+  if (!files.exists(path)) return;
+  move(files, path, doomed);
+  remove_scratch(files, doomed);
 }
 
 void replace_directory(FileSystem& files, const std::string& path, const std::string& replacement) {
@@ -153,17 +152,6 @@ void settle_replacement(FileSystem& files, const std::string& path) {
     log::info("the earlier {} was a link or had files added, and is kept as {}", path, kept);
   }
 }
-
-namespace {
-
-bool holds_stored_files(FileSystem& files, const std::string& directory) {
-  return files.kind(directory) == FileSystem::Kind::kDirectory &&
-         std::ranges::any_of(files.list(directory), [](std::string_view name) {
-           return name == kManifestFile || name.ends_with(".safetensors");
-         });
-}
-
-}  // namespace
 
 std::optional<std::string> locate_model_of_run(FileSystem& files, const std::string& run) {
   std::string model = current_version(files, RunDirectory(run).model());

@@ -4,13 +4,23 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/file_system.h"
 #include "checkpoint/manifest.h"
 
-// What FileSystem, which follows symbolic links, does not tell.
+// Finding, replacing and removing the directories of checkpoints and models. A kill never leaves
+// half of one in sight, and nothing is deleted that someone else has put there.
 
 namespace lockstep::checkpoint {
 
+/// A directory has this suffix while it is written or removed. Nothing reads it then.
+inline constexpr std::string_view kScratchSuffix = ".tmp";
+/// A whole directory has this suffix while a new version takes its name.
+inline constexpr std::string_view kReplacedSuffix = ".lockstep-old";
+/// An empty file that marks a checkpoint as never to be pruned.
+inline constexpr std::string_view kKeepFile = "KEEP";
+
+/// FileSystem follows symbolic links, and so cannot tell.
 bool is_link(const std::string& path);
 
 /// Whether both paths lead to one place, which need not exist.
@@ -19,16 +29,6 @@ bool is_same_place(const std::string& first, const std::string& second);
 /// Throws an InputError if `path` is a link that leads nowhere, as one to storage that is away
 /// does.
 void refuse_if_dangling(const std::string& path);
-
-// Replacing and removing the directories of checkpoints and models, so that a kill never leaves
-// half of one in sight, and nothing is deleted that someone else has put there.
-
-/// A directory has this suffix while it is written or removed. Nothing reads it then.
-inline constexpr std::string_view kScratchSuffix = ".tmp";
-/// A whole directory has this suffix while a new version takes its name.
-inline constexpr std::string_view kReplacedSuffix = ".lockstep-old";
-/// An empty file that marks a checkpoint as never to be pruned.
-inline constexpr std::string_view kKeepFile = "KEEP";
 
 /// `path` + `suffix`, with a number between them if that is taken.
 std::string free_name(FileSystem& files, const std::string& path, std::string_view suffix);
@@ -45,9 +45,6 @@ void remove_scratch(FileSystem& files, const std::string& path);
 
 /// Takes the directory out of sight in one step, and then removes it as scratch.
 void discard_stored(FileSystem& files, const std::string& path);
-
-/// Likewise, with all that it holds. For directories that are ours alone, such as the cache's.
-void discard_directory(FileSystem& files, const std::string& path);
 
 /// Renames `replacement` to `path`. NFS cannot swap two directories, so one that is already there
 /// first steps aside, where `current_version` still finds it. Unless it is untouched, it is then

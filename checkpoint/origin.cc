@@ -1,7 +1,10 @@
 #include "checkpoint/origin.h"
+
 #include <google/protobuf/text_format.h>
 #include <sys/stat.h>
+
 #include <algorithm>
+
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/log.h"
@@ -64,57 +67,6 @@ int64_t saved_step_of_version_1(FileSystem& files, const RunDirectory& run) {
   }
   return saved;
 }
-
-}  // namespace
-
-std::string origin_file(const RunDirectory& run) { return join_path(run.path(), "origin.pbtxt"); }
-
-std::string suffix_of(const Origin::Rollback& rollback) {
-  return fmt::format(".rolled-back-{}", rollback.number());
-}
-
-std::string curves_folder(const RunDirectory& run, const Origin::Rollback& rollback) {
-  return join_path(run.path(), "curves" + suffix_of(rollback));
-}
-
-Origin read_origin(FileSystem& files, const RunDirectory& run) {
-  Origin origin;
-  const std::string path = origin_file(run);
-  if (files.exists(path) && !TextFormat::ParseFromString(files.read(path), &origin)) {
-    throw InputError("{} is damaged. Delete it, and go on without --resume_from", path);
-  }
-  return origin;
-}
-
-void write_origin(FileSystem& files, const RunDirectory& run, const Origin& origin) {
-  std::string text;
-  TextFormat::PrintToString(origin, &text);
-  if (!text.empty()) update(files, origin_file(run), text);
-}
-
-std::optional<bool> logs_show_fork(FileSystem& files, const RunDirectory& run,
-                                   const std::string& argument) {
-  const std::string words = " resumed from " + argument;
-  bool has_saved = false;
-  for (const std::string& log : logs_of_rank_0(files, run)) {
-    if (contains(log, words + '\n') || contains(log, join_path(words, ""))) return true;
-    has_saved |= contains(log, kBeganToSave);
-  }
-  if (has_saved && files.exists(run.log(1, 0))) return false;
-  return std::nullopt;
-}
-
-int64_t read_saved_step(FileSystem& files, const RunDirectory& run) {
-  const std::string path = saved_step_file(run);
-  if (files.exists(path)) return parse_integer(trim(files.read(path))).value_or(1);
-  return files.exists(origin_file(run)) ? 0 : saved_step_of_version_1(files, run);
-}
-
-void write_saved_step(FileSystem& files, const RunDirectory& run, int64_t step) {
-  update(files, saved_step_file(run), fmt::format("{}\n", step));
-}
-
-namespace {
 
 /// A folder from which a run deletes.
 struct Storage {
@@ -187,6 +139,53 @@ void take_over(FileSystem& files, const RunDirectory& run, const Storage& storag
 }
 
 }  // namespace
+
+std::string origin_file(const RunDirectory& run) { return join_path(run.path(), "origin.pbtxt"); }
+
+std::string suffix_of(const Origin::Rollback& rollback) {
+  return fmt::format(".rolled-back-{}", rollback.number());
+}
+
+std::string curves_folder(const RunDirectory& run, const Origin::Rollback& rollback) {
+  return join_path(run.path(), "curves" + suffix_of(rollback));
+}
+
+Origin read_origin(FileSystem& files, const RunDirectory& run) {
+  Origin origin;
+  const std::string path = origin_file(run);
+  if (files.exists(path) && !TextFormat::ParseFromString(files.read(path), &origin)) {
+    throw InputError("{} is damaged. Delete it, and go on without --resume_from", path);
+  }
+  return origin;
+}
+
+void write_origin(FileSystem& files, const RunDirectory& run, const Origin& origin) {
+  std::string text;
+  TextFormat::PrintToString(origin, &text);
+  if (!text.empty()) update(files, origin_file(run), text);
+}
+
+std::optional<bool> logs_show_fork(FileSystem& files, const RunDirectory& run,
+                                   const std::string& argument) {
+  const std::string words = " resumed from " + argument;
+  bool has_saved = false;
+  for (const std::string& log : logs_of_rank_0(files, run)) {
+    if (contains(log, words + '\n') || contains(log, join_path(words, ""))) return true;
+    has_saved |= contains(log, kBeganToSave);
+  }
+  if (has_saved && files.exists(run.log(1, 0))) return false;
+  return std::nullopt;
+}
+
+int64_t read_saved_step(FileSystem& files, const RunDirectory& run) {
+  const std::string path = saved_step_file(run);
+  if (files.exists(path)) return parse_integer(trim(files.read(path))).value_or(1);
+  return files.exists(origin_file(run)) ? 0 : saved_step_of_version_1(files, run);
+}
+
+void write_saved_step(FileSystem& files, const RunDirectory& run, int64_t step) {
+  update(files, saved_step_file(run), fmt::format("{}\n", step));
+}
 
 void check_ownership(FileSystem& files, const RunDirectory& run) {
   check(files, run, kCheckpoints);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+
 #include "checkpoint/origin.pb.h"
 #include "run/run_directory.h"
 

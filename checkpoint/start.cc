@@ -1,6 +1,8 @@
 #include "checkpoint/start.h"
+
 #include <algorithm>
 #include <ranges>
+
 #include "base/file_system.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -115,7 +117,7 @@ class Planner {
     return std::nullopt;
   }
 
-  /// Whether the command has another config than the one with which the run went on.
+  /// Whether the command has a different config from the one with which the run went on.
   bool asks_for_other_training() const {
     config::Job job = request_.job;
     config::inherit_settings(run_config(start_.manifest), job);
@@ -246,34 +248,6 @@ Start plan_together(Group& group, FileSystem& files, const StartRequest& request
   return start;
 }
 
-}  // namespace
-
-Start plan_start(FileSystem& files, const StartRequest& request) {
-  return Planner(files, request).plan();
-}
-
-Start load_start(Group& group, FileSystem& files, StartRequest request,
-                 const std::function<void(const Start&)>& prepare,
-                 const std::function<void(const Start&, const Reader&)>& load) {
-  while (true) {
-    Start start = plan_together(group, files, request);
-    prepare(start);
-    if (start.source == Source::kNothing) return start;
-    const std::string cause = std::ranges::max(group.gather([&]() -> std::string {
-      try {
-        load(start, Reader(files, start.path));
-        return "";
-      } catch (const DamagedError& error) {
-        return error.what();
-      }
-    }));
-    if (cause.empty()) return start;
-    request.damage[start.path] = cause;
-  }
-}
-
-namespace {
-
 /// A model that the run had finished by `step` belongs to the past that is kept.
 bool is_from_after(FileSystem& files, const std::string& model, int64_t step) {
   try {
@@ -299,6 +273,30 @@ void roll_back(FileSystem& files, const RunDirectory& run, const Origin::Rollbac
 }
 
 }  // namespace
+
+Start plan_start(FileSystem& files, const StartRequest& request) {
+  return Planner(files, request).plan();
+}
+
+Start load_start(Group& group, FileSystem& files, StartRequest request,
+                 const std::function<void(const Start&)>& prepare,
+                 const std::function<void(const Start&, const Reader&)>& load) {
+  while (true) {
+    Start start = plan_together(group, files, request);
+    prepare(start);
+    if (start.source == Source::kNothing) return start;
+    const std::string cause = std::ranges::max(group.gather([&]() -> std::string {
+      try {
+        load(start, Reader(files, start.path));
+        return "";
+      } catch (const DamagedError& error) {
+        return error.what();
+      }
+    }));
+    if (cause.empty()) return start;
+    request.damage[start.path] = cause;
+  }
+}
 
 void start_up(FileSystem& files, const RunDirectory& run, const Start& start,
               const std::function<void(const std::string&)>& copy_curves) {

@@ -3,13 +3,14 @@
 #include <functional>
 #include <map>
 #include <string>
+
 #include "base/group.h"
 #include "checkpoint/origin.pb.h"
 #include "checkpoint/reader.h"
 #include "run/run_directory.h"
 
-// How a run would start. The job, the dry run and `launcher status` all ask here, and nothing here
-// changes a file: see start_up.h for that.
+// How a run starts. The job, the dry run and `launcher status` share one plan, and only `start_up`
+// changes files.
 
 namespace lockstep::checkpoint {
 

@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "config/job.pb.h"
 
+// Loading a config from protobuf text or JSON and command-line overrides, with errors that name
+// the file and line.
+
 namespace lockstep::config {
 
 /// Remembers where each field was written, so that any later error can point there.
@@ -36,6 +39,12 @@ struct LoadedJob {
 /// rules. `file` names the text in errors, which are InputErrors.
 LoadedJob parse_job(std::string_view text, const std::string& file,
                     const std::vector<std::string>& overrides = {});
+
+/// Applies one command-line assignment, which replaces the field's whole value:
+///
+///   train.epochs=2    data.train=a.csv    model.layer[2].dropout.rate=0.3
+///   optimizer.sgd={momentum:0.9}    data.valid=    (an empty value clears the field)
+void apply_override(const std::string& assignment, Job& job, Origins& origins);
 
 std::string read_config(const std::string& file);
 

@@ -1,8 +1,11 @@
 #include "config/reflection.h"
+
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
+
 #include <numeric>
+
 #include "base/error.h"
 #include "base/text.h"
 

@@ -3,12 +3,13 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
 #include <google/protobuf/message_lite.h>
+
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-// Helpers for code that walks a config by its schema.
+// Generic protobuf operations: walking a message by its schema, field paths, and serialization.
 
 namespace lockstep::config {
 

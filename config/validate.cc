@@ -1,8 +1,10 @@
 #include "config/validate.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <optional>
+
 #include "base/file_system.h"
 #include "base/text.h"
 #include "config/reflection.h"
@@ -105,18 +107,6 @@ class ConsistencyCheck {
   const Origins& origins_;
 };
 
-}  // namespace
-
-void check_consistency(const Job& job, const Origins& origins) {
-  const ConsistencyCheck check(job, origins);
-  check.check_data();
-  if (job.data().has_next_token()) check.check_language_model();
-  check.check_layers();
-  check.check_evaluation();
-}
-
-namespace {
-
 std::optional<double> number_in(const Message& message, const FieldDescriptor& field) {
   const auto& reflection = *message.GetReflection();
   switch (field.cpp_type()) {
@@ -216,6 +206,14 @@ void check_wiring(const Job& job, const Origins& origins) {
 }
 
 }  // namespace
+
+void check_consistency(const Job& job, const Origins& origins) {
+  const ConsistencyCheck check(job, origins);
+  check.check_data();
+  if (job.data().has_next_token()) check.check_language_model();
+  check.check_layers();
+  check.check_evaluation();
+}
 
 void validate(const Job& job, const Origins& origins) {
   check_schema_rules(job, "", origins);

@@ -1,10 +1,14 @@
 #include "launcher/flags.h"
+
 #include <gflags/gflags.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <functional>
 #include <span>
+
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/log.h"
@@ -41,19 +45,10 @@ DEFINE_string(stop_signal, "",
 DECLARE_string(run_dir);
 
 namespace lockstep::launcher {
+namespace {
 
-std::string find_trainer(const config::CommandLine& line) {
-  if (!config::is_given(line, "trainer")) {
-    return join_path(parent_path(executable_path()), "trainer");
-  }
-  try {
-    return find_program(FLAGS_trainer);
-  } catch (const InputError& error) {
-    throw InputError("--trainer: {}", error.what());
-  }
-}
-
-int count_gpus(const std::string& trainer, Seconds patience) {
+/// Asks `trainer` about this host, since the launcher links no CUDA. Throws a RuntimeError.
+int count_gpus(const std::string& trainer, Seconds patience = Seconds(120)) {
   try {
     return static_cast<int>(output_lines({trainer, "--probe"}, patience).size());
   } catch (const Error& error) {
@@ -61,8 +56,6 @@ int count_gpus(const std::string& trainer, Seconds patience) {
     throw RuntimeError("cannot count the GPUs, so pass --nproc: {}", error.what());
   }
 }
-
-namespace {
 
 std::optional<int> count_if_given(const config::CommandLine& line, std::string_view name,
                                   int value) {
@@ -123,8 +116,8 @@ void find_hosts(const std::optional<Allocation>& allocation, const RankWish& wis
   }
 }
 
-}  // namespace
-
+/// Where the flags, or else a Slurm allocation, put the ranks. `local_gpus` is called only if
+/// nothing else says how many there are. Throws an InputError.
 HostOptions read_host_options(const config::CommandLine& line, bool may_use_gpus,
                               const std::function<int()>& local_gpus) {
   HostOptions options{.hostfile = FLAGS_hostfile,
@@ -154,8 +147,6 @@ HostOptions read_host_options(const config::CommandLine& line, bool may_use_gpus
   }
   return options;
 }
-
-namespace {
 
 bool is_launcher_flag(const std::string& name) {
   const std::string source = gflags::GetCommandLineFlagInfoOrDie(name.c_str()).filename;
@@ -274,6 +265,17 @@ void refuse_flags_of_no_bearing(const config::CommandLine& line) {
 }
 
 }  // namespace
+
+std::string find_trainer(const config::CommandLine& line) {
+  if (!config::is_given(line, "trainer")) {
+    return join_path(parent_path(executable_path()), "trainer");
+  }
+  try {
+    return find_program(FLAGS_trainer);
+  } catch (const InputError& error) {
+    throw InputError("--trainer: {}", error.what());
+  }
+}
 
 Job read_job(const config::CommandLine& line,
              const std::optional<std::vector<std::string>>& program) {

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "base/process.h"
+#include "base/text.h"
 #include "launcher/doctor/checks.h"
 #include "launcher/doctor/doctor.h"
 #include "launcher/doctor/probes.h"
 #include "launcher/flags.h"
+#include "launcher/hosts/mpirun.h"
 #include "launcher/status/status_report.h"
-#include "launcher/status/version_report.h"
 #include "launcher/supervise/keeper.h"
 #include "launcher/supervise/supervisor.h"
 #include "run/stop_signal.h"
@@ -36,6 +37,26 @@ Examples:
 The same command starts a run, resumes it, or finds it finished. SIGINT, SIGTERM, SIGHUP, SIGUSR1
 and SIGUSR2 make the job save and exit with code 75. A repeated Ctrl-C ends it unsaved.
 )";
+
+/// What `launcher --version` prints: this build, the mpirun that it would use, and what `trainer`
+/// says of itself. A part that cannot be found says why.
+std::string version_report(const std::string& trainer) {
+  constexpr Seconds kPatience{60};
+  std::string text = fmt::format("Lockstep {}\n", build_id());
+  try {
+    const Mpirun mpirun = find_mpirun(kPatience);
+    text += fmt::format("mpirun: {}, from {}\n", mpirun.version, mpirun.path);
+  } catch (const Error& error) {
+    text += fmt::format("mpirun: {}\n", error.what());
+  }
+  try {
+    const std::vector<std::string> lines = output_lines({trainer, "--version"}, kPatience);
+    text += fmt::format("trainer: {}\n  {}\n", trainer, join(lines, "\n  "));
+  } catch (const Error& error) {
+    text += fmt::format("trainer: {}\n", error.what());
+  }
+  return text;
+}
 
 ExitCode run_doctor(config::CommandLine line) {
   line.arguments.erase(line.arguments.begin());

@@ -1,9 +1,12 @@
 #include "run/progress.h"
+
 #include <sys/mman.h>
 #include <sys/stat.h>
+
 #include <array>
 #include <cerrno>
 #include <new>
+
 #include "base/process.h"
 #include "base/text.h"
 
@@ -15,6 +18,20 @@ void book_time(Board& board) {
   static Stopwatch since_booked;
   if (board.phase == Phase::kTraining) board.training_seconds += since_booked.seconds();
   since_booked = {};
+}
+
+constexpr const char* kBoardVariable = "LOCKSTEP_BOARD_FD";
+
+static_assert(std::atomic<double>::is_always_lock_free, "a lock would not span processes");
+
+/// Null unless `descriptor` is memory of a board's size.
+void* map_board(int descriptor) {
+  struct stat info = {};
+  if (::fstat(descriptor, &info) != 0 || info.st_size != sizeof(Board) || info.st_nlink != 0) {
+    return nullptr;
+  }
+  void* memory = ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  return memory == MAP_FAILED ? nullptr : memory;
 }
 
 }  // namespace
@@ -47,24 +64,6 @@ void note_checkpoint(int64_t step) {
 }
 
 void note_work() { own_board().work.fetch_add(1, std::memory_order_relaxed); }
-
-namespace {
-
-constexpr const char* kBoardVariable = "LOCKSTEP_BOARD_FD";
-
-static_assert(std::atomic<double>::is_always_lock_free, "a lock would not span processes");
-
-/// Null unless `descriptor` is memory of a board's size.
-void* map_board(int descriptor) {
-  struct stat info = {};
-  if (::fstat(descriptor, &info) != 0 || info.st_size != sizeof(Board) || info.st_nlink != 0) {
-    return nullptr;
-  }
-  void* memory = ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  return memory == MAP_FAILED ? nullptr : memory;
-}
-
-}  // namespace
 
 Board& own_board() {
   static Board* const board = [] {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/local_files.h"

@@ -4,6 +4,16 @@
 #include <nlohmann/json.hpp>
 
 namespace lockstep {
+namespace {
+
+/// Only metrics are fractions. To convert a huge one to an integer field would be undefined.
+bool has_stray_fraction(nlohmann::json status) {
+  status.erase("metrics");
+  const nlohmann::json leaves = status.flatten();
+  return std::ranges::any_of(leaves, &nlohmann::json::is_number_float);
+}
+
+}  // namespace
 
 // NOLINTBEGIN: the macros' expansions are the library's code.
 NLOHMANN_JSON_SERIALIZE_ENUM(RunStatus::State, {{RunStatus::State::kFailed, "failed"},
@@ -15,17 +25,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus::Rank, rank, host, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStatus, state, step, total_steps, world_size, restarts,
                                    stop_reason, error, ranks, metrics, metrics_split, metrics_step)
 // NOLINTEND
-
-namespace {
-
-/// Only metrics are fractions. To convert a huge one to an integer field would be undefined.
-bool has_stray_fraction(nlohmann::json status) {
-  status.erase("metrics");
-  const nlohmann::json leaves = status.flatten();
-  return std::ranges::any_of(leaves, &nlohmann::json::is_number_float);
-}
-
-}  // namespace
 
 std::string to_json(const RunStatus& status) {
   nlohmann::json json = status;

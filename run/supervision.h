@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+// What a launcher passes to the trainers that it starts. run/progress.h is the way back.
+
 namespace lockstep {
 
 /// What a launcher tells the ranks that it starts. It holds the run directory's lock for them, so
@@ -26,9 +28,7 @@ struct Supervision {
   std::vector<std::string> variables() const;
 };
 
-// How `launcher doctor` asks a trainer about itself, and how answers are marked.
-
-/// The trainer's first argument.
+/// The first argument with which `launcher doctor` asks a trainer about itself.
 inline constexpr const char* kSelfCheckFlag = "--self_check";
 /// Starts the lines that carry the messages of launcher/doctor/facts.proto.
 inline constexpr std::string_view kFactMark = "fact ";

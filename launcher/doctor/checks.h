@@ -2,7 +2,10 @@
 
 #include <string>
 #include <vector>
+
 #include "launcher/doctor/doctor.h"
+
+// The second half of `launcher doctor`: from the facts to findings and remedies.
 
 namespace lockstep::launcher {
 
@@ -39,5 +42,9 @@ class Findings {
 
 /// What the facts mean for a job, and how to mend what is wrong. It looks at nothing else.
 Findings judge(const Examination& exam);
+
+/// Whether the collectives should go on to the GPUs: those are in order, and no job in the run
+/// directory needs their memory.
+bool may_try_gpus(const Examination& exam);
 
 }  // namespace lockstep::launcher

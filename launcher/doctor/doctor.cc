@@ -1,28 +1,44 @@
 #include "launcher/doctor/doctor.h"
+
 #include <google/protobuf/text_format.h>
 #include <unistd.h>
+
 #include <climits>
 #include <filesystem>
 #include <future>
 #include <list>
 #include <set>
 #include <thread>
+
 #include "base/file_system.h"
 #include "base/local_files.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "launcher/doctor/gpu_checks.h"
+#include "launcher/doctor/checks.h"
 #include "launcher/doctor/probes.h"
 #include "launcher/process/subreaper.h"
 #include "launcher/supervise/diagnosis.h"
 #include "launcher/supervise/rank_group.h"
-#include "launcher/supervise/rank_state.h"
 #include "run/run_directory.h"
 #include "run/stop_signal.h"
 #include "run/supervision.h"
 
 namespace lockstep::launcher {
 namespace {
+
+/// A short command for one or more ranks. They start as a job's do, under keepers, and so meet the
+/// same obstacles.
+struct RemoteCommand {
+  Hosts placement;
+  std::vector<std::string> words;
+};
+
+struct RemoteCommandResult {
+  /// Empty if every rank exited with code 0 in time. It may have several lines.
+  std::string trouble;
+  /// What the first rank printed.
+  std::string output;
+};
 
 Plan errand_plan(const HostOptions& options, const RemoteCommand& errand, Seconds patience) {
   // A keeper behind a firewall gives up in time to say so.
@@ -97,8 +113,8 @@ class RunningErrand {
   bool is_over_ = false;
 };
 
-}  // namespace
-
+/// Runs the errands side by side, and ends those that outlast `patience`. The starters' files go in
+/// `scratch`. Throws a RuntimeError on a stop signal.
 std::vector<RemoteCommandResult> run_errands(const HostOptions& options,
                                              const std::vector<RemoteCommand>& errands,
                                              Seconds patience, const std::string& scratch) {
@@ -119,8 +135,6 @@ std::vector<RemoteCommandResult> run_errands(const HostOptions& options,
   for (const RunningErrand& errand : running) results.push_back(errand.result());
   return results;
 }
-
-namespace {
 
 /// A running job may remove any of them meanwhile.
 uint64_t largest_checkpoint_bytes(const RunDirectory& run) {

@@ -3,11 +3,14 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/clock.h"
 #include "config/run_options.h"
 #include "launcher/doctor/facts.pb.h"
 #include "launcher/hosts/host_pool.h"
 #include "launcher/hosts/mpirun.h"
+
+// The first half of `launcher doctor`: gathering facts from every host. checks.h judges them.
 
 namespace lockstep::launcher {
 
@@ -72,26 +75,6 @@ struct Examination {
     return working;
   }
 };
-
-/// A short command for one or more ranks. They start as a job's do, under keepers, and so meet the
-/// same obstacles.
-struct RemoteCommand {
-  Hosts placement;
-  std::vector<std::string> words;
-};
-
-struct RemoteCommandResult {
-  /// Empty if every rank exited with code 0 in time. It may have several lines.
-  std::string trouble;
-  /// What the first rank printed.
-  std::string output;
-};
-
-/// Runs the errands side by side, and ends those that outlast `patience`. The starters' files go in
-/// `scratch`. Throws a RuntimeError on a stop signal.
-std::vector<RemoteCommandResult> run_errands(const HostOptions& options,
-                                             const std::vector<RemoteCommand>& errands,
-                                             Seconds patience, const std::string& scratch);
 
 /// Tries on every host what a job would need there. What fails or hangs is a fact of the result,
 /// and no error. It leaves no file or process behind, even if this process is killed.

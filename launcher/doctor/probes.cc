@@ -1,11 +1,14 @@
 #include "launcher/doctor/probes.h"
+
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/process.h"
@@ -43,6 +46,28 @@ std::vector<std::string> lineage(std::filesystem::path path) {
   std::vector<std::string> paths = {path};
   while (path.has_relative_path()) paths.push_back(path = path.parent_path());
   return paths;
+}
+
+/// Makes a segment as MPI and NCCL do.
+SystemFacts::SharedMemory try_shared_memory() {
+  constexpr off_t kBytes = 4096;
+  SystemFacts::SharedMemory facts;
+  const std::string name = "/lockstep-" + random_token();
+  const FileDescriptor segment(::shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
+  const int cause = segment ? ::posix_fallocate(segment.get(), 0, kBytes) : errno;
+  ::shm_unlink(name.c_str());
+  if (cause != 0) facts.set_trouble(describe_errno(cause));
+  struct statvfs space = {};
+  if (::fstatvfs(segment.get(), &space) == 0) {
+    // A tmpfs without a limit reports no blocks at all.
+    facts.set_free_bytes(space.f_blocks == 0 ? UINT64_MAX : space.f_bavail * space.f_frsize);
+  }
+  return facts;
+}
+
+void print_facts(const SystemFacts& facts) {
+  fmt::print("{}{}\n", kFactMark, to_line(facts));
+  std::fflush(stdout);
 }
 
 }  // namespace
@@ -99,32 +124,6 @@ SystemFacts::Storage try_storage(const std::string& path, const std::string& hos
   }
   return facts;
 }
-
-namespace {
-
-/// Makes a segment as MPI and NCCL do.
-SystemFacts::SharedMemory try_shared_memory() {
-  constexpr off_t kBytes = 4096;
-  SystemFacts::SharedMemory facts;
-  const std::string name = "/lockstep-" + random_token();
-  const FileDescriptor segment(::shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
-  const int cause = segment ? ::posix_fallocate(segment.get(), 0, kBytes) : errno;
-  ::shm_unlink(name.c_str());
-  if (cause != 0) facts.set_trouble(describe_errno(cause));
-  struct statvfs space = {};
-  if (::fstatvfs(segment.get(), &space) == 0) {
-    // A tmpfs without a limit reports no blocks at all.
-    facts.set_free_bytes(space.f_blocks == 0 ? UINT64_MAX : space.f_bavail * space.f_frsize);
-  }
-  return facts;
-}
-
-void print_facts(const SystemFacts& facts) {
-  fmt::print("{}{}\n", kFactMark, to_line(facts));
-  std::fflush(stdout);
-}
-
-}  // namespace
 
 void examine_this_host(const std::string& host, const std::string& probe) {
   SystemFacts facts;

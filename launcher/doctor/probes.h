@@ -1,8 +1,11 @@
 #pragma once
 
 #include <string>
+
 #include "base/local_files.h"
 #include "launcher/doctor/facts.pb.h"
+
+// What `launcher doctor` tries on each host: shared memory, and the storage of the run directory.
 
 namespace lockstep::launcher {
 

@@ -1,9 +1,12 @@
 #include "launcher/hosts/mpirun.h"
+
 #include <sys/mman.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+
 #include "base/error.h"
 #include "base/local_files.h"
 #include "base/process.h"
@@ -42,6 +45,24 @@ Command bare_mpirun(std::vector<Setting> settings) {
     }
   }
   return command;
+}
+
+constexpr const char* kPreload = "LD_PRELOAD";
+constexpr const char* kUsersPreload = "LOCKSTEP_LD_PRELOAD";
+constexpr const char* kConfinedPort = "LOCKSTEP_LOOPBACK_PORT";
+
+constexpr unsigned char kLoopbackLibrary[] = {
+#include "launcher/loopback_bind.inc"
+};
+
+/// In memory, since TMPDIR may forbid code, or have a name that LD_PRELOAD cannot hold.
+FileDescriptor unpack_library() {
+  FileDescriptor file(::memfd_create("lockstep-loopback", MFD_CLOEXEC));
+  if (!file || ::write(file.get(), kLoopbackLibrary, sizeof(kLoopbackLibrary)) !=
+                   std::ssize(kLoopbackLibrary)) {
+    throw RuntimeError("cannot keep the job off the network: {}", describe_errno(errno));
+  }
+  return file;
 }
 
 }  // namespace
@@ -98,28 +119,6 @@ Command mpirun_command(const Hosts& placement, const std::vector<std::string>& p
   }
   return command;
 }
-
-namespace {
-
-constexpr const char* kPreload = "LD_PRELOAD";
-constexpr const char* kUsersPreload = "LOCKSTEP_LD_PRELOAD";
-constexpr const char* kConfinedPort = "LOCKSTEP_LOOPBACK_PORT";
-
-constexpr unsigned char kLoopbackLibrary[] = {
-#include "launcher/loopback_bind.inc"
-};
-
-/// In memory, since TMPDIR may forbid code, or have a name that LD_PRELOAD cannot hold.
-FileDescriptor unpack_library() {
-  FileDescriptor file(::memfd_create("lockstep-loopback", MFD_CLOEXEC));
-  if (!file || ::write(file.get(), kLoopbackLibrary, sizeof(kLoopbackLibrary)) !=
-                   std::ssize(kLoopbackLibrary)) {
-    throw RuntimeError("cannot keep the job off the network: {}", describe_errno(errno));
-  }
-  return file;
-}
-
-}  // namespace
 
 void confine_to_loopback(Command& command, std::optional<int> port) {
   static const FileDescriptor library = unpack_library();

@@ -3,8 +3,11 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "launcher/hosts/hosts.h"
 #include "launcher/process/child_process.h"
+
+// Open MPI's mpirun: finding it, its command lines, and keeping its ports off the network.
 
 namespace lockstep::launcher {
 

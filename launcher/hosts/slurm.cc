@@ -1,7 +1,10 @@
 #include "launcher/hosts/slurm.h"
+
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <fstream>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -72,6 +75,10 @@ std::string step_daemon_title() {
   return title;
 }
 
+int usable_gpus(const Allocation& allocation, const RankWish& wish) {
+  return wish.may_use_gpus ? total_slots(allocation.gpu_slots()) : 0;
+}
+
 }  // namespace
 
 int Allocation::gpus_on(const std::string& node) const {
@@ -125,14 +132,6 @@ std::optional<Allocation> read_allocation() {
   };
   return read_allocation({environment, scontrol, host_name(), step_daemon_title()});
 }
-
-namespace {
-
-int usable_gpus(const Allocation& allocation, const RankWish& wish) {
-  return wish.may_use_gpus ? total_slots(allocation.gpu_slots()) : 0;
-}
-
-}  // namespace
 
 bool stays_on_this_host(const Allocation& allocation, const RankWish& wish) {
   if (allocation.tasks.size() > 1 || allocation.own_node.empty()) return false;

@@ -6,7 +6,10 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "launcher/hosts/hosts.h"
+
+// Reading a Slurm allocation, and deciding how many ranks go on each of its nodes.
 
 namespace lockstep::launcher {
 
@@ -44,8 +47,7 @@ std::optional<Allocation> read_allocation(const SlurmSource& source);
 /// The same, of this process.
 std::optional<Allocation> read_allocation();
 
-// How many ranks go where in a Slurm allocation.
-
+/// What the flags ask for.
 struct RankWish {
   /// --nproc.
   std::optional<int> ranks;

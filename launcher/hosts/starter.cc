@@ -1,6 +1,9 @@
 #include "launcher/hosts/starter.h"
+
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "base/file_system.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -26,22 +29,6 @@ Command bare_command(const Site& site, const StartRequest& request) {
   return mpirun_command(site.placement, request.program,
                         request.variable.substr(0, request.variable.find('=')));
 }
-
-}  // namespace
-
-Command start_command(const Site& site, const StartRequest& request) {
-  Command command = bare_command(site, request);
-  if (!request.variable.empty()) command.variables.push_back(request.variable);
-  // No setting moves mpirun's own files alone, and this also moves those of ranks on this host.
-  if (site.is_trial && site.starter == Starter::kMpirunOverSsh) {
-    command.variables.push_back("TMPDIR=" + site.scratch);
-  }
-  // Keepers end their ranks by themselves, and a frozen or hung starter would outlast SIGTERM.
-  command.orphan_signal = SIGKILL;
-  return command;
-}
-
-namespace {
 
 /// srun takes an exact layout only from a file with a line for each task.
 void ask_for_layout(const Site& site, Command& command) {
@@ -109,7 +96,24 @@ void ask_for_gpus(const Site& site, const StartRequest& request, Command& comman
   }
 }
 
+Command writing_to(const OutputPipe& pipe, Command command) {
+  command.stdout_file = command.stderr_file = pipe.inlet();
+  return command;
+}
+
 }  // namespace
+
+Command start_command(const Site& site, const StartRequest& request) {
+  Command command = bare_command(site, request);
+  if (!request.variable.empty()) command.variables.push_back(request.variable);
+  // No setting moves mpirun's own files alone, and this also moves those of ranks on this host.
+  if (site.is_trial && site.starter == Starter::kMpirunOverSsh) {
+    command.variables.push_back("TMPDIR=" + site.scratch);
+  }
+  // Keepers end their ranks by themselves, and a frozen or hung starter would outlast SIGTERM.
+  command.orphan_signal = SIGKILL;
+  return command;
+}
 
 Command srun_command(const Site& site, const StartRequest& request) {
   // --overlap, because what is left of a failed step may still hold the CPUs.
@@ -125,15 +129,6 @@ Command srun_command(const Site& site, const StartRequest& request) {
   command.words.insert(command.words.end(), request.program.begin(), request.program.end());
   return command;
 }
-
-namespace {
-
-Command writing_to(const OutputPipe& pipe, Command command) {
-  command.stdout_file = command.stderr_file = pipe.inlet();
-  return command;
-}
-
-}  // namespace
 
 StarterProcess::StarterProcess(const Command& command)
     : name_(command.words[0]), process_(writing_to(pipe_, command)) {

@@ -3,9 +3,13 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "launcher/hosts/hosts.h"
 #include "launcher/hosts/slurm.h"
 #include "launcher/process/child_process.h"
+
+// The *starter* is the mpirun or srun that starts one process for each rank: its command, and its
+// process.
 
 namespace lockstep::launcher {
 

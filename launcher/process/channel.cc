@@ -1,7 +1,9 @@
 #include "launcher/process/channel.h"
 
 #include <arpa/inet.h>
+#include <fmt/format.h>
 #include <google/protobuf/message_lite.h>
+#include <google/protobuf/text_format.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -10,6 +12,7 @@
 #include <array>
 #include <cerrno>
 #include <memory>
+#include <random>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -128,6 +131,20 @@ void wait_for_input(const std::vector<int>& descriptors, Seconds timeout) {
   std::vector<pollfd> watched;
   for (const int descriptor : descriptors) watched.push_back({descriptor, POLLIN, 0});
   ::poll(watched.data(), watched.size(), static_cast<int>(1000 * timeout.count()));
+}
+
+std::string to_line(const google::protobuf::Message& message) {
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  std::string line;
+  if (!printer.PrintToString(message, &line)) throw RuntimeError("cannot print a message");
+  if (line.ends_with(' ')) line.pop_back();
+  return line;
+}
+
+std::string random_token() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
 }
 
 }  // namespace lockstep::launcher

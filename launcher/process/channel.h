@@ -1,18 +1,18 @@
 #pragma once
 
-#include <fmt/format.h>
-#include <google/protobuf/text_format.h>
 #include <optional>
-#include <random>
 #include <string>
 #include <vector>
+
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/local_files.h"
 
 namespace google::protobuf {
+class Message;
 class MessageLite;
 }  // namespace google::protobuf
+
+// How the launcher and its keepers talk: protobuf messages over TCP, or as lines of text.
 
 namespace lockstep::launcher {
 
@@ -64,19 +64,9 @@ class Listener {
 void wait_for_input(const std::vector<int>& descriptors, Seconds timeout);
 
 /// `message` as one line that TextFormat can parse, which a debug string is not from protobuf 30.
-inline std::string to_line(const google::protobuf::Message& message) {
-  google::protobuf::TextFormat::Printer printer;
-  printer.SetSingleLineMode(true);
-  std::string line;
-  if (!printer.PrintToString(message, &line)) throw RuntimeError("cannot print a message");
-  if (line.ends_with(' ')) line.pop_back();
-  return line;
-}
+std::string to_line(const google::protobuf::Message& message);
 
 /// 128 bits that nobody can guess, in hexadecimal.
-inline std::string random_token() {
-  std::random_device source;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
-}
+std::string random_token();
 
 }  // namespace lockstep::launcher

@@ -1,55 +1,27 @@
 #include "launcher/process/child_process.h"
+
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
 #include <set>
 #include <thread>
+
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/local_files.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "launcher/supervise/diagnosis.h"
 #include "run/stop_signal.h"
 
 namespace lockstep::launcher {
-
-OutputPipe::OutputPipe() {
-  std::array<int, 2> ends = {};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
-    throw RuntimeError("cannot make a pipe: {}", describe_errno(errno));
-  }
-  outlet_ = FileDescriptor(ends[0]);
-  inlet_ = FileDescriptor(ends[1]);
-  ::fcntl(outlet_.get(), F_SETFL, O_NONBLOCK);
-}
-
-std::string OutputPipe::read() {
-  constexpr size_t kTailBytes = size_t{1} << 16;
-  constexpr Seconds kLongestHold{0.1};
-  if (!is_open()) return "";
-  std::array<char, 65536> chunk = {};
-  const ssize_t got = ::read(outlet_.get(), chunk.data(), chunk.size());
-  if (got == 0) outlet_ = FileDescriptor();
-  if (got <= 0) return got == 0 || since_input_.elapsed() > kLongestHold ? take_rest() : "";
-  tail_.append(chunk.data(), got);
-  if (tail_.size() > 2 * kTailBytes) tail_.erase(0, tail_.size() - kTailBytes);
-  since_input_ = {};
-  std::string lines = take_rest().append(chunk.data(), got);
-  const size_t whole = lines.find_last_of("\r\n") + 1;
-  if (lines.size() - whole < chunk.size()) {
-    held_ = lines.substr(whole);
-    lines.resize(whole);
-  }
-  return lines;
-}
-
 namespace {
 
 std::vector<char*> null_terminated(std::vector<std::string>& strings) {
@@ -122,6 +94,36 @@ pid_t spawn(Command command) {
 }
 
 }  // namespace
+
+OutputPipe::OutputPipe() {
+  std::array<int, 2> ends = {};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw RuntimeError("cannot make a pipe: {}", describe_errno(errno));
+  }
+  outlet_ = FileDescriptor(ends[0]);
+  inlet_ = FileDescriptor(ends[1]);
+  ::fcntl(outlet_.get(), F_SETFL, O_NONBLOCK);
+}
+
+std::string OutputPipe::read() {
+  constexpr size_t kTailBytes = size_t{1} << 16;
+  constexpr Seconds kLongestHold{0.1};
+  if (!is_open()) return "";
+  std::array<char, 65536> chunk = {};
+  const ssize_t got = ::read(outlet_.get(), chunk.data(), chunk.size());
+  if (got == 0) outlet_ = FileDescriptor();
+  if (got <= 0) return got == 0 || since_input_.elapsed() > kLongestHold ? take_rest() : "";
+  tail_.append(chunk.data(), got);
+  if (tail_.size() > 2 * kTailBytes) tail_.erase(0, tail_.size() - kTailBytes);
+  since_input_ = {};
+  std::string lines = take_rest().append(chunk.data(), got);
+  const size_t whole = lines.find_last_of("\r\n") + 1;
+  if (lines.size() - whole < chunk.size()) {
+    held_ = lines.substr(whole);
+    lines.resize(whole);
+  }
+  return lines;
+}
 
 std::string Termination::describe() const {
   return signal != 0 ? "was killed by " + signal_name(signal)
@@ -204,6 +206,20 @@ std::vector<std::string> output_lines(const std::vector<std::string>& words, Sec
   }
   if (!errors.tail().empty()) log::info("{}", trim(errors.tail()));
   return split_list(lines + output.take_rest(), '\n');
+}
+
+std::string with_excerpt(std::string trouble, std::string_view messages) {
+  constexpr int kMostLines = 10;
+  // What Open MPI prints whatever the cause.
+  constexpr std::array kNoise = {"-----", "*** ", "show_help.c", "Warning: setpgid"};
+  int count = 0;
+  for (const std::string& line : split_list(messages, '\n')) {
+    const auto holds = [&](std::string_view part) { return line.find(part) != std::string::npos; };
+    if (std::ranges::any_of(kNoise, holds) || trouble.find(line) != std::string::npos) continue;
+    trouble += "\n> " + line;
+    if (++count == kMostLines) break;
+  }
+  return trouble;
 }
 
 }  // namespace lockstep::launcher

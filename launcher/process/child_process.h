@@ -1,13 +1,18 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include <csignal>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
+
 #include "base/clock.h"
 #include "base/local_files.h"
+
+// Starting a process, reading its output, and learning how it ended.
 
 namespace lockstep::launcher {
 
@@ -102,5 +107,8 @@ std::string find_program(const std::string& name);
 /// The lines that a command prints. Throws a RuntimeError, with what it wrote to stderr, if it
 /// fails or outlasts `timeout`, and an Error with kStopped on a stop signal.
 std::vector<std::string> output_lines(const std::vector<std::string>& words, Seconds timeout);
+
+/// `trouble`, and below it the first lines of a program's `messages` that add something.
+std::string with_excerpt(std::string trouble, std::string_view messages);
 
 }  // namespace lockstep::launcher

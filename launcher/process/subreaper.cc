@@ -1,8 +1,10 @@
 #include "launcher/process/subreaper.h"
+
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -10,6 +12,7 @@
 #include <fstream>
 #include <sstream>
 #include <thread>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include <functional>
 #include <map>
 #include <set>
+
 #include "base/local_files.h"
 #include "launcher/process/child_process.h"
+
+// Leaving no process or file behind, whether a descendant dies or this process does.
 
 namespace lockstep::launcher {
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+
 #include "launcher/supervise/history.pb.h"
 #include "launcher/supervise/journal.h"
 #include "run/run_status.h"

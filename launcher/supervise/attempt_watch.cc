@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "launcher/supervise/diagnosis.h"
-#include "launcher/supervise/rank_state.h"
+#include "launcher/supervise/rank_group.h"
 #include "run/progress.h"
 #include "run/stop_signal.h"
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/clock.h"
 #include "launcher/hosts/host_pool.h"
 #include "launcher/supervise/journal.h"

@@ -1,13 +1,16 @@
 #include "launcher/supervise/diagnosis.h"
+
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <csignal>
 #include <initializer_list>
 #include <tuple>
+
 #include "base/local_files.h"
 #include "base/text.h"
-#include "launcher/supervise/rank_state.h"
+#include "launcher/supervise/rank_group.h"
 #include "run/progress.h"
 #include "run/stop_signal.h"
 
@@ -107,60 +110,6 @@ class ErrorReader {
   bool is_survived_ = false;
 };
 
-}  // namespace
-
-std::string last_words(std::string_view errors) {
-  ErrorReader reader;
-  while (!errors.empty()) {
-    const std::string_view line = errors.substr(0, errors.find_first_of("\r\n"));
-    reader.read(without_rank(line));
-    errors.remove_prefix(std::min(line.size() + 1, errors.size()));
-  }
-  return reader.summary();
-}
-
-bool tells_of_lost_peer(std::string_view words) {
-  // As gloo, NCCL and PyTorch's store put it.
-  return holds_any(words, {"Connection closed by peer", "Connection reset by peer",
-                           "remote process exited", "Connection was likely closed"});
-}
-
-std::string describe(const Failure& failure) {
-  const std::string who = fmt::format("rank {} on ", failure.rank);
-  if (failure.message.starts_with(who)) return failure.message;  // It says where by itself.
-  std::vector<std::string> place;
-  if (failure.rank >= 0) place.push_back(who + failure.host);
-  if (!failure.phase.empty()) place.push_back("in " + failure.phase);
-  if (failure.step >= 0) place.push_back(fmt::format("after step {}", failure.step));
-  return place.empty() ? failure.message : fmt::format("{}: {}", join(place), failure.message);
-}
-
-std::string describe_ranks(const std::vector<int>& ranks) {
-  std::vector<std::string> runs;
-  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    runs.push_back(first == last ? std::to_string(ranks[first])
-                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
-  }
-  return (ranks.size() == 1 ? "rank " : "ranks ") + join(runs);
-}
-
-std::string with_excerpt(std::string trouble, std::string_view messages) {
-  constexpr int kMostLines = 10;
-  // What Open MPI prints whatever the cause.
-  constexpr std::array kNoise = {"-----", "*** ", "show_help.c", "Warning: setpgid"};
-  int count = 0;
-  for (const std::string& line : split_list(messages, '\n')) {
-    const auto holds = [&](std::string_view part) { return line.find(part) != std::string::npos; };
-    if (std::ranges::any_of(kNoise, holds) || trouble.find(line) != std::string::npos) continue;
-    trouble += "\n> " + line;
-    if (++count == kMostLines) break;
-  }
-  return trouble;
-}
-
-namespace {
-
 /// How a failed rank is involved, from the likeliest cause to the surest victim.
 enum class Role { kRaisedTheError, kKilled, kEndedBadly, kVanished, kLostAPeer, kFailedWaiting };
 
@@ -244,6 +193,42 @@ Failure explain_stall(const RankStates& ranks, const std::string& symptom) {
 }
 
 }  // namespace
+
+std::string last_words(std::string_view errors) {
+  ErrorReader reader;
+  while (!errors.empty()) {
+    const std::string_view line = errors.substr(0, errors.find_first_of("\r\n"));
+    reader.read(without_rank(line));
+    errors.remove_prefix(std::min(line.size() + 1, errors.size()));
+  }
+  return reader.summary();
+}
+
+bool tells_of_lost_peer(std::string_view words) {
+  // As gloo, NCCL and PyTorch's store put it.
+  return holds_any(words, {"Connection closed by peer", "Connection reset by peer",
+                           "remote process exited", "Connection was likely closed"});
+}
+
+std::string describe(const Failure& failure) {
+  const std::string who = fmt::format("rank {} on ", failure.rank);
+  if (failure.message.starts_with(who)) return failure.message;  // It says where by itself.
+  std::vector<std::string> place;
+  if (failure.rank >= 0) place.push_back(who + failure.host);
+  if (!failure.phase.empty()) place.push_back("in " + failure.phase);
+  if (failure.step >= 0) place.push_back(fmt::format("after step {}", failure.step));
+  return place.empty() ? failure.message : fmt::format("{}: {}", join(place), failure.message);
+}
+
+std::string describe_ranks(const std::vector<int>& ranks) {
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    runs.push_back(first == last ? std::to_string(ranks[first])
+                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
+  }
+  return (ranks.size() == 1 ? "rank " : "ranks ") + join(runs);
+}
 
 std::optional<Verdict> find_root_cause(const RankStates& ranks, bool stop_was_requested,
                                        const std::string& starter_end) {

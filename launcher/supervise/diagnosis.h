@@ -4,9 +4,12 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/error.h"
-#include "launcher/supervise/rank_state.h"
+#include "launcher/supervise/rank_group.h"
 #include "run/run_status.h"
+
+// Why an attempt ended: from the ranks' states and stderr to one root cause, and its message.
 
 namespace lockstep::launcher {
 
@@ -22,11 +25,6 @@ bool tells_of_lost_peer(std::string_view words);
 std::string describe(const Failure& failure);
 /// Such as "ranks 0-2, 5".
 std::string describe_ranks(const std::vector<int>& ranks);
-
-/// `trouble`, and below it the first lines of a program's `messages` that add something.
-std::string with_excerpt(std::string trouble, std::string_view messages);
-
-// From the ranks' states to the reason why their attempt ended.
 
 struct Verdict {
   ExitCode code = ExitCode::kFailure;

@@ -1,9 +1,11 @@
 #include "launcher/supervise/journal.h"
+
 #include <google/protobuf/text_format.h>
+
 #include "base/log.h"
 #include "base/privacy.h"
 #include "launcher/supervise/diagnosis.h"
-#include "launcher/supervise/rank_state.h"
+#include "launcher/supervise/rank_group.h"
 #include "run/progress.h"
 #include "run/stop_signal.h"
 
@@ -29,6 +31,25 @@ void record_slowest(const RankStates& ranks, History::Attempt& attempt) {
   attempt.set_others_waiting_share(others / static_cast<double>(ranks.size() - 1));
 }
 
+void write_history(const RunDirectory& run, const History& history) {
+  std::string text;
+  google::protobuf::TextFormat::PrintToString(history, &text);
+  local_file_system().replace(run.history(), text);
+}
+
+using State = RunStatus::State;
+
+RunStatus stored_status(const RunDirectory& run) {
+  return read_status(local_file_system(), run.status()).value_or(RunStatus());
+}
+
+History::Attempt::Ending ending_kind(const Ending& ending) {
+  if (ending.failure) return History::Attempt::FAILED;
+  if (ending.regroups) return History::Attempt::REGROUPED;
+  return ending.code == ExitCode::kFinished ? History::Attempt::FINISHED
+                                            : History::Attempt::STOPPED;
+}
+
 }  // namespace
 
 History read_history(const RunDirectory& run) {
@@ -39,12 +60,6 @@ History read_history(const RunDirectory& run) {
     history.Clear();
   }
   return history;
-}
-
-void write_history(const RunDirectory& run, const History& history) {
-  std::string text;
-  google::protobuf::TextFormat::PrintToString(history, &text);
-  local_file_system().replace(run.history(), text);
 }
 
 void record_progress(const RankStates& ranks, History::Attempt& attempt) {
@@ -63,23 +78,6 @@ void record_progress(const RankStates& ranks, History::Attempt& attempt) {
   attempt.set_training_seconds(furthest.last.training_seconds());
   record_slowest(ranks, attempt);
 }
-
-namespace {
-
-using State = RunStatus::State;
-
-RunStatus stored_status(const RunDirectory& run) {
-  return read_status(local_file_system(), run.status()).value_or(RunStatus());
-}
-
-History::Attempt::Ending ending_kind(const Ending& ending) {
-  if (ending.failure) return History::Attempt::FAILED;
-  if (ending.regroups) return History::Attempt::REGROUPED;
-  return ending.code == ExitCode::kFinished ? History::Attempt::FINISHED
-                                            : History::Attempt::STOPPED;
-}
-
-}  // namespace
 
 Journal::Journal(RunDirectory run, bool is_trainer)
     : run_(std::move(run)),

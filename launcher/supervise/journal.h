@@ -2,10 +2,11 @@
 
 #include <functional>
 #include <string>
+
 #include "base/error.h"
 #include "base/local_files.h"
 #include "launcher/supervise/history.pb.h"
-#include "launcher/supervise/rank_state.h"
+#include "launcher/supervise/rank_group.h"
 #include "run/run_directory.h"
 #include "run/run_status.h"
 #include "run/supervision.h"
@@ -14,7 +15,6 @@ namespace lockstep::launcher {
 
 /// Empty if the file is missing or damaged: a run does not depend on it.
 History read_history(const RunDirectory& run);
-void write_history(const RunDirectory& run, const History& history);
 
 /// Copies the steps and times that the ranks have reported.
 void record_progress(const RankStates& ranks, History::Attempt& attempt);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "launcher/supervise/attempt_watch.h"

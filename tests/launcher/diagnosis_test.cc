@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "launcher/supervise/rank_state.h"
+#include "launcher/supervise/rank_group.h"
 #include "run/progress.h"
 #include "tests/support/checks.h"
 

@@ -2,7 +2,6 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "launcher/doctor/gpu_checks.h"
 #include "tests/support/checks.h"
 
 namespace lockstep::launcher {

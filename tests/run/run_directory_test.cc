@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "base/local_files.h"
-#include "run/fenced_file_system.h"
 #include "run/run_status.h"
 #include "tests/support/checks.h"
 

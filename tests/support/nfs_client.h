@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/local_file_system.h"
+#include "base/file_system.h"
 
 namespace lockstep {
 

@@ -1,4 +1,4 @@
-#include "trainer/commands/run_inference.h"
+#include "trainer/commands/command.h"
 
 #include <gflags/gflags.h>
 

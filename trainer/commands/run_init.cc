@@ -1,4 +1,3 @@
-#include "trainer/commands/run_init.h"
 
 #include <gflags/gflags.h>
 
@@ -9,7 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/command_line.h"
-#include "config/parse.h"
+#include "config/load.h"
 #include "trainer/commands/command.h"
 #include "trainer/data/formats/sniff.h"
 #include "trainer/init/config_text.h"

@@ -1,16 +1,16 @@
-#include "trainer/commands/run_job.h"
 #include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+
 #include "base/bytes.h"
 #include "base/local_files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "comm/devices.h"
 #include "config/validate.h"
-#include "run/fenced_file_system.h"
 #include "run/progress.h"
 #include "run/run_directory.h"
 #include "run/stop_signal.h"
@@ -191,18 +191,6 @@ std::string report_on(config::Invocation& invocation, int ranks) {
       describe_start(invocation, feed->pace(), start));
 }
 
-}  // namespace
-
-void dry_run(comm::World& world, config::Invocation invocation) {
-  config::RunOptions& options = invocation.options;
-  cpu::set_thread_count(options.threads.value_or(comm::share_of_cores(world)));
-  options.graph.dump_directory.clear();
-  job::CompileMode::of(world, invocation, intended_device(options.device));
-  world.on_leader([&] { write_output(report_on(invocation, world.size())); });
-}
-
-namespace {
-
 /// Without a launcher to do it, rank 0 takes the directory's lock into `lock` and begins the
 /// attempt. Collective.
 AttemptId agree_on_attempt(Group& group, const RunDirectory& run, FileDescriptor& lock) {
@@ -250,6 +238,14 @@ void report_error(const Error& error, bool speaks_for_the_job) {
 }
 
 }  // namespace
+
+void dry_run(comm::World& world, config::Invocation invocation) {
+  config::RunOptions& options = invocation.options;
+  cpu::set_thread_count(options.threads.value_or(comm::share_of_cores(world)));
+  options.graph.dump_directory.clear();
+  job::CompileMode::of(world, invocation, intended_device(options.device));
+  world.on_leader([&] { write_output(report_on(invocation, world.size())); });
+}
 
 ExitCode run_job(const std::vector<std::string>& words) {
   catch_stop_signals();

@@ -7,10 +7,7 @@
 #include "config/command_line.h"
 #include "run/stop_signal.h"
 #include "run/supervision.h"
-#include "trainer/commands/run_inference.h"
-#include "trainer/commands/run_init.h"
-#include "trainer/commands/run_job.h"
-#include "trainer/commands/self_check.h"
+#include "trainer/commands/command.h"
 
 namespace lockstep::commands {
 namespace {

@@ -1,4 +1,4 @@
-#include "trainer/commands/self_check.h"
+#include "trainer/commands/command.h"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,9 @@
 #include "trainer/data/checked_file.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -11,11 +13,11 @@
 #include <cstring>
 #include <mutex>
 #include <vector>
+
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/local_files.h"
-#include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/key_table.h"
 
 namespace lockstep::data {
@@ -38,6 +40,21 @@ void catch_bus_errors() {
   action.sa_sigaction = on_bus_error;
   action.sa_flags = SA_SIGINFO | SA_NODEFER;  // So a jump has no signal mask to restore.
   ::sigaction(SIGBUS, &action, &earlier_action);
+}
+
+constexpr size_t kBlockBytes = 128;
+constexpr size_t kChecksumBytes = sizeof(uint64_t);
+constexpr size_t kContentBytes = kBlockBytes - kChecksumBytes;
+constexpr size_t kBufferBytes = size_t{1} << 20;
+
+uint64_t checksum(std::string_view content, uint64_t identity, uint64_t block) {
+  if (content.size() != kContentBytes) return hash(content, identity + block);
+  return inline_hash({content.data(), kContentBytes}, identity + block);
+}
+
+bool is_sound(std::string_view stored, uint64_t identity, uint64_t block) {
+  const size_t size = stored.size() - kChecksumBytes;
+  return checksum(stored.substr(0, size), identity, block) == load<uint64_t>(stored.substr(size));
 }
 
 }  // namespace
@@ -71,25 +88,6 @@ bool MappedFile::copy(size_t offset, std::span<char> bytes) const noexcept {
   way_out = nullptr;
   return true;
 }
-
-namespace {
-
-constexpr size_t kBlockBytes = 128;
-constexpr size_t kChecksumBytes = sizeof(uint64_t);
-constexpr size_t kContentBytes = kBlockBytes - kChecksumBytes;
-constexpr size_t kBufferBytes = size_t{1} << 20;
-
-uint64_t checksum(std::string_view content, uint64_t identity, uint64_t block) {
-  if (content.size() != kContentBytes) return hash(content, identity + block);
-  return inline_hash({content.data(), kContentBytes}, identity + block);
-}
-
-bool is_sound(std::string_view stored, uint64_t identity, uint64_t block) {
-  const size_t size = stored.size() - kChecksumBytes;
-  return checksum(stored.substr(0, size), identity, block) == load<uint64_t>(stored.substr(size));
-}
-
-}  // namespace
 
 CheckedFile::CheckedFile(const std::string& path, uint64_t identity)
     : path_(path), identity_(identity), file_(path) {

@@ -5,8 +5,18 @@
 #include <span>
 #include <string>
 #include <string_view>
+
 #include "base/file_system.h"
 #include "trainer/data/formats/byte_reader.h"
+
+// The cache's files, which are mapped into memory and checksummed.
+//
+// A checked file is a run of 128-byte blocks. Each is 120 bytes of content and then their XXH3,
+// seeded by the file's identity and the block's number. The last block has less content, if need be
+// none, which marks the end.
+//
+// Blocks are so small that a shuffled batch reads little more than its own rows. So every read can
+// afford to check what it has copied, and a file cannot change unnoticed after a check.
 
 namespace lockstep::data {
 
@@ -32,13 +42,6 @@ class MappedFile {
   FileStamp stamp_;
   std::shared_ptr<char> start_;
 };
-
-// A checked file is a run of 128-byte blocks. Each is 120 bytes of content and then their XXH3,
-// seeded by the file's identity and the block's number. The last block has less content, if need be
-// none, which marks the end.
-//
-// Blocks are so small that a shuffled batch reads little more than its own rows. So every read can
-// afford to check what it has copied, and a file cannot change unnoticed after a check.
 
 /// Any number of threads may read one. Copies share the mapping.
 class CheckedFile {

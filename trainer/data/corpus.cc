@@ -1,11 +1,14 @@
 #include "trainer/data/corpus.h"
+
 #include <fcntl.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
 #include <map>
 #include <thread>
+
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/local_files.h"
@@ -15,7 +18,7 @@
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/formats/column_names.h"
 #include "trainer/data/formats/sniff.h"
-#include "trainer/data/label_scale.h"
+#include "trainer/data/labels.h"
 #include "trainer/data/record.h"
 #include "trainer/data/scan.h"
 
@@ -23,6 +26,10 @@ namespace lockstep::data {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// Part of every key. Raise it with any change to what an entry holds for given files and settings:
+/// to its layout, or to how rows are read, tokenized, summarized or encoded.
+constexpr uint64_t kCacheFormat = 2;
 
 /// The hash of a file's content, by that of its stamp.
 using KnownHashes = std::map<uint64_t, uint64_t>;
@@ -77,79 +84,6 @@ uint64_t hash_content(const std::string& path, const std::function<void()>& on_p
   on_progress();
   return hasher.digest();
 }
-
-}  // namespace
-
-DataFiles::DataFiles(const std::string& path) : path_(path), parts_(part_files(path)) {
-  for (const std::string& part : parts_) {
-    if (std::error_code ignored; !std::filesystem::is_regular_file(part, ignored)) {
-      throw InputError("{} is not a regular file, which it must be to be read more than once",
-                       part);
-    }
-    const std::optional<FileStamp> stamp = FileStamp::of(part);
-    if (!stamp) throw InputError("cannot open {}: {}", part, describe_errno(errno));
-    stamps_.push_back(*stamp);
-  }
-}
-
-uint64_t DataFiles::content_hash(const Cache& cache) const {
-  std::vector<uint64_t> versions;
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    versions.push_back(version_of(std::filesystem::absolute(parts_[i]), stamps_[i]));
-  }
-  KnownHashes known;
-  const auto hash_new_versions = [&](const std::function<void()>& on_progress) {
-    wait_for_next_tick(stamps_);
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      if (!known.contains(versions[i])) known[versions[i]] = hash_content(parts_[i], on_progress);
-    }
-    check_unchanged();
-  };
-  // Other versions stay in the table, since hosts that share it may each have their own copy.
-  // Each user has a table, since one cannot rewrite another's.
-  const Cache::Recipe recipe{
-      .name = fmt::format("hashes-{:016x}",
-                          hash(std::filesystem::absolute(path_).string(), ::geteuid())),
-      .files = {"table"},
-      .make =
-          [&](Cache::Writer& output) {
-            hash_new_versions([&] { output.show_progress(); });
-            output.append("table", encode_table(known));
-          },
-      .accept =
-          [&](const Cache::Entry& entry) {
-            known = decode_table(entry.at("table").read_all());
-            return std::ranges::all_of(versions, [&](uint64_t one) { return known.contains(one); });
-          }};
-  if (!cache.is_read_only()) {
-    cache.get(recipe);
-  } else if (!cache.find(recipe)) {
-    hash_new_versions(note_work_or_stop);
-  }
-
-  uint64_t all = 0;
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    // The name can decide the format, and the label.
-    all = hash_combine(hash(base_name(parts_[i]), all), known.at(versions[i]));
-  }
-  return all;
-}
-
-void DataFiles::check_unchanged() const {
-  try {
-    const DataFiles now(path_);
-    if (now.parts_ == parts_ && now.stamps_ == stamps_) return;
-  } catch (const InputError& error) {
-    throw RuntimeError("{} changed while it was being read: {}", path_, error.what());
-  }
-  throw RuntimeError("{} changed while it was being read", path_);
-}
-
-namespace {
-
-/// Part of every key. Raise it with any change to what an entry holds for given files and settings:
-/// to its layout, or to how rows are read, tokenized, summarized or encoded.
-constexpr uint64_t kCacheFormat = 2;
 
 std::string records_file(bool is_for_validation) {
   return is_for_validation ? "valid.records" : "train.records";
@@ -247,6 +181,71 @@ class SplitWriter {
 };
 
 }  // namespace
+
+DataFiles::DataFiles(const std::string& path) : path_(path), parts_(part_files(path)) {
+  for (const std::string& part : parts_) {
+    if (std::error_code ignored; !std::filesystem::is_regular_file(part, ignored)) {
+      throw InputError("{} is not a regular file, which it must be to be read more than once",
+                       part);
+    }
+    const std::optional<FileStamp> stamp = FileStamp::of(part);
+    if (!stamp) throw InputError("cannot open {}: {}", part, describe_errno(errno));
+    stamps_.push_back(*stamp);
+  }
+}
+
+uint64_t DataFiles::content_hash(const Cache& cache) const {
+  std::vector<uint64_t> versions;
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    versions.push_back(version_of(std::filesystem::absolute(parts_[i]), stamps_[i]));
+  }
+  KnownHashes known;
+  const auto hash_new_versions = [&](const std::function<void()>& on_progress) {
+    wait_for_next_tick(stamps_);
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      if (!known.contains(versions[i])) known[versions[i]] = hash_content(parts_[i], on_progress);
+    }
+    check_unchanged();
+  };
+  // Other versions stay in the table, since hosts that share it may each have their own copy.
+  // Each user has a table, since one cannot rewrite another's.
+  const Cache::Recipe recipe{
+      .name = fmt::format("hashes-{:016x}",
+                          hash(std::filesystem::absolute(path_).string(), ::geteuid())),
+      .files = {"table"},
+      .make =
+          [&](Cache::Writer& output) {
+            hash_new_versions([&] { output.show_progress(); });
+            output.append("table", encode_table(known));
+          },
+      .accept =
+          [&](const Cache::Entry& entry) {
+            known = decode_table(entry.at("table").read_all());
+            return std::ranges::all_of(versions, [&](uint64_t one) { return known.contains(one); });
+          }};
+  if (!cache.is_read_only()) {
+    cache.get(recipe);
+  } else if (!cache.find(recipe)) {
+    hash_new_versions(note_work_or_stop);
+  }
+
+  uint64_t all = 0;
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    // The name can decide the format, and the label.
+    all = hash_combine(hash(base_name(parts_[i]), all), known.at(versions[i]));
+  }
+  return all;
+}
+
+void DataFiles::check_unchanged() const {
+  try {
+    const DataFiles now(path_);
+    if (now.parts_ == parts_ && now.stamps_ == stamps_) return;
+  } catch (const InputError& error) {
+    throw RuntimeError("{} changed while it was being read: {}", path_, error.what());
+  }
+  throw RuntimeError("{} changed while it was being read", path_);
+}
 
 Corpus::Corpus(const config::LoadedJob& config, Cache cache, int threads)
     : config_(config),

@@ -3,10 +3,13 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "trainer/data/cache.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/summary.h"
+
+// From a job's data files to its encoded data sets, through the cache.
 
 namespace lockstep::data {
 

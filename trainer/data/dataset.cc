@@ -1,9 +1,11 @@
 #include "trainer/data/dataset.h"
+
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <memory>
 #include <numeric>
+
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/kernels/parallel.h"
 
@@ -25,86 +27,6 @@ void gather(const CheckedFile& file, int64_t count, const auto& prefetch, const 
   });
   if (is_damaged) file.give_up();
 }
-
-}  // namespace
-
-std::string Dataset::origin(int64_t example) const {
-  const IndexEntry entry = index_entry(example);
-  return place_in_file(parts_.at(entry.part), entry.line);
-}
-
-int64_t Dataset::record_size(int64_t example) const {
-  Range words;
-  if (!try_locate(example, words)) index_.give_up();
-  return words.size();
-}
-
-Batch Dataset::batch(std::span<const int64_t> examples, Device device) const {
-  const std::vector<Range> places = locate(examples);
-  std::vector<int64_t> starts = {0};
-  starts.reserve(places.size() + 1);
-  for (const Range& place : places) starts.push_back(starts.back() + place.size());
-
-  const auto words = std::make_unique_for_overwrite<int32_t[]>(starts.back());
-  std::vector<const int32_t*> records(places.size());
-  gather(
-      records_, std::ssize(places),
-      [&](int64_t i) {
-        records_.prefetch(places[i].begin * kWordBytes, places[i].size() * kWordBytes);
-      },
-      [&](int64_t i) {
-        const std::span record(words.get() + starts[i], places[i].size());
-        records[i] = record.data();
-        return records_.try_read(places[i].begin * kWordBytes, std::as_writable_bytes(record));
-      });
-  return batch_of_records(*job_, std::move(records), device);
-}
-
-TokenBuffer Dataset::tokens(Range range) const {
-  const int64_t end = std::min(range.end, token_count());
-  const int64_t begin = std::min(range.begin, end);
-  TokenBuffer buffer{std::vector<int32_t>(end - begin + 1)};
-  buffer.words[0] = end_of_row_;
-  const int64_t first = std::max<int64_t>(begin - 1, 0);
-  records_.read(first * kWordBytes,
-                std::as_writable_bytes(std::span(buffer.words).last(end - first)));
-  return buffer;
-}
-
-int64_t Dataset::example_of_token(int64_t token) const {
-  int64_t low = 0;
-  for (int64_t high = size(); high - low > 1;) {
-    const int64_t middle = std::midpoint(low, high);
-    (index_entry(middle).first_word <= token ? low : high) = middle;
-  }
-  return low;
-}
-
-Dataset::IndexEntry Dataset::index_entry(int64_t example) const {
-  IndexEntry entry = {};
-  index_.read(example * sizeof(entry), std::as_writable_bytes(std::span(&entry, 1)));
-  return entry;
-}
-
-bool Dataset::try_locate(int64_t example, Range& words) const noexcept {
-  // A record ends where the next one starts, and the last one at the end of the file.
-  std::array<IndexEntry, 2> entries = {{{}, {.first_word = word_count()}}};
-  const std::span stored = std::span(entries).first(example + 1 < size() ? 2 : 1);
-  if (!index_.try_read(example * sizeof(IndexEntry), std::as_writable_bytes(stored))) return false;
-  words = {entries[0].first_word, entries[1].first_word};
-  return true;
-}
-
-std::vector<Range> Dataset::locate(std::span<const int64_t> examples) const {
-  std::vector<Range> places(examples.size());
-  gather(
-      index_, std::ssize(examples),
-      [&](int64_t i) { index_.prefetch(examples[i] * sizeof(IndexEntry), 2 * sizeof(IndexEntry)); },
-      [&](int64_t i) { return try_locate(examples[i], places[i]); });
-  return places;
-}
-
-namespace {
 
 class ShuffledFeed final : public Feed {
  public:
@@ -183,6 +105,82 @@ class WindowFeed final : public Feed {
 };
 
 }  // namespace
+
+std::string Dataset::origin(int64_t example) const {
+  const IndexEntry entry = index_entry(example);
+  return place_in_file(parts_.at(entry.part), entry.line);
+}
+
+int64_t Dataset::record_size(int64_t example) const {
+  Range words;
+  if (!try_locate(example, words)) index_.give_up();
+  return words.size();
+}
+
+Batch Dataset::batch(std::span<const int64_t> examples, Device device) const {
+  const std::vector<Range> places = locate(examples);
+  std::vector<int64_t> starts = {0};
+  starts.reserve(places.size() + 1);
+  for (const Range& place : places) starts.push_back(starts.back() + place.size());
+
+  const auto words = std::make_unique_for_overwrite<int32_t[]>(starts.back());
+  std::vector<const int32_t*> records(places.size());
+  gather(
+      records_, std::ssize(places),
+      [&](int64_t i) {
+        records_.prefetch(places[i].begin * kWordBytes, places[i].size() * kWordBytes);
+      },
+      [&](int64_t i) {
+        const std::span record(words.get() + starts[i], places[i].size());
+        records[i] = record.data();
+        return records_.try_read(places[i].begin * kWordBytes, std::as_writable_bytes(record));
+      });
+  return batch_of_records(*job_, std::move(records), device);
+}
+
+TokenBuffer Dataset::tokens(Range range) const {
+  const int64_t end = std::min(range.end, token_count());
+  const int64_t begin = std::min(range.begin, end);
+  TokenBuffer buffer{std::vector<int32_t>(end - begin + 1)};
+  buffer.words[0] = end_of_row_;
+  const int64_t first = std::max<int64_t>(begin - 1, 0);
+  records_.read(first * kWordBytes,
+                std::as_writable_bytes(std::span(buffer.words).last(end - first)));
+  return buffer;
+}
+
+int64_t Dataset::example_of_token(int64_t token) const {
+  int64_t low = 0;
+  for (int64_t high = size(); high - low > 1;) {
+    const int64_t middle = std::midpoint(low, high);
+    (index_entry(middle).first_word <= token ? low : high) = middle;
+  }
+  return low;
+}
+
+Dataset::IndexEntry Dataset::index_entry(int64_t example) const {
+  IndexEntry entry = {};
+  index_.read(example * sizeof(entry), std::as_writable_bytes(std::span(&entry, 1)));
+  return entry;
+}
+
+bool Dataset::try_locate(int64_t example, Range& words) const noexcept {
+  // A record ends where the next one starts, and the last one at the end of the file.
+  std::array<IndexEntry, 2> entries = {{{}, {.first_word = word_count()}}};
+  const std::span stored = std::span(entries).first(example + 1 < size() ? 2 : 1);
+  if (!index_.try_read(example * sizeof(IndexEntry), std::as_writable_bytes(stored))) return false;
+  words = {entries[0].first_word, entries[1].first_word};
+  return true;
+}
+
+std::vector<Range> Dataset::locate(std::span<const int64_t> examples) const {
+  std::vector<Range> places(examples.size());
+  gather(
+      index_, std::ssize(examples),
+      [&](int64_t i) { index_.prefetch(examples[i] * sizeof(IndexEntry), 2 * sizeof(IndexEntry)); },
+      [&](int64_t i) { return try_locate(examples[i], places[i]); });
+  return places;
+}
 
 Pace pace_of(const config::Job& job, int64_t size) {
   const int64_t rows = job.train().batch_size();

@@ -5,9 +5,12 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "config/job.pb.h"
 #include "trainer/data/batch.h"
 #include "trainer/data/checked_file.h"
+
+// Encoded rows in the cache, and the batches that training draws from them.
 
 namespace lockstep::data {
 

@@ -8,11 +8,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-// `hash` and `hash_combine` of base/hash.h, for what is done for each example. Where the
-// compiler sees the length, they take a fraction of the time of a call into the library.
+// Hashing for what is done once for each example: inline hash functions, and a table keyed by them.
 
 namespace lockstep::data {
 
+/// `hash` and `hash_combine` of base/hash.h. Where the compiler sees the length, they take a
+/// fraction of the time of a call into the library.
 [[gnu::flatten]] inline uint64_t inline_hash(std::string_view bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }

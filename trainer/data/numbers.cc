@@ -1,10 +1,13 @@
 #include "trainer/data/numbers.h"
+
 #include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+
 #include "base/text.h"
 #include "trainer/data/formats/column_names.h"
 
@@ -115,6 +118,37 @@ std::optional<double> read(std::string_view text, Notation notation) {
   return notation == Notation::kUnsettled && is_ambiguous ? std::nullopt : with_point;
 }
 
+/// Takes a quoted string off `rest`.
+std::optional<std::string> take_string(std::string_view& rest) {
+  std::string value;
+  for (size_t i = 1; i < rest.size(); ++i) {
+    if (rest[i] == rest[0]) {
+      // JSON has escapes for all of Unicode.
+      const auto json = nlohmann::json::parse(rest.substr(0, i + 1), nullptr, false);
+      rest.remove_prefix(i + 1);
+      return json.is_string() ? json.get<std::string>() : value;
+    }
+    value += rest[i];
+    if (rest[i] != '\\' || i + 1 == rest.size()) continue;
+    if (const size_t escape = std::string_view("ntr\\'\"/").find(rest[i + 1]);
+        escape != std::string_view::npos) {
+      value.back() = "\n\t\r\\'\"/"[escape];
+      ++i;
+    }
+  }
+  return {};
+}
+
+std::optional<std::string> take_bare_value(std::string_view& rest) {
+  const std::string_view word = rest.substr(0, rest.find_first_of(", \n"));
+  rest.remove_prefix(word.size());
+  if (parse_decimal(word)) return std::string(word);
+  std::string lower = ascii_lower(word);
+  if (lower == "true" || lower == "false") return lower;
+  if (lower == "none" || lower == "null" || lower == "nan") return "";
+  return {};
+}
+
 }  // namespace
 
 Notation notation_of(const config::Data& settings) {
@@ -178,41 +212,6 @@ std::vector<std::string_view> split_numbers(std::string_view list, Notation nota
   }
   return items;
 }
-
-namespace {
-
-/// Takes a quoted string off `rest`.
-std::optional<std::string> take_string(std::string_view& rest) {
-  std::string value;
-  for (size_t i = 1; i < rest.size(); ++i) {
-    if (rest[i] == rest[0]) {
-      // JSON has escapes for all of Unicode.
-      const auto json = nlohmann::json::parse(rest.substr(0, i + 1), nullptr, false);
-      rest.remove_prefix(i + 1);
-      return json.is_string() ? json.get<std::string>() : value;
-    }
-    value += rest[i];
-    if (rest[i] != '\\' || i + 1 == rest.size()) continue;
-    if (const size_t escape = std::string_view("ntr\\'\"/").find(rest[i + 1]);
-        escape != std::string_view::npos) {
-      value.back() = "\n\t\r\\'\"/"[escape];
-      ++i;
-    }
-  }
-  return {};
-}
-
-std::optional<std::string> take_bare_value(std::string_view& rest) {
-  const std::string_view word = rest.substr(0, rest.find_first_of(", \n"));
-  rest.remove_prefix(word.size());
-  if (parse_decimal(word)) return std::string(word);
-  std::string lower = ascii_lower(word);
-  if (lower == "true" || lower == "false") return lower;
-  if (lower == "none" || lower == "null" || lower == "nan") return "";
-  return {};
-}
-
-}  // namespace
 
 std::optional<Cell> as_list(std::string_view text) {
   if (!text.starts_with('[') || !text.ends_with(']')) return {};

@@ -3,11 +3,13 @@
 #include <optional>
 #include <string_view>
 #include <vector>
+
 #include "base/error.h"
 #include "config/job.pb.h"
 #include "trainer/data/formats/row_reader.h"
 
-// Numbers as programs and spreadsheets write them.
+// Cells that hold numbers or lists, as programs and spreadsheets write them.
+
 namespace lockstep::data {
 
 /// A cell that is sound, but has to be read as a setting says. Such cells are of one kind, as all

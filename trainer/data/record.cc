@@ -1,15 +1,38 @@
 #include "trainer/data/record.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <unordered_set>
+
 #include "base/hash.h"
 #include "base/text.h"
-#include "trainer/data/label_scale.h"
 #include "trainer/data/labels.h"
 
 namespace lockstep::data {
+namespace {
+
+using config::Task;
+
+int32_t find_or(const auto& index, std::string_view name, int32_t otherwise) {
+  const auto found = index.find(name);
+  return found == index.end() ? otherwise : found->second;
+}
+
+int32_t word_of(double number) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  return std::bit_cast<int32_t>(static_cast<float>(std::clamp(number, -kLargest, kLargest)));
+}
+
+/// Negative as an integer and as a float, and no NaN, so that it marks the row for either loss.
+int32_t word_of_unknown_label(std::string_view key) {
+  constexpr auto kFirst = std::bit_cast<uint32_t>(-std::numeric_limits<float>::min());
+  constexpr auto kLast = std::bit_cast<uint32_t>(-std::numeric_limits<float>::max());
+  return static_cast<int32_t>(kFirst + hash(key) % (kLast - kFirst));
+}
+
+}  // namespace
 
 void IdCensus::add(uint64_t hash, int32_t row) {
   if (int32_t* known = ids_.find(hash)) {
@@ -53,29 +76,6 @@ IdRows::IdRows(int32_t buckets, const checkpoint::DataSummary::Vocabulary& moved
     }
   }
 }
-
-namespace {
-
-using config::Task;
-
-int32_t find_or(const auto& index, std::string_view name, int32_t otherwise) {
-  const auto found = index.find(name);
-  return found == index.end() ? otherwise : found->second;
-}
-
-int32_t word_of(double number) {
-  constexpr double kLargest = std::numeric_limits<float>::max();
-  return std::bit_cast<int32_t>(static_cast<float>(std::clamp(number, -kLargest, kLargest)));
-}
-
-/// Negative as an integer and as a float, and no NaN, so that it marks the row for either loss.
-int32_t word_of_unknown_label(std::string_view key) {
-  constexpr auto kFirst = std::bit_cast<uint32_t>(-std::numeric_limits<float>::min());
-  constexpr auto kLast = std::bit_cast<uint32_t>(-std::numeric_limits<float>::max());
-  return static_cast<int32_t>(kFirst + hash(key) % (kLast - kFirst));
-}
-
-}  // namespace
 
 Encoder::Encoder(const Schema& schema, const Summary& summary)
     : schema_(schema), summary_(summary) {

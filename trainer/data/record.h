@@ -5,15 +5,24 @@
 #include <string_view>
 #include <unordered_map>
 #include <vector>
+
 #include "checkpoint/manifest.pb.h"
 #include "trainer/data/batch.h"
 #include "trainer/data/key_table.h"
 #include "trainer/data/schema.h"
 #include "trainer/data/summary.h"
 
+// Encoding examples as records.
+//
+// A record is an example as one run of 32-bit words, so that reading it touches one place in a
+// file. It holds the label, and then each feature: numbers as floats, and each sequence of ids
+// after its length in words. A weighted id is followed by its weight. A language model's record is
+// just its tokens, so its records form the stream.
+//
 // An id's row of the table is its hash modulo the table's height. Among only a thousand categories
 // some would share one, and no model could tell those apart. So if a feature has few ids, all but
 // one of those that collide are *moved* to rows that no other has.
+
 namespace lockstep::data {
 
 /// The hashes of a feature's ids in some training rows, for as long as they are few.
@@ -21,9 +30,9 @@ class IdCensus {
  public:
   static constexpr size_t kMostIds = 65'536;
 
-  /// `row` tells the examples of this census apart, and is not negative.
+  /// `row` tells the examples of this object apart, and is not negative.
   void add(uint64_t hash, int32_t row);
-  /// Takes in that of other examples.
+  /// Takes in the ids of other examples.
   void merge(const IdCensus& other);
 
   bool has_few() const { return ids_.size() <= kMostIds; }
@@ -52,11 +61,6 @@ class IdRows {
   int32_t buckets_;
   KeyTable moved_;
 };
-
-// A record is an example as one run of 32-bit words, so that reading it touches one place in a
-// file. It holds the label, and then each feature: numbers as floats, and each sequence of ids
-// after its length in words. A weighted id is followed by its weight. A language model's record is
-// just its tokens, so its records form the stream.
 
 /// Makes records. Any number of threads may use one.
 class Encoder {

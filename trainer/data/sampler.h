@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <vector>
+
 #include "base/range.h"
 
 namespace lockstep::data {

@@ -1,6 +1,8 @@
 #include "trainer/data/scan.h"
+
 #include <algorithm>
 #include <future>
+
 #include "base/text.h"
 #include "trainer/data/numbers.h"
 
@@ -11,6 +13,63 @@ std::vector<std::string> joined(std::vector<std::string> first,
                                 const std::vector<std::string>& more) {
   first.insert(first.end(), more.begin(), more.end());
   return first;
+}
+
+constexpr size_t kMostBlockRows = 1024;
+constexpr size_t kMostBlockBytes = size_t{2} << 20;
+
+/// The memory that a row holds, which may be left from a longer one.
+size_t held_bytes(const Row& row) {
+  size_t bytes = 0;
+  for (const Cell& cell : row.cells) {
+    bytes += cell.capacity() * sizeof(std::string);
+    for (const std::string& value : cell) bytes += value.capacity();
+  }
+  return bytes;
+}
+
+struct BlockInFlight {
+  /// Reused, with the capacity of its strings.
+  std::vector<Example> storage;
+  size_t rows = 0;
+  size_t bytes = 0;
+  Block block;
+  /// Last, so that it is waited for before the rest goes.
+  std::future<std::function<void()>> result;
+};
+
+/// Marks the examples that are for validation, and returns how many are of use, which come first.
+using Splitter = std::function<size_t(std::span<Example>)>;
+
+void scan_file(ExampleReader& reader, const Splitter& split, const ScanOptions& options,
+               const BlockWork& work) {
+  std::vector<BlockInFlight> ring(options.threads + 1);
+  const auto collect = [&](BlockInFlight& slot) {
+    if (!slot.result.valid()) return;
+    slot.result.get()();
+    options.on_progress();
+    // A block ends with the row that fills it. If that were kept, every place in the block would
+    // come to hold as much as the longest row.
+    if (slot.bytes >= kMostBlockBytes) slot.storage[slot.rows - 1] = {};
+  };
+  size_t turn = 0;
+  for (bool more = true; more; ++turn) {
+    BlockInFlight& slot = ring[turn % ring.size()];
+    collect(slot);
+    slot.storage.resize(kMostBlockRows);
+    size_t rows = 0;
+    for (slot.bytes = 0; rows < kMostBlockRows && slot.bytes < kMostBlockBytes; ++rows) {
+      Example& example = slot.storage[rows];
+      more = reader.next(example);
+      if (!more) break;
+      slot.bytes += held_bytes(example.row);
+    }
+    slot.rows = rows;
+    slot.block.examples = std::span(slot.storage).first(split(std::span(slot.storage).first(rows)));
+    if (slot.block.parts.empty()) slot.block.parts = reader.parts();
+    slot.result = std::async(std::launch::async, std::cref(work), std::cref(slot.block));
+  }
+  for (size_t i = 0; i < ring.size(); ++i) collect(ring[(turn + i) % ring.size()]);
 }
 
 }  // namespace
@@ -100,67 +159,6 @@ std::vector<std::string> ExampleReader::warnings() const {
   }
   return all;
 }
-
-namespace {
-
-constexpr size_t kMostBlockRows = 1024;
-constexpr size_t kMostBlockBytes = size_t{2} << 20;
-
-/// The memory that a row holds, which may be left from a longer one.
-size_t held_bytes(const Row& row) {
-  size_t bytes = 0;
-  for (const Cell& cell : row.cells) {
-    bytes += cell.capacity() * sizeof(std::string);
-    for (const std::string& value : cell) bytes += value.capacity();
-  }
-  return bytes;
-}
-
-struct BlockInFlight {
-  /// Reused, with the capacity of its strings.
-  std::vector<Example> storage;
-  size_t rows = 0;
-  size_t bytes = 0;
-  Block block;
-  /// Last, so that it is waited for before the rest goes.
-  std::future<std::function<void()>> result;
-};
-
-/// Marks the examples that are for validation, and returns how many are of use, which come first.
-using Splitter = std::function<size_t(std::span<Example>)>;
-
-void scan_file(ExampleReader& reader, const Splitter& split, const ScanOptions& options,
-               const BlockWork& work) {
-  std::vector<BlockInFlight> ring(options.threads + 1);
-  const auto collect = [&](BlockInFlight& slot) {
-    if (!slot.result.valid()) return;
-    slot.result.get()();
-    options.on_progress();
-    // A block ends with the row that fills it. If that were kept, every place in the block would
-    // come to hold as much as the longest row.
-    if (slot.bytes >= kMostBlockBytes) slot.storage[slot.rows - 1] = {};
-  };
-  size_t turn = 0;
-  for (bool more = true; more; ++turn) {
-    BlockInFlight& slot = ring[turn % ring.size()];
-    collect(slot);
-    slot.storage.resize(kMostBlockRows);
-    size_t rows = 0;
-    for (slot.bytes = 0; rows < kMostBlockRows && slot.bytes < kMostBlockBytes; ++rows) {
-      Example& example = slot.storage[rows];
-      more = reader.next(example);
-      if (!more) break;
-      slot.bytes += held_bytes(example.row);
-    }
-    slot.rows = rows;
-    slot.block.examples = std::span(slot.storage).first(split(std::span(slot.storage).first(rows)));
-    if (slot.block.parts.empty()) slot.block.parts = reader.parts();
-    slot.result = std::async(std::launch::async, std::cref(work), std::cref(slot.block));
-  }
-  for (size_t i = 0; i < ring.size(); ++i) collect(ring[(turn + i) % ring.size()]);
-}
-
-}  // namespace
 
 ScanResult scan(const config::Job& job, const Copies& copies, const ScanOptions& options,
                 const BlockWork& work) {

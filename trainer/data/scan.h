@@ -5,9 +5,12 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "trainer/data/schema.h"
 #include "trainer/data/split.h"
 #include "trainer/data/totals.h"
+
+// Reading a job's files as examples: one at a time, or in blocks on several threads.
 
 namespace lockstep::data {
 

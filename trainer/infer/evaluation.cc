@@ -1,14 +1,16 @@
 #include "trainer/infer/evaluation.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
+
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "run/progress.h"
 #include "run/stop_signal.h"
-#include "trainer/data/label_scale.h"
+#include "trainer/data/labels.h"
 #include "trainer/infer/predictor.h"
 #include "trainer/model/objective.h"
 #include "trainer/ops/loss.h"
@@ -41,6 +43,61 @@ double area_under_curve(std::vector<float>& negatives, std::vector<float>& posit
   const auto positive_count = static_cast<double>(positives.size());
   const double lost_pairs = static_cast<double>(unknown) * (negative_count + positive_count);
   return static_cast<double>(half_points) / 2 / (negative_count * positive_count + lost_pairs);
+}
+
+/// Lets ranks that work at their own pace heed a stop signal together, whichever of them got it.
+/// They meet a few times a second, until all have finished.
+class StopVote {
+ public:
+  explicit StopVote(Group& group) : group_(group) {}
+
+  void poll() {
+    constexpr Seconds kInterval{0.2};
+    if (since_meeting_.elapsed() > kInterval) meet(/*is_finished=*/false);
+  }
+
+  void finish() {
+    while (!meet(/*is_finished=*/true)) continue;
+  }
+
+ private:
+  struct Vote {
+    int signal;
+    int is_finished;
+  };
+
+  /// Returns whether all have finished, in which case their work is not given up.
+  bool meet(bool is_finished) {
+    const Vote mine{stop_signal().value_or(0), is_finished ? 1 : 0};
+    Vote all{0, 1};
+    for (const std::string& message : group_.exchange(bytes_of(&mine, 1))) {
+      const auto vote = load<Vote>(message);
+      all = {std::max(all.signal, vote.signal), std::min(all.is_finished, vote.is_finished)};
+    }
+    since_meeting_ = {};
+    if (all.is_finished != 0) return true;
+    if (all.signal != 0) throw SharedError(Error(ExitCode::kStopped, signal_name(all.signal)));
+    return false;
+  }
+
+  Group& group_;
+  Stopwatch since_meeting_;
+};
+
+/// The range must start at a multiple of kEvaluationBatch.
+void score_examples(const Predictor& model, const data::Dataset& rows, Range range,
+                    MetricSums& sums, StopVote& vote) {
+  BatchCutter cutter(sums.classes());
+  std::vector<int64_t> examples;
+  for (int64_t example = range.begin; example < range.end; ++example) {
+    examples.push_back(example);
+    if (!cutter.ends_batch_with(rows.record_size(example)) && example + 1 < range.end) continue;
+    const data::Batch batch = rows.batch(examples, model.device);
+    sums.add(model(batch), batch);
+    progress::note_work();
+    vote.poll();
+    examples.clear();
+  }
 }
 
 }  // namespace
@@ -150,76 +207,17 @@ Evaluation MetricSums::result() {
   return result;
 }
 
-namespace {
-
-/// Lets ranks that work at their own pace heed a stop signal together, whichever of them got it.
-/// They meet a few times a second, until all have finished.
-class StopVote {
- public:
-  explicit StopVote(Group& group) : group_(group) {}
-
-  void poll() {
-    constexpr Seconds kInterval{0.2};
-    if (since_meeting_.elapsed() > kInterval) meet(/*is_finished=*/false);
-  }
-
-  void finish() {
-    while (!meet(/*is_finished=*/true)) continue;
-  }
-
- private:
-  struct Vote {
-    int signal;
-    int is_finished;
-  };
-
-  /// Returns whether all have finished, in which case their work is not given up.
-  bool meet(bool is_finished) {
-    const Vote mine{stop_signal().value_or(0), is_finished ? 1 : 0};
-    Vote all{0, 1};
-    for (const std::string& message : group_.exchange(bytes_of(&mine, 1))) {
-      const auto vote = load<Vote>(message);
-      all = {std::max(all.signal, vote.signal), std::min(all.is_finished, vote.is_finished)};
-    }
-    since_meeting_ = {};
-    if (all.is_finished != 0) return true;
-    if (all.signal != 0) throw SharedError(Error(ExitCode::kStopped, signal_name(all.signal)));
-    return false;
-  }
-
-  Group& group_;
-  Stopwatch since_meeting_;
-};
-
-/// The range must start at a multiple of kEvaluationBatch.
-void score_examples(const Predictor& model, const data::Dataset& rows, Range range,
-                    MetricSums& board, StopVote& vote) {
-  BatchCutter cutter(board.classes());
-  std::vector<int64_t> examples;
-  for (int64_t example = range.begin; example < range.end; ++example) {
-    examples.push_back(example);
-    if (!cutter.ends_batch_with(rows.record_size(example)) && example + 1 < range.end) continue;
-    const data::Batch batch = rows.batch(examples, model.device);
-    board.add(model(batch), batch);
-    progress::note_work();
-    vote.poll();
-    examples.clear();
-  }
-}
-
-}  // namespace
-
 std::optional<int64_t> score_stretch(const Predictor& model, data::TokenRun stretch,
-                                     MetricSums& board, const std::function<void()>& after_batch) {
+                                     MetricSums& sums, const std::function<void()>& after_batch) {
   std::vector<data::TokenRun> runs;
   for (int64_t first = 0; first < std::ssize(stretch.tokens); first += kEvaluationRun) {
     runs.push_back(stretch.part({first, first + kEvaluationRun}));
   }
   std::optional<int64_t> not_finite;
   int64_t done = 0;  // Of each run that has not ended.
-  model.for_each_window(runs, board.classes(), [&](const data::Batch& batch, const Tensor& logits) {
+  model.for_each_window(runs, sums.classes(), [&](const data::Batch& batch, const Tensor& logits) {
     const std::vector<int32_t>& starts = batch.labels.spec().levels.back().on_host();
-    if (const auto row = board.add(logits, batch); row && !not_finite) {
+    if (const auto row = sums.add(logits, batch); row && !not_finite) {
       const int64_t run = std::ranges::upper_bound(starts, *row) - starts.begin() - 1;
       not_finite = run * kEvaluationRun + done + *row - starts[run];
     }
@@ -235,18 +233,18 @@ Evaluation evaluate(Group& group, const Predictor& model, const data::Dataset& r
   const int64_t total = is_stream ? rows.token_count() : rows.size();
   const int64_t unit = is_stream ? kEvaluationStretch : kEvaluationBatch;
   const Range mine = share_of((total + unit - 1) / unit, group.rank(), group.size());
-  MetricSums board(task, summary);
+  MetricSums sums(task, summary);
   StopVote vote(group);
   for (int64_t first = mine.begin * unit; first < mine.end * unit; first += unit) {
     if (is_stream) {
-      score_stretch(model, rows.tokens({first, first + unit}).run(), board, [&] { vote.poll(); });
+      score_stretch(model, rows.tokens({first, first + unit}).run(), sums, [&] { vote.poll(); });
     } else {
-      score_examples(model, rows, {first, std::min(first + unit, total)}, board, vote);
+      score_examples(model, rows, {first, std::min(first + unit, total)}, sums, vote);
     }
   }
   vote.finish();
-  board.merge(group);
-  return board.result();
+  sums.merge(group);
+  return sums.result();
 }
 
 }  // namespace lockstep::job

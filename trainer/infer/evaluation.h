@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 #include <vector>
+
 #include "base/group.h"
 #include "config/task.h"
 #include "run/run_status.h"
@@ -10,6 +11,8 @@
 #include "trainer/data/dataset.h"
 #include "trainer/data/summary.h"
 #include "trainer/infer/predictor.h"
+
+// A model's metrics on a data set, summed over batches and ranks.
 
 namespace lockstep::job {
 
@@ -79,7 +82,7 @@ inline constexpr int64_t kEvaluationStretch = 8 * kEvaluationRun;
 /// Scores a stretch of a stream, which must start at a multiple of kEvaluationStretch. Returns
 /// the index of a token whose loss is not finite, if there is one.
 std::optional<int64_t> score_stretch(
-    const Predictor& model, data::TokenRun stretch, MetricSums& board,
+    const Predictor& model, data::TokenRun stretch, MetricSums& sums,
     const std::function<void()>& after_batch = [] {});
 
 /// Scores every row once. Collective. Batches are cut, and their results added, without regard to

@@ -137,7 +137,7 @@ class Answers {
 };
 
 /// Returns the label of the first row.
-std::string score_rows(const TrainedModel& model, InputRows& rows, MetricSums& board) {
+std::string score_rows(const TrainedModel& model, InputRows& rows, MetricSums& sums) {
   std::string first_label;
   std::vector<Place> places;
   for (bool more = true; more;) {
@@ -147,7 +147,7 @@ std::string score_rows(const TrainedModel& model, InputRows& rows, MetricSums& b
     if (more && first_label.empty()) first_label = rows.label();
     if (more ? !rows.held().is_full() : places.empty()) continue;
     const data::Batch batch = rows.held().batch(model.predictor().device);
-    if (const auto odd = board.add(model.predictor()(batch), batch))
+    if (const auto odd = sums.add(model.predictor()(batch), batch))
       throw places[*odd].error(rows, kNotFinite);
     rows.held().clear();
     places.clear();
@@ -155,7 +155,7 @@ std::string score_rows(const TrainedModel& model, InputRows& rows, MetricSums& b
   return first_label;
 }
 
-void score_stream(const TrainedModel& model, InputRows& rows, MetricSums& board) {
+void score_stream(const TrainedModel& model, InputRows& rows, MetricSums& sums) {
   // By the count of the stream's tokens at the row's end.
   std::map<int64_t, Place> places;
   int64_t done = 0;
@@ -169,7 +169,7 @@ void score_stream(const TrainedModel& model, InputRows& rows, MetricSums& board)
     if (ready == 0) continue;
     for (int64_t first = 0; first < ready; first += kEvaluationStretch) {
       const data::TokenRun stretch = stream.part({first, first + kEvaluationStretch});
-      if (const auto odd = score_stretch(model.predictor(), stretch, board))
+      if (const auto odd = score_stretch(model.predictor(), stretch, sums))
         throw places.upper_bound(done + first + *odd)->second.error(rows, kNotFinite);
     }
     rows.held().drop_tokens(ready);
@@ -188,16 +188,16 @@ void evaluate_file(const TrainedModel& model, const InputFile& input) {
   const checkpoint::Manifest& manifest = model.manifest();
   const bool is_stream = model.task() == config::Task::kNextToken;
   InputRows rows(manifest, input, data::Labels::kRequired);
-  MetricSums board(model.task(), manifest.data());
+  MetricSums sums(model.task(), manifest.data());
   std::string first_label;
   if (is_stream) {
-    score_stream(model, rows, board);
+    score_stream(model, rows, sums);
   } else {
-    first_label = score_rows(model, rows, board);
+    first_label = score_rows(model, rows, sums);
   }
   log_warnings(rows);
 
-  const Evaluation result = board.result();
+  const Evaluation result = sums.result();
   const std::string& name = rows.reader().parts().front();
   if (result.examples == 0) throw data::error_at(name, 1, "there is no usable row of data");
   if (!is_stream && result.unknown == result.examples) {

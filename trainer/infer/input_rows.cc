@@ -1,9 +1,248 @@
 #include "trainer/infer/input_rows.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/file_system.h"
 #include "base/text.h"
+#include "config/load.h"
+#include "config/validate.h"
+#include "trainer/data/formats/row_parser.h"
+#include "trainer/data/formats/sniff.h"
+#include "trainer/data/labels.h"
 #include "trainer/data/numbers.h"
 #include "trainer/model/objective.h"
 
 namespace lockstep::job {
+
+namespace {
+
+using config::Data;
+
+/// The settings that say how a file is laid out.
+constexpr std::array kLayoutPaths = {"data.format",     "data.columns",       "data.delimiter",
+                                     "data.encoding",   "data.extra_cells",   "data.value_first",
+                                     "data.label_from", "data.label_pattern", "data.decimal_comma",
+                                     "data.date_order", "data.keep_totals"};
+
+/// The others that can be given for an input.
+std::vector<std::string> row_paths(const Data& data, data::Labels labels) {
+  std::vector<std::string> paths = {"data.max_bad_rows"};
+  if (data.has_next_token()) return paths;
+  if (labels == data::Labels::kRequired) paths.emplace_back("data.label");
+  for (int i = 0; i < data.feature_size(); ++i) {
+    if (data.feature(i).has_text())
+      paths.push_back(fmt::format("data.feature[{}].text.max_tokens", i));
+  }
+  return paths;
+}
+
+std::string path_of(const std::string& assignment) {
+  return assignment.substr(0, assignment.find('='));
+}
+
+/// Whether every part of `input` is a part of one of `paths`.
+bool has_only_parts_of(const std::string& input, const std::vector<std::string>& paths) {
+  std::set<std::string> files;
+  for (const std::string& path : paths) {
+    try {
+      for (const std::string& part : data::part_files(path)) files.insert(resolved(part));
+    } catch (const InputError&) {
+      continue;  // A model needs its data no more.
+    }
+  }
+  return std::ranges::all_of(data::part_files(input), [&](const std::string& part) {
+    return files.contains(resolved(part));
+  });
+}
+
+bool is_table(Data::Format format) { return format == Data::CSV || format == Data::TSV; }
+
+/// Any line at all is a sound row in these, so nothing would show that they were the wrong choice.
+bool takes_any_line(Data::Format format) {
+  return format == Data::LINES || format == Data::TEXT || format == Data::FASTTEXT;
+}
+
+std::string_view first_line(data::LineReader& lines) {
+  const data::Line* line = lines.peek(lines.first_text());
+  return line != nullptr ? line->text : std::string_view();
+}
+
+}  // namespace
+
+InputLayout::InputLayout(const checkpoint::Manifest& model, InputFile input, data::Labels labels)
+    : summary_(model.data()),
+      trained_(model.config().data()),
+      input_(std::move(input)),
+      is_training_file_(has_only_parts_of(input_.path, {trained_.train()})),
+      is_own_file_(has_only_parts_of(input_.path, {trained_.train(), trained_.valid()})),
+      job_(model.config()) {
+  Data& settings = *job_.mutable_data();
+  if (!is_own_file_) {
+    settings.clear_encoding();
+    if (settings.columns().empty() && is_table(trained_.format()) &&
+        data::is_usual_delimiter(settings.delimiter())) {
+      settings.clear_delimiter();
+    }
+  }
+  // The format also decides how lines are cut: long ones for TEXT, and pieces for a JSON array.
+  if (!is_training_file_) {
+    if (data::format_of_name(input_.path) == Data::JSONL && trained_.format() != Data::SLOTS) {
+      settings.clear_columns();
+      settings.clear_format();
+    }
+    if (settings.format() != Data::TEXT) settings.clear_format();
+  }
+  apply_overrides(labels);
+}
+
+void InputLayout::apply_overrides(data::Labels labels) {
+  // Only this is validated, since an input may have a layout that training could not use.
+  config::Job as_trained = job_;
+  *as_trained.mutable_data() = trained_;
+  const std::vector<std::string> others = row_paths(trained_, labels);
+  for (const std::string& assignment : input_.overrides) {
+    config::Origins origins;
+    config::apply_override(assignment, job_, origins);
+    if (std::ranges::count(kLayoutPaths, path_of(assignment)) > 0) continue;
+    if (std::ranges::count(others, path_of(assignment)) == 0) {
+      throw InputError(
+          "{} would change the model, or nothing; only settings for reading the input can be "
+          "given: {}, {}",
+          quote(assignment), join({kLayoutPaths.begin(), kLayoutPaths.end()}), join(others));
+    }
+    config::apply_override(assignment, as_trained, origins);
+    config::validate(as_trained, origins);
+  }
+}
+
+bool InputLayout::is_given(std::string_view path) const {
+  return std::ranges::count(input_.overrides, path, path_of) > 0;
+}
+
+void InputLayout::adapt(data::Request& request, data::LineReader& lines) {
+  Data& settings = *job_.mutable_data();
+  const bool is_known = is_given("data.format") || is_training_file_;
+  settings.set_format(is_known ? data::detect_format(settings, lines) : choose_format(lines));
+  request.format = settings.format();
+  for (const std::string& assignment : input_.overrides) {
+    data::refuse_if_unused(assignment, request.format);
+  }
+  if (request.format == Data::LINES && settings.label_from() == Data::FIRST_WORD &&
+      !request.is_training) {
+    request.has_labels = is_given("data.label_from") || lines_have_labels(lines);
+  }
+  if (settings.has_decimal_comma() && !is_given("data.decimal_comma") && !is_own_file_) {
+    doubt_decimal_mark(lines);
+  }
+}
+
+Data::Format InputLayout::choose_format(data::LineReader& lines) const {
+  const Data::Format trained = trained_.format();
+  const Data::Format shown = data::evident_format(Data::default_instance(), lines);
+  // Slots and plain text may have the look of pairs.
+  if (shown == Data::LIBSVM && (trained == Data::SLOTS || takes_any_line(trained))) return trained;
+  if (shown != Data::AUTO && (!is_table(shown) || is_table(trained))) return shown;
+  if (is_table(trained)) return trained;
+
+  if (!starts_with_header(lines)) {
+    // The name of a table means nothing where the training file had it too.
+    const bool is_no_table = shown == Data::AUTO || trained == Data::SLOTS ||
+                             shown == data::format_of_name(trained_.train());
+    return is_no_table ? trained : shown;
+  }
+  if (shown != Data::AUTO) return shown;
+  if (!takes_any_line(trained)) return Data::CSV;
+  throw data::error_at(
+      lines.name(), lines.peek(lines.first_text())->number,
+      fmt::format("{} looks like a header, and the model's data had none; give data.format=CSV if "
+                  "it is one, or else data.format={}",
+                  quote(first_line(lines)), Data::Format_Name(trained)));
+}
+
+bool InputLayout::starts_with_header(data::LineReader& lines) const {
+  std::string line(first_line(lines));
+  std::erase(line, '"');
+  const std::vector<std::string> columns = data::Schema(job_, data::Labels::kIgnored).columns();
+  return std::ranges::any_of(std::string_view(",;|\t"), [&](char delimiter) {
+    return data::ColumnNames(split_list(line, delimiter)).count_present(columns) == columns.size();
+  });
+}
+
+bool InputLayout::lines_have_labels(data::LineReader& lines) const {
+  constexpr size_t kMostLines = 1000;
+  // A few texts may all start with "good" or "bad" by chance.
+  constexpr size_t kBeyondChance = 10;
+  const data::LabelPattern pattern(job_.data().label_pattern());
+  std::set<std::string> keys;
+  for (const std::string& label : summary_.label()) keys.insert(data::label_key(label));
+  const auto is_label = [&](const std::string& word) {
+    return keys.empty() ? data::as_number(word, data::notation_of(job_.data())).has_value()
+                        : keys.contains(data::label_key(word));
+  };
+
+  size_t seen = 0;
+  size_t labelled = 0;
+  // Where the pattern cuts the label out of a longer word, that is no word of a text.
+  bool are_marked = true;
+  const size_t first = lines.first_text();
+  for (size_t ahead = first;
+       ahead < first + kMostLines && (ahead == first || !lines.has_paused(ahead)) &&
+       lines.peek(ahead) != nullptr;
+       ++ahead) {
+    std::string_view text = lines.peek(ahead)->text;
+    const std::string word(data::take_word(text));
+    if (word.empty()) continue;
+    ++seen;
+    const std::string label = pattern.label_in(word);
+    if (!is_label(label)) continue;
+    ++labelled;
+    are_marked &= label != word;
+  }
+  if (2 * labelled <= seen) return false;
+  if (is_own_file_ || are_marked || (labelled == seen && seen >= kBeyondChance)) return true;
+  throw InputError(
+      "{}: {} of the first {} lines start with one of the model's labels; give "
+      "data.label_from=FIRST_WORD if every line starts with its label, or data.format=TEXT if all "
+      "is text",
+      lines.name(), labelled, seen);
+}
+
+void InputLayout::doubt_decimal_mark(data::LineReader& lines) {
+  Data& settings = *job_.mutable_data();
+  const Data::Format format = settings.format();
+  // Where commas are decimal, a spreadsheet puts semicolons between cells.
+  const bool had_semicolons =
+      trained_.has_delimiter() ? trained_.delimiter() == ";" : trained_.decimal_comma();
+  const bool has_semicolons = first_line(lines).find(';') != std::string_view::npos;
+  const bool is_laid_out_alike =
+      format == trained_.format() && (format != Data::CSV || has_semicolons == had_semicolons);
+  // The numbers of these formats have points wherever they were written.
+  const bool has_points = format == Data::JSONL || format == Data::LIBSVM;
+  if (is_laid_out_alike) return;
+  if (has_points || !settings.decimal_comma()) {
+    settings.clear_decimal_comma();
+  } else {
+    doubts_decimal_mark_ = true;
+  }
+}
+
+std::string InputLayout::advice_on(std::string_view error, bool has_begun) const {
+  const Data& settings = job_.data();
+  if (error.find("--encoding") != std::string_view::npos) {
+    const bool is_dropped = !trained_.encoding().empty() && !settings.has_encoding();
+    return is_dropped ? fmt::format(". A file like the model's own data needs --encoding {}",
+                                    trained_.encoding())
+                      : "";
+  }
+  if (has_begun || is_given("data.format") || !takes_any_line(trained_.format()) ||
+      settings.format() == Data::AUTO || settings.format() == trained_.format()) {
+    return "";
+  }
+  return fmt::format(". It is read as {}; a file like the model's own data needs data.format={}",
+                     Data::Format_Name(settings.format()), Data::Format_Name(trained_.format()));
+}
 
 EncodedRows::EncodedRows(const config::Job& job, const data::Schema& schema,
                          const data::Summary& summary)

@@ -1,15 +1,47 @@
 #include "trainer/infer/predictor.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
+
 #include "base/text.h"
 #include "run/progress.h"
-#include "trainer/data/label_scale.h"
+#include "trainer/data/labels.h"
 #include "trainer/model/carried_state.h"
 #include "trainer/model/objective.h"
 #include "trainer/ops/loss.h"
 
 namespace lockstep::job {
+namespace {
+
+void choose(Prediction& prediction, std::span<const float> log_probabilities, bool keep_all) {
+  // A label may have a probability of 0, and so a logarithm of minus infinity.
+  prediction.is_finite &=
+      std::ranges::none_of(log_probabilities, [](float x) { return std::isnan(x); });
+  if (!prediction.is_finite) return;
+  prediction.choice = column_of_largest(log_probabilities.data(), std::ssize(log_probabilities));
+  prediction.score = std::exp(log_probabilities[prediction.choice]);
+  if (!keep_all) return;
+  for (const float logarithm : log_probabilities)
+    prediction.probabilities.push_back(std::exp(logarithm));
+}
+
+/// Has only the digits that the output decides.
+Prediction predict_value(const data::Summary& summary, float output) {
+  const double exact = data::label_for_output(summary, output);
+  if (!(std::abs(exact) <= std::numeric_limits<float>::max())) return {.is_finite = false};
+  std::string text = fmt::format("{}", output);
+  if (summary.has_label_scale()) {
+    const double excess = std::max(std::abs(exact) / summary.label_scale().scale(), 1.0);
+    const int digits =
+        std::numeric_limits<float>::digits10 + 1 + static_cast<int>(std::log10(excess));
+    text = fmt::format("{:.{}g}", exact, digits);
+  }
+  const double value = parse_decimal(text).value_or(exact);
+  return {.score = static_cast<float>(value), .value = value};
+}
+
+}  // namespace
 
 int64_t most_output_rows(int64_t outputs) {
   constexpr int64_t kMostOutputs = 1 << 23;
@@ -49,37 +81,6 @@ void Predictor::for_each_window(
     progress::note_work();
   }
 }
-
-namespace {
-
-void choose(Prediction& prediction, std::span<const float> log_probabilities, bool keep_all) {
-  // A label may have a probability of 0, and so a logarithm of minus infinity.
-  prediction.is_finite &=
-      std::ranges::none_of(log_probabilities, [](float x) { return std::isnan(x); });
-  if (!prediction.is_finite) return;
-  prediction.choice = column_of_largest(log_probabilities.data(), std::ssize(log_probabilities));
-  prediction.score = std::exp(log_probabilities[prediction.choice]);
-  if (!keep_all) return;
-  for (const float logarithm : log_probabilities)
-    prediction.probabilities.push_back(std::exp(logarithm));
-}
-
-/// Has only the digits that the output decides.
-Prediction predict_value(const data::Summary& summary, float output) {
-  const double exact = data::label_for_output(summary, output);
-  if (!(std::abs(exact) <= std::numeric_limits<float>::max())) return {.is_finite = false};
-  std::string text = fmt::format("{}", output);
-  if (summary.has_label_scale()) {
-    const double excess = std::max(std::abs(exact) / summary.label_scale().scale(), 1.0);
-    const int digits =
-        std::numeric_limits<float>::digits10 + 1 + static_cast<int>(std::log10(excess));
-    text = fmt::format("{:.{}g}", exact, digits);
-  }
-  const double value = parse_decimal(text).value_or(exact);
-  return {.score = static_cast<float>(value), .value = value};
-}
-
-}  // namespace
 
 std::vector<Prediction> predict_examples(const Predictor& model, config::Task task,
                                          const data::Summary& summary, const data::Batch& batch,

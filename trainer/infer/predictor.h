@@ -4,19 +4,26 @@
 #include <functional>
 #include <span>
 #include <vector>
+
 #include "config/task.h"
 #include "trainer/compile/program.h"
 #include "trainer/data/batch.h"
 #include "trainer/data/summary.h"
 
+// Running a model outside of training steps, and turning its outputs into predictions.
+
 namespace lockstep::job {
+
+/// No setting changes these, so a model's inputs are always cut into the same batches.
+inline constexpr int64_t kEvaluationBatch = 256;
+inline constexpr int64_t kEvaluationTokens = 512;
 
 /// How many rows of output may exist at once, if each has `outputs` numbers.
 int64_t most_output_rows(int64_t outputs);
 
 /// Cuts rows into the batches that a model is run on outside of training steps. A batch ends after
 /// every kEvaluationBatch rows, and sooner where long rows or many labels would take much memory.
-/// Only the rows and the model decide, so results are the same wherever they are taken.
+/// Only the rows and the model decide, so evaluation and prediction cut a file alike.
 class BatchCutter {
  public:
   explicit BatchCutter(int64_t outputs) : most_rows_(most_output_rows(outputs)) {}
@@ -31,10 +38,6 @@ class BatchCutter {
   int64_t rows_ = 0;
   int64_t words_ = 0;
 };
-
-/// No setting changes these, so a model's results are the same wherever they are taken.
-inline constexpr int64_t kEvaluationBatch = 256;
-inline constexpr int64_t kEvaluationTokens = 512;
 
 /// A model out of training mode, be it live layers or a stored graph.
 struct Predictor {

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "config/task.h"
 #include "config/validate.h"
-#include "trainer/data/label_scale.h"
 #include "trainer/data/labels.h"
 
 namespace lockstep::job {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include "base/text.h"
 #include "config/validate.h"
-#include "trainer/data/label_scale.h"
+#include "trainer/data/labels.h"
 #include "trainer/model/objective.h"
 #include "trainer/nn/custom_layers.h"
 #include "trainer/nn/layers.h"

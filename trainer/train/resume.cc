@@ -1,7 +1,11 @@
 #include "trainer/train/resume.h"
+
 #include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 #include <cmath>
+#include <optional>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/manifest.h"
@@ -9,7 +13,6 @@
 #include "config/task.h"
 #include "trainer/data/dataset.h"
 #include "trainer/data/formats/byte_reader.h"
-#include "trainer/data/label_scale.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/row_sample.h"
 #include "trainer/kernels/parallel.h"
@@ -53,8 +56,9 @@ std::optional<data::Summary> read_again(config::Job job) {
   }
 }
 
-}  // namespace
-
+/// A sample of the rows that stored weights have seen, as in trainer/data/row_sample.h. A model,
+/// and a checkpoint of format 1, has none of its own, so if the job has other rows, the file that
+/// it names is read again. Empty if that has changed or gone.
 std::vector<uint64_t> trained_rows_of(const checkpoint::Manifest& stored,
                                       const data::Summary& current) {
   const auto copy = [](const auto& rows) {
@@ -68,6 +72,10 @@ std::vector<uint64_t> trained_rows_of(const checkpoint::Manifest& stored,
   return {};
 }
 
+/// Why the job's validation rows would flatter the stored weights, and what to do; or nothing.
+///
+/// Short or repetitive rows recur in data that was drawn afresh. So some overlap passes, in
+/// proportion to how often the training rows repeat each other; if they never do, none passes.
 std::optional<std::string> fault_of_validation_rows(const checkpoint::Manifest& stored,
                                                     const std::vector<uint64_t>& trained,
                                                     const config::Job& job,
@@ -109,8 +117,6 @@ std::optional<std::string> fault_of_validation_rows(const checkpoint::Manifest& 
                         kNameAFile)
           : "Take those out of data.valid");
 }
-
-namespace {
 
 constexpr std::string_view kToStartAgain =
     "To start again, use another --run_dir or delete this one";

@@ -1,6 +1,8 @@
 #include "trainer/train/startup.h"
+
 #include <sys/stat.h>
 #include <unistd.h>
+
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/privacy.h"
@@ -54,8 +56,8 @@ std::string newest_checkpoint(const std::string& path) {
   }
 }
 
-}  // namespace
-
+/// Throws on all ranks unless all have the same build, config and data. Hosts may each hold a copy
+/// of those, and replicas that differed would drift apart unnoticed. Collective.
 void check_ranks_agree(comm::World& world, const config::Job& job, const data::Summary& summary) {
   config::Job without_paths = job;
   without_paths.mutable_data()->clear_train();
@@ -72,6 +74,41 @@ void check_ranks_agree(comm::World& world, const config::Job& job, const data::S
     }
   }
 }
+
+/// Lists the values that `after` has and `before` leaves to a different default.
+void list_inherited(const config::Message& before, const config::Message& after,
+                    const std::string& parent, std::vector<std::string>& settings) {
+  for (const config::FieldDescriptor* field : config::fields_of(*after.GetDescriptor())) {
+    for (const int index : config::set_indices(after, *field)) {
+      const std::string path = config::field_path(parent, *field, index);
+      if (config::is_message(*field)) {
+        list_inherited(config::child(before, *field, index), config::child(after, *field, index),
+                       path, settings);
+      } else if (const std::string value = config::value_text(after, *field, index);
+                 value != config::value_text(before, *field, index)) {
+        settings.push_back(path + '=' + value);
+      }
+    }
+  }
+}
+
+/// The checkpoint to start from may be older than a larger `keep`, as in a rollback.
+void inherit_retention(const RunDirectory& run, config::Job& job) {
+  config::Job latest;
+  try {
+    latest = config::parse_job(config::read_config(run.config()), run.config()).job;
+  } catch (const InputError&) {
+    return;  // Checkpoints may have been copied without it.
+  }
+  config::Checkpoint retention;
+  if (latest.checkpoint().has_keep()) retention.set_keep(latest.checkpoint().keep());
+  if (latest.checkpoint().has_keep_every())
+    retention.set_keep_every(latest.checkpoint().keep_every());
+  retention.MergeFrom(job.checkpoint());
+  if (latest.has_checkpoint()) *job.mutable_checkpoint() = retention;
+}
+
+}  // namespace
 
 void keep_outputs_private(const config::Invocation& invocation) {
   const config::Data& settings = invocation.config.job.data();
@@ -115,43 +152,6 @@ data::Cache cache_of(const config::LoadedJob& config, const std::string& fallbac
                                 is_more_private(data_files(settings), {shared});
   return needs_own_folder ? data::Cache(shared).private_part() : data::Cache(shared);
 }
-
-namespace {
-
-/// Lists the values that `after` has and `before` leaves to a different default.
-void list_inherited(const config::Message& before, const config::Message& after,
-                    const std::string& parent, std::vector<std::string>& settings) {
-  for (const config::FieldDescriptor* field : config::fields_of(*after.GetDescriptor())) {
-    for (const int index : config::set_indices(after, *field)) {
-      const std::string path = config::field_path(parent, *field, index);
-      if (config::is_message(*field)) {
-        list_inherited(config::child(before, *field, index), config::child(after, *field, index),
-                       path, settings);
-      } else if (const std::string value = config::value_text(after, *field, index);
-                 value != config::value_text(before, *field, index)) {
-        settings.push_back(path + '=' + value);
-      }
-    }
-  }
-}
-
-/// The checkpoint to start from may be older than a larger `keep`, as in a rollback.
-void inherit_retention(const RunDirectory& run, config::Job& job) {
-  config::Job latest;
-  try {
-    latest = config::parse_job(config::read_config(run.config()), run.config()).job;
-  } catch (const InputError&) {
-    return;  // Checkpoints may have been copied without it.
-  }
-  config::Checkpoint retention;
-  if (latest.checkpoint().has_keep()) retention.set_keep(latest.checkpoint().keep());
-  if (latest.checkpoint().has_keep_every())
-    retention.set_keep_every(latest.checkpoint().keep_every());
-  retention.MergeFrom(job.checkpoint());
-  if (latest.has_checkpoint()) *job.mutable_checkpoint() = retention;
-}
-
-}  // namespace
 
 checkpoint::StartRequest start_request(const config::Invocation& invocation) {
   return {RunDirectory(invocation.options.run_dir), invocation.options.resume_from,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+
 #include "checkpoint/start.h"
 #include "comm/world.h"
 #include "config/run_options.h"
@@ -10,13 +11,10 @@
 #include "trainer/train/resume.h"
 #include "trainer/train/state.h"
 
-// What a job settles before it builds its model.
+// All that a job does before its first step: it sets its files' permissions, prepares the data, and
+// builds or loads its state.
 
 namespace lockstep::job {
-
-/// Throws on all ranks unless all have the same build, config and data. Hosts may each hold a copy
-/// of those, and replicas that differed would drift apart unnoticed. Collective.
-void check_ranks_agree(comm::World& world, const config::Job& job, const data::Summary& summary);
 
 /// Makes all that this process writes from now on as private as the job's data, as the checkpoint
 /// that it forks from, and as what the run already holds.

@@ -4,7 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "trainer/data/label_scale.h"
+#include "trainer/data/labels.h"
 #include "trainer/graph/grad.h"
 #include "trainer/kernels/math.h"
 #include "trainer/model/objective.h"

@@ -1,5 +1,5 @@
 #include "base/local_files.h"
-#include "run/fenced_file_system.h"
+#include "run/run_directory.h"
 #include "tests/support/checks.h"
 #include "trainer/data/cache.h"
 

@@ -1,7 +1,7 @@
 #include "trainer/model/learnability.h"
 
 #include "tests/support/checks.h"
-#include "trainer/data/label_scale.h"
+#include "trainer/data/labels.h"
 #include "trainer/graph/apply.h"
 #include "trainer/model/inference_graph.h"
 #include "trainer/nn/layers.h"

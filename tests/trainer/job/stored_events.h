@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/file_system.h"
-#include "trainer/report/tensorboard.h"
+#include "trainer/report/metric_writers.h"
 #include "trainer/report/tensorboard_event.pb.h"
 
 namespace lockstep::job {

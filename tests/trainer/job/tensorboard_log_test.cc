@@ -1,4 +1,4 @@
-#include "trainer/report/tensorboard.h"
+#include "trainer/report/metric_writers.h"
 
 #include "base/local_files.h"
 #include "tests/support/checks.h"

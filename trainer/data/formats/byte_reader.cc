@@ -1,15 +1,36 @@
 #include "trainer/data/formats/byte_reader.h"
+
 #include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <zlib.h>
+
 #include <algorithm>
 #include <filesystem>
+
 #include "base/local_files.h"
 
 namespace lockstep::data {
+namespace {
+
+constexpr size_t kChunkBytes = 1 << 16;
+
+/// Takes no byte from a file, socket or pipe, since gzread has to see them all.
+char peek_byte(int file) {
+  char byte = 0;
+  int ends[2];
+  if (::pread(file, &byte, 1, ::lseek(file, 0, SEEK_CUR)) >= 0 ||
+      ::recv(file, &byte, 1, MSG_PEEK) >= 0 || ::pipe2(ends, O_CLOEXEC) != 0) {
+    return byte;
+  }
+  const FileDescriptor copy(ends[0]);
+  const FileDescriptor inlet(ends[1]);
+  return ::tee(file, inlet.get(), 1, 0) == 1 && ::read(copy.get(), &byte, 1) == 1 ? byte : '\0';
+}
+
+}  // namespace
 
 std::optional<FileStamp> FileStamp::of(int descriptor) {
   struct stat info = {};
@@ -45,25 +66,6 @@ std::vector<std::string> part_files(const std::string& path) {
   files.erase(std::ranges::unique(files).begin(), files.end());
   return files;
 }
-
-namespace {
-
-constexpr size_t kChunkBytes = 1 << 16;
-
-/// Takes no byte from a file, socket or pipe, since gzread has to see them all.
-char peek_byte(int file) {
-  char byte = 0;
-  int ends[2];
-  if (::pread(file, &byte, 1, ::lseek(file, 0, SEEK_CUR)) >= 0 ||
-      ::recv(file, &byte, 1, MSG_PEEK) >= 0 || ::pipe2(ends, O_CLOEXEC) != 0) {
-    return byte;
-  }
-  const FileDescriptor copy(ends[0]);
-  const FileDescriptor inlet(ends[1]);
-  return ::tee(file, inlet.get(), 1, 0) == 1 && ::read(copy.get(), &byte, 1) == 1 ? byte : '\0';
-}
-
-}  // namespace
 
 ByteReader::ByteReader(const std::string& path)
     : name_(path == "-" ? "stdin" : path), gzip_(nullptr, gzclose), buffer_(kChunkBytes, '\0') {

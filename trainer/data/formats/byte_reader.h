@@ -6,12 +6,15 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/error.h"
 #include "base/local_files.h"
 #include "run/progress.h"
 #include "run/stop_signal.h"
 
 struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it.
+
+// Input files as bytes: finding them, telling their versions apart, and streaming them.
 
 namespace lockstep::data {
 

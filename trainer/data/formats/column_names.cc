@@ -1,10 +1,13 @@
 #include "trainer/data/formats/column_names.h"
+
 #include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
 #include <memory>
 #include <span>
 #include <vector>
+
 #include "base/text.h"
 
 namespace lockstep::data {

@@ -4,7 +4,10 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "config/job.pb.h"
+
+// Unicode case folding, and the matching of column names that rests on it.
 
 namespace lockstep::data {
 

@@ -4,12 +4,14 @@
 #include <filesystem>
 #include <map>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "trainer/data/formats/keyed_cells.h"
-#include "trainer/data/formats/label_pattern.h"
+#include "trainer/data/formats/row_parser.h"
 #include "trainer/data/formats/sniff.h"
 
 namespace lockstep::data {
+
 namespace {
 
 using config::Data;
@@ -298,6 +300,21 @@ std::string_view take_item(std::string_view& line, std::string_view delimiter) {
   const std::string_view item = line.substr(0, line.find(delimiter));
   line.remove_prefix(std::min(item.size() + delimiter.size(), line.size()));
   return trim(item);
+}
+
+LabelPattern::LabelPattern(const std::string& pattern)
+    : regex_(std::make_shared<RE2>(pattern, RE2::Quiet)) {
+  if (regex_->ok()) return;
+  throw InputError("data.label_pattern: {} is not a regular expression: {}", quote(pattern),
+                   regex_->error().substr(0, regex_->error().find(':')));
+}
+
+std::string LabelPattern::label_in(const std::string& word) const {
+  if (regex_->pattern().empty()) return word;
+  re2::StringPiece groups[2];
+  const int group = std::min(regex_->NumberOfCapturingGroups(), 1);
+  if (!regex_->Match(word, 0, word.size(), RE2::UNANCHORED, groups, group + 1)) return {};
+  return {groups[group].begin(), groups[group].end()};
 }
 
 }  // namespace lockstep::data

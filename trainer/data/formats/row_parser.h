@@ -1,7 +1,14 @@
 #pragma once
 
+#include <memory>
+#include <string>
+
 #include "trainer/data/formats/line_reader.h"
 #include "trainer/data/formats/row_reader.h"
+
+namespace re2 {
+class RE2;
+}
 
 namespace lockstep::data {
 
@@ -53,6 +60,20 @@ std::unique_ptr<RowParser> make_json_parser(const Request& request, LineReader& 
 /// The other formats, in which a line is a row.
 std::unique_ptr<RowParser> make_line_parser(const Request& request, LineReader& lines,
                                             KeyedCells* slots);
+
+/// `data.label_pattern`, which cuts labels out of words. It takes linear time and a fixed stack,
+/// whatever the pattern is.
+class LabelPattern {
+ public:
+  /// An empty pattern takes the whole word. Throws an InputError for an unsound one.
+  explicit LabelPattern(const std::string& pattern);
+
+  /// Empty if the pattern finds none.
+  std::string label_in(const std::string& word) const;
+
+ private:
+  std::shared_ptr<const re2::RE2> regex_;
+};
 
 /// Where FASTTEXT's first label starts, or npos. Unless `is_exact`, it may start a cell or a quote.
 size_t find_label(std::string_view line, bool is_exact);
