@@ -169,7 +169,7 @@ void leave_spares(int lanes, HostOptions& hosts) {
   hosts.most_ranks = std::max(lanes, hosts.fewest_ranks.value_or(0));
 }
 
-Job read_trainer_job(const config::CommandLine& line) {
+JobSpec read_trainer_job(const config::CommandLine& line) {
   if (config::is_given(line, "stop_signal"))
     throw InputError("--stop_signal is for a program after --");
   if (!config::is_given(line, "config") && !line.arguments.empty()) {
@@ -181,14 +181,14 @@ Job read_trainer_job(const config::CommandLine& line) {
   const config::Invocation invocation = config::read_invocation(line);
   const std::string trainer = find_trainer(line);
   const bool may_use_gpus = invocation.options.device != config::DeviceChoice::kCpu;
-  Job job{.words = {trainer},
-          .is_trainer = true,
-          .is_dry_run = invocation.options.dry_run,
-          .config_text = invocation.config_text,
-          .run_dir = invocation.options.run_dir,
-          .hosts = read_host_options(line, may_use_gpus,
-                                     [&] { return may_use_gpus ? count_gpus(trainer) : 0; }),
-          .stop_signal = SIGUSR1};
+  JobSpec job{.words = {trainer},
+              .is_trainer = true,
+              .is_dry_run = invocation.options.dry_run,
+              .config_text = invocation.config_text,
+              .run_dir = invocation.options.run_dir,
+              .hosts = read_host_options(line, may_use_gpus,
+                                         [&] { return may_use_gpus ? count_gpus(trainer) : 0; }),
+              .stop_signal = SIGUSR1};
   // A rank cannot tell a long wait from a hang, and the launcher can. A flag given later wins.
   job.words.emplace_back("--collective_timeout=86400");
   for (const auto& [name, value] : line.flags) {
@@ -224,7 +224,7 @@ std::optional<int> read_stop_signal(const config::CommandLine& line) {
   return signal;
 }
 
-Job read_program_job(const config::CommandLine& line, const std::vector<std::string>& program) {
+JobSpec read_program_job(const config::CommandLine& line, const std::vector<std::string>& program) {
   if (program.empty()) throw InputError("a program must follow --");
   if (config::is_given(line, "trainer")) {
     throw InputError("--trainer and a program after -- both say what to run; give one of them");
@@ -237,11 +237,11 @@ Job read_program_job(const config::CommandLine& line, const std::vector<std::str
   if (config::is_given(line, "run_dir") && FLAGS_run_dir.empty())
     throw InputError("--run_dir is empty");
   const std::optional<int> signal = read_stop_signal(line);
-  Job job{.words = program,
-          .run_dir = FLAGS_run_dir.empty() ? default_run_dir(program) : FLAGS_run_dir,
-          .hosts = read_host_options(line, /*may_use_gpus=*/true,
-                                     [&] { return count_gpus(find_trainer(line)); }),
-          .stop_signal = signal};
+  JobSpec job{.words = program,
+              .run_dir = FLAGS_run_dir.empty() ? default_run_dir(program) : FLAGS_run_dir,
+              .hosts = read_host_options(line, /*may_use_gpus=*/true,
+                                         [&] { return count_gpus(find_trainer(line)); }),
+              .stop_signal = signal};
   // As torchrun does.
   const auto set_default = [&](const char* name) {
     job.variables.push_back(fmt::format("{}={}", name, environment(name).value_or("1")));
@@ -277,10 +277,10 @@ std::string find_trainer(const config::CommandLine& line) {
   }
 }
 
-Job read_job(const config::CommandLine& line,
-             const std::optional<std::vector<std::string>>& program) {
+JobSpec read_job(const config::CommandLine& line,
+                 const std::optional<std::vector<std::string>>& program) {
   check_limits();
-  Job job = program ? read_program_job(line, *program) : read_trainer_job(line);
+  JobSpec job = program ? read_program_job(line, *program) : read_trainer_job(line);
   job.max_restarts = FLAGS_max_restarts;
   job.hang_timeout = read_hang_timeout();
   job.grace = Seconds(FLAGS_grace);

@@ -18,8 +18,8 @@ std::string find_trainer(const config::CommandLine& line);
 
 /// The job that a command line asks for: `program`, if there is one, or else the trainer. Throws an
 /// InputError.
-Job read_job(const config::CommandLine& line,
-             const std::optional<std::vector<std::string>>& program);
+JobSpec read_job(const config::CommandLine& line,
+                 const std::optional<std::vector<std::string>>& program);
 
 /// What `launcher doctor` is asked about. Throws an InputError.
 Setup read_setup(const config::CommandLine& line);

@@ -62,7 +62,7 @@ ExitCode run_doctor(config::CommandLine line) {
   line.arguments.erase(line.arguments.begin());
   const Setup setup = read_setup(line);
   catch_stop_signals();
-  const Findings findings = judge(examine(setup));
+  const Findings findings = run_checks(examine(setup));
   fmt::print("{}", findings.report());
   return findings.problem_count() == 0 ? ExitCode::kFinished : ExitCode::kFailure;
 }

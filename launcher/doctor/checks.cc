@@ -21,13 +21,13 @@ bool is_driver_too_old(const TrainerFacts& facts) {
   return !facts.cuda_driver().empty() && major(facts.cuda_driver()) < major(facts.cuda_runtime());
 }
 
-void judge_driver(const HostExam& exam, bool needs_gpu, Findings& findings) {
-  const TrainerFacts& facts = exam.trainer.facts;
+void check_driver(const HostFacts& node, bool needs_gpu, Findings& findings) {
+  const TrainerFacts& facts = node.trainer.facts;
   const auto absence = [&](const char* text, const std::string& remedy) {
     if (needs_gpu) {
-      findings.problem("driver", exam.host.name, text, remedy + ", or pass --device cpu");
+      findings.problem("driver", node.host.name, text, remedy + ", or pass --device cpu");
     } else {
-      findings.fine("driver", exam.host.name, text);
+      findings.fine("driver", node.host.name, text);
     }
   };
   const std::string versions = fmt::format("for CUDA {}, and the trainer is built with {}",
@@ -40,11 +40,11 @@ void judge_driver(const HostExam& exam, bool needs_gpu, Findings& findings) {
                         facts.cuda_runtime()));
   } else if (is_driver_too_old(facts) && facts.gpu().empty()) {
     findings.problem(
-        "driver", exam.host.name, "too old: " + versions,
+        "driver", node.host.name, "too old: " + versions,
         fmt::format("install a driver for CUDA {}, or build with CUDA {}, or pass --device cpu",
                     facts.cuda_runtime(), facts.cuda_driver()));
   } else {
-    findings.fine("driver", exam.host.name, versions);
+    findings.fine("driver", node.host.name, versions);
   }
 }
 
@@ -56,13 +56,13 @@ std::string describe_gpus(const TrainerFacts& facts) {
   return join(parts);
 }
 
-void judge_devices(const Setup& setup, const HostExam& exam, bool needs_gpu, Findings& findings) {
-  const TrainerFacts& facts = exam.trainer.facts;
-  const std::string& host = exam.host.name;
-  const bool lacks_some = facts.gpu_size() < exam.host.slots && !setup.share_gpu;
+void check_devices(const Setup& setup, const HostFacts& node, bool needs_gpu, Findings& findings) {
+  const TrainerFacts& facts = node.trainer.facts;
+  const std::string& host = node.host.name;
+  const bool lacks_some = facts.gpu_size() < node.host.slots && !setup.share_gpu;
   if (!facts.gpu().empty() && lacks_some) {
     findings.problem("GPUs", host,
-                     fmt::format("{} for {} ranks", describe_gpus(facts), exam.host.slots),
+                     fmt::format("{} for {} ranks", describe_gpus(facts), node.host.slots),
                      "start one rank for each GPU, by --nproc or the hostfile's slots; check "
                      "CUDA_VISIBLE_DEVICES");
   } else if (!facts.gpu().empty()) {
@@ -79,16 +79,16 @@ void judge_devices(const Setup& setup, const HostExam& exam, bool needs_gpu, Fin
   }
 }
 
-void judge_nccl(const std::vector<HostExam>& hosts, Findings& findings) {
+void check_nccl(const std::vector<HostFacts>& hosts, Findings& findings) {
   std::set<std::string> versions;
-  for (const HostExam& exam : hosts) {
-    const TrainerFacts& facts = exam.trainer.facts;
+  for (const HostFacts& node : hosts) {
+    const TrainerFacts& facts = node.trainer.facts;
     if (facts.gpu().empty()) continue;
     if (facts.nccl_trouble().empty()) {
-      findings.fine("NCCL", exam.host.name, facts.nccl());
+      findings.fine("NCCL", node.host.name, facts.nccl());
       versions.insert(facts.nccl());
     } else {
-      findings.problem("NCCL", exam.host.name, facts.nccl_trouble(),
+      findings.problem("NCCL", node.host.name, facts.nccl_trouble(),
                        fmt::format("install a current NCCL for CUDA {} (the package libnccl2)",
                                    facts.cuda_runtime()));
     }
@@ -99,36 +99,37 @@ void judge_nccl(const std::vector<HostExam>& hosts, Findings& findings) {
 }
 
 /// Whether the job would run on GPUs: as in the trainer, if it is told to or any host has one.
-bool would_use_gpus(const Examination& exam) {
-  if (exam.setup.device == config::DeviceChoice::kCpu) return false;
-  return exam.setup.device == config::DeviceChoice::kCuda ||
-         std::ranges::any_of(
-             exam.hosts, [](const HostExam& host) { return !host.trainer.facts.gpu().empty(); });
+bool would_use_gpus(const ClusterFacts& cluster) {
+  if (cluster.setup.device == config::DeviceChoice::kCpu) return false;
+  return cluster.setup.device == config::DeviceChoice::kCuda ||
+         std::ranges::any_of(cluster.hosts, [](const HostFacts& host) {
+           return !host.trainer.facts.gpu().empty();
+         });
 }
 
-/// Judges what each host has. It needs no collectives yet.
-void judge_gpus(const Examination& exam, Findings& findings) {
-  if (exam.setup.device == config::DeviceChoice::kCpu) {
+/// Checks what each host has. It needs no collectives yet.
+void check_gpus(const ClusterFacts& cluster, Findings& findings) {
+  if (cluster.setup.device == config::DeviceChoice::kCpu) {
     findings.fine("GPUs", "", "not needed with --device cpu");
     return;
   }
-  std::vector<HostExam> hosts;
-  std::ranges::copy_if(exam.hosts, std::back_inserter(hosts), &HostExam::runs_the_trainer);
-  const bool needs_gpu = would_use_gpus(exam);
-  for (const HostExam& host : hosts) judge_driver(host, needs_gpu, findings);
-  for (const HostExam& host : hosts) judge_devices(exam.setup, host, needs_gpu, findings);
-  if (total_slots(exam.working_hosts()) > 1) judge_nccl(hosts, findings);
+  std::vector<HostFacts> hosts;
+  std::ranges::copy_if(cluster.hosts, std::back_inserter(hosts), &HostFacts::runs_the_trainer);
+  const bool needs_gpu = would_use_gpus(cluster);
+  for (const HostFacts& host : hosts) check_driver(host, needs_gpu, findings);
+  for (const HostFacts& host : hosts) check_devices(cluster.setup, host, needs_gpu, findings);
+  if (total_slots(cluster.working_hosts()) > 1) check_nccl(hosts, findings);
 }
 
-/// Judges how the GPUs did in collectives whose MPI part has worked.
-void judge_gpu_collectives(const Examination& exam, const Answer<CollectiveFacts>& answer,
+/// Checks how the GPUs did in collectives whose MPI part has worked.
+void check_gpu_collectives(const ClusterFacts& cluster, const Answer<CollectiveFacts>& answer,
                            Findings& findings) {
   const char* topic = "NCCL allreduce";
   const int ranks = answer.facts.world_size();
-  if (!would_use_gpus(exam)) return;
-  if (!may_try_gpus(exam)) {
+  if (!would_use_gpus(cluster)) return;
+  if (!may_try_gpus(cluster)) {
     findings.note(topic, "",
-                  exam.run_directory.is_in_use
+                  cluster.run_directory.is_in_use
                       ? "not tried, since the running job may need all GPU memory"
                       : "not tried until the GPUs are in order");
   } else if (!answer.facts.gpus_compute()) {
@@ -169,28 +170,28 @@ std::string remedy_for_lost_host(Starter starter, const std::string& trouble) {
          "hostfile";
 }
 
-void judge_reach(const Examination& exam, Findings& findings) {
-  for (const HostExam& host : exam.hosts) {
+void check_reach(const ClusterFacts& cluster, Findings& findings) {
+  for (const HostFacts& host : cluster.hosts) {
     if (host.is_reached) {
       findings.fine("hosts", host.host.name, "reached");
     } else {
       findings.problem("hosts", host.host.name, "not reached: " + host.system.trouble,
-                       remedy_for_lost_host(exam.setup.hosts.starter, host.system.trouble));
+                       remedy_for_lost_host(cluster.setup.hosts.starter, host.system.trouble));
     }
   }
 }
 
-void judge_builds(const Examination& exam, Findings& findings) {
+void check_builds(const ClusterFacts& cluster, Findings& findings) {
   const char* copy = "copy one build to the same path on every host, or run it from shared storage";
-  const HostExam* first = nullptr;
-  for (const HostExam& host : exam.hosts) {
+  const HostFacts* first = nullptr;
+  for (const HostFacts& host : cluster.hosts) {
     if (!host.is_reached) continue;
     const std::string& name = host.host.name;
-    if (host.system.facts.build() != exam.build) {
-      findings.problem(
-          "build", name,
-          fmt::format("the launcher is {}, and this one {}", host.system.facts.build(), exam.build),
-          copy);
+    if (host.system.facts.build() != cluster.build) {
+      findings.problem("build", name,
+                       fmt::format("the launcher is {}, and this one {}", host.system.facts.build(),
+                                   cluster.build),
+                       copy);
     }
     if (!host.runs_the_trainer()) {
       // It names its build before it opens any library of NVIDIA's.
@@ -200,7 +201,7 @@ void judge_builds(const Examination& exam, Findings& findings) {
                        has_begun ? "see that nvidia-smi answers there, or pass --device cpu"
                                  : fmt::format("see that {} runs there, and finds its libraries; a "
                                                "trainer of your own must answer --self_check",
-                                               exam.setup.trainer));
+                                               cluster.setup.trainer));
       continue;
     }
     if (first == nullptr) first = &host;
@@ -210,10 +211,10 @@ void judge_builds(const Examination& exam, Findings& findings) {
                        fmt::format("the trainer, of Lockstep {}, is not the same file as on {}",
                                    facts.build(), first->host.name),
                        copy);
-    } else if (facts.build() != exam.build) {
+    } else if (facts.build() != cluster.build) {
       findings.note("build", name,
                     fmt::format("the trainer is of Lockstep {}, and the launcher of {}",
-                                facts.build(), exam.build));
+                                facts.build(), cluster.build));
     } else {
       findings.fine("build", name, "Lockstep " + facts.build());
     }
@@ -227,27 +228,27 @@ std::string open_mpi_series(std::string_view version) {
   return std::string(version.substr(0, version.find('.', version.find('.') + 1)));
 }
 
-void judge_mpi(const Examination& exam, Findings& findings) {
-  if (exam.mpirun && !exam.mpirun->trouble.empty()) {
-    findings.problem("MPI", "", "no host was tried: " + exam.mpirun->trouble,
+void check_mpi(const ClusterFacts& cluster, Findings& findings) {
+  if (cluster.mpirun && !cluster.mpirun->trouble.empty()) {
+    findings.problem("MPI", "", "no host was tried: " + cluster.mpirun->trouble,
                      "install Open MPI (the package openmpi-bin), or put its bin folder in PATH");
-  } else if (exam.mpirun && open_mpi_series(exam.mpirun->facts.version).empty()) {
+  } else if (cluster.mpirun && open_mpi_series(cluster.mpirun->facts.version).empty()) {
     findings.problem("MPI", "",
-                     fmt::format("{} is not Open MPI's: {}", exam.mpirun->facts.path,
-                                 exam.mpirun->facts.version),
+                     fmt::format("{} is not Open MPI's: {}", cluster.mpirun->facts.path,
+                                 cluster.mpirun->facts.version),
                      "put Open MPI's bin folder first in PATH");
   }
-  const std::string series = exam.mpirun ? open_mpi_series(exam.mpirun->facts.version) : "";
-  const HostExam* first = nullptr;
-  for (const HostExam& host : exam.hosts) {
+  const std::string series = cluster.mpirun ? open_mpi_series(cluster.mpirun->facts.version) : "";
+  const HostFacts* first = nullptr;
+  for (const HostFacts& host : cluster.hosts) {
     if (!host.runs_the_trainer()) continue;
     if (first == nullptr) first = &host;
     const TrainerFacts& facts = host.trainer.facts;
     const std::string library = fmt::format("{}, from {}", facts.mpi(), facts.mpi_file());
-    if (exam.mpirun && !series.empty() && series != open_mpi_series(facts.mpi())) {
+    if (cluster.mpirun && !series.empty() && series != open_mpi_series(facts.mpi())) {
       findings.problem("MPI", host.host.name,
                        fmt::format("the trainer runs on {}, but {} is of {}", library,
-                                   exam.mpirun->facts.path, exam.mpirun->facts.version),
+                                   cluster.mpirun->facts.path, cluster.mpirun->facts.version),
                        "put the bin folder of the trainer's MPI first in PATH, or build the "
                        "trainer with the mpicxx beside this mpirun; check LD_LIBRARY_PATH");
     } else if (facts.mpi() != first->trainer.facts.mpi()) {
@@ -261,12 +262,13 @@ void judge_mpi(const Examination& exam, Findings& findings) {
   }
 }
 
-void judge_shared_memory(const Examination& exam, Findings& findings) {
+void check_shared_memory(const ClusterFacts& cluster, Findings& findings) {
   // Open MPI 5 maps 16 MiB a rank, and NCCL several such buffers. Docker gives 64 MiB in all.
-  const uint64_t for_each_rank = (would_use_gpus(exam) ? 64 : 17) * kMegabyte;
+  const uint64_t for_each_rank = (would_use_gpus(cluster) ? 64 : 17) * kMegabyte;
   // On this host alone, Open MPI is told to use TMPDIR.
-  const bool is_used = would_use_gpus(exam) || exam.setup.hosts.starter != Starter::kLocalMpirun;
-  for (const HostExam& host : exam.hosts) {
+  const bool is_used =
+      would_use_gpus(cluster) || cluster.setup.hosts.starter != Starter::kLocalMpirun;
+  for (const HostFacts& host : cluster.hosts) {
     if (!host.is_reached) continue;
     const SystemFacts::SharedMemory& facts = host.system.facts.shared_memory();
     const uint64_t needed = is_used && host.host.slots > 1 ? for_each_rank * host.host.slots : 0;
@@ -286,16 +288,16 @@ void judge_shared_memory(const Examination& exam, Findings& findings) {
   }
 }
 
-void judge_storage(const Examination& exam, const HostExam& host, Findings& findings) {
+void check_storage(const ClusterFacts& cluster, const HostFacts& host, Findings& findings) {
   const auto problem = [&](std::string text, std::string remedy) {
     findings.problem("run directory", host.host.name, std::move(text), std::move(remedy));
   };
   const char* share = "pick a --run_dir on storage that all hosts mount at the same path";
   const char* locks = "mount it with locks: NFS without nolock or local_lock, Lustre with flock";
-  const std::string& path = exam.setup.run_dir;
+  const std::string& path = cluster.setup.run_dir;
   const SystemFacts::Storage& facts = host.system.facts.storage();
   // An old checkpoint goes only once the new one is whole, and the model comes on top.
-  const uint64_t needed = std::max(2 * exam.run_directory.checkpoint_bytes, 100 * kMegabyte);
+  const uint64_t needed = std::max(2 * cluster.run_directory.checkpoint_bytes, 100 * kMegabyte);
   if (!host.system.facts.has_storage()) {
     problem(fmt::format("the check of {} {}", path, host.system.trouble),
             "see that its file server answers there, and mount it again");
@@ -321,29 +323,30 @@ void judge_storage(const Examination& exam, const HostExam& host, Findings& find
   }
 }
 
-void judge_run_directory(const Examination& exam, Findings& findings) {
-  if (exam.run_directory.is_in_use) findings.note("run directory", "", "a job is running in it");
-  if (!exam.run_directory.trouble.empty()) {
+void check_run_directory(const ClusterFacts& cluster, Findings& findings) {
+  if (cluster.run_directory.is_in_use) findings.note("run directory", "", "a job is running in it");
+  if (!cluster.run_directory.trouble.empty()) {
     findings.problem(
-        "run directory", "", fmt::format("{}: {}", exam.setup.run_dir, exam.run_directory.trouble),
+        "run directory", "",
+        fmt::format("{}: {}", cluster.setup.run_dir, cluster.run_directory.trouble),
         "pick a --run_dir that you may write, on storage that is up and has room and locks");
     return;
   }
   uint64_t least_free = UINT64_MAX;
   const int problems_before = findings.problem_count();
-  for (const HostExam& host : exam.hosts) {
+  for (const HostFacts& host : cluster.hosts) {
     if (!host.is_reached) continue;
-    judge_storage(exam, host, findings);
+    check_storage(cluster, host, findings);
     least_free = std::min(least_free, host.system.facts.storage().free_bytes());
   }
   if (least_free == UINT64_MAX || findings.problem_count() > problems_before) return;
   findings.fine("run directory", "", format_bytes(least_free) + " free");
 }
 
-void judge_mix(const Examination& exam, const std::string& mix, Findings& findings) {
+void check_mix(const ClusterFacts& cluster, const std::string& mix, Findings& findings) {
   // If the job would use GPUs and they were not tried, the CPUs have been compared instead.
-  if (mix.empty() || would_use_gpus(exam) != may_try_gpus(exam)) return;
-  if (exam.setup.allow_mixed_hardware) {
+  if (mix.empty() || would_use_gpus(cluster) != may_try_gpus(cluster)) return;
+  if (cluster.setup.allow_mixed_hardware) {
     findings.note("numerics", "", mix + ", so the bits depend on where each rank lands");
   } else {
     findings.problem(
@@ -353,17 +356,17 @@ void judge_mix(const Examination& exam, const std::string& mix, Findings& findin
   }
 }
 
-void judge_collectives(const Examination& exam, const Answer<CollectiveFacts>& answer,
+void check_collectives(const ClusterFacts& cluster, const Answer<CollectiveFacts>& answer,
                        Findings& findings) {
   const char* topic = "MPI allreduce";
-  const Hosts placement = exam.working_hosts();
+  const Hosts placement = cluster.working_hosts();
   const int ranks = total_slots(placement);
   const char* remedy = placement.size() > 1
                            ? "mend the problems above first; set OMPI_MCA_btl_tcp_if_include to "
                              "the network that joins the hosts, and let TCP through between them"
                            : "mend the problems above first, and check your OMPI_MCA_* variables";
   // Once MPI has worked, trouble is the GPUs' until they have worked too.
-  const bool gpus_had_trouble = may_try_gpus(exam) && !answer.facts.gpus_work();
+  const bool gpus_had_trouble = may_try_gpus(cluster) && !answer.facts.gpus_work();
   if (!answer.facts.mpi_works() || (!answer.trouble.empty() && !gpus_had_trouble)) {
     findings.problem(topic, "", answer.trouble, remedy);
   } else if (answer.facts.world_size() != ranks) {
@@ -375,8 +378,8 @@ void judge_collectives(const Examination& exam, const Answer<CollectiveFacts>& a
     findings.fine(topic, "",
                   ranks == 1 ? "the trainer starts, and one rank needs none"
                              : "the sum is right on all " + describe(placement));
-    judge_mix(exam, answer.facts.mixed_hardware(), findings);
-    judge_gpu_collectives(exam, answer, findings);
+    check_mix(cluster, answer.facts.mixed_hardware(), findings);
+    check_gpu_collectives(cluster, answer, findings);
   }
 }
 
@@ -424,22 +427,23 @@ std::string Findings::report() const {
   return table + counted(count, "problem") + " found\n";
 }
 
-Findings judge(const Examination& exam) {
+Findings run_checks(const ClusterFacts& cluster) {
   Findings findings;
-  judge_reach(exam, findings);
-  judge_builds(exam, findings);
-  judge_mpi(exam, findings);
-  judge_gpus(exam, findings);
-  judge_shared_memory(exam, findings);
-  judge_run_directory(exam, findings);
-  if (exam.collectives) judge_collectives(exam, *exam.collectives, findings);
+  check_reach(cluster, findings);
+  check_builds(cluster, findings);
+  check_mpi(cluster, findings);
+  check_gpus(cluster, findings);
+  check_shared_memory(cluster, findings);
+  check_run_directory(cluster, findings);
+  if (cluster.collectives) check_collectives(cluster, *cluster.collectives, findings);
   return findings;
 }
 
-bool may_try_gpus(const Examination& exam) {
+bool may_try_gpus(const ClusterFacts& cluster) {
   Findings findings;
-  judge_gpus(exam, findings);
-  return would_use_gpus(exam) && findings.problem_count() == 0 && !exam.run_directory.is_in_use;
+  check_gpus(cluster, findings);
+  return would_use_gpus(cluster) && findings.problem_count() == 0 &&
+         !cluster.run_directory.is_in_use;
 }
 
 }  // namespace lockstep::launcher

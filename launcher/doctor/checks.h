@@ -41,10 +41,10 @@ class Findings {
 };
 
 /// What the facts mean for a job, and how to mend what is wrong. It looks at nothing else.
-Findings judge(const Examination& exam);
+Findings run_checks(const ClusterFacts& cluster);
 
 /// Whether the collectives should go on to the GPUs: those are in order, and no job in the run
 /// directory needs their memory.
-bool may_try_gpus(const Examination& exam);
+bool may_try_gpus(const ClusterFacts& cluster);
 
 }  // namespace lockstep::launcher

@@ -40,20 +40,20 @@ struct RemoteCommandResult {
   std::string output;
 };
 
-Plan errand_plan(const HostOptions& options, const RemoteCommand& errand, Seconds patience) {
+Plan plan_command(const HostOptions& options, const RemoteCommand& command, Seconds patience) {
   // A keeper behind a firewall gives up in time to say so.
-  Plan plan = make_plan(options, errand.words, /*lease=*/patience / 2);
+  Plan plan = make_plan(options, command.words, /*lease=*/patience / 2);
   plan.set_is_trainer(true);  // It needs MPI, and must leave no log.
   return plan;
 }
 
-class RunningErrand {
+class RunningCommand {
  public:
-  RunningErrand(const HostOptions& options, const RemoteCommand& errand, Seconds patience,
-                const std::string& scratch)
+  RunningCommand(const HostOptions& options, const RemoteCommand& command, Seconds patience,
+                 const std::string& scratch)
       : patience_(patience),
-        group_(options.site(errand.placement, scratch, /*is_trial=*/true),
-               errand_plan(options, errand, patience),
+        group_(options.site(command.placement, scratch, /*is_trial=*/true),
+               plan_command(options, command, patience),
                [this](int rank, int descriptor, const std::string& bytes) {
                  constexpr size_t kMostBytes = size_t{1} << 20;
                  if (rank == RankGroup::kStarter) return;
@@ -113,26 +113,26 @@ class RunningErrand {
   bool is_over_ = false;
 };
 
-/// Runs the errands side by side, and ends those that outlast `patience`. The starters' files go in
-/// `scratch`. Throws a RuntimeError on a stop signal.
-std::vector<RemoteCommandResult> run_errands(const HostOptions& options,
-                                             const std::vector<RemoteCommand>& errands,
-                                             Seconds patience, const std::string& scratch) {
+/// Runs the commands side by side, and ends those that outlast `patience`. The starters' files go
+/// in `scratch`. Throws a RuntimeError on a stop signal.
+std::vector<RemoteCommandResult> run_remote_commands(const HostOptions& options,
+                                                     const std::vector<RemoteCommand>& commands,
+                                                     Seconds patience, const std::string& scratch) {
   const Subreaper subreaper;  // For an ssh that still waits for its host.
-  std::list<RunningErrand> running;
-  for (const RemoteCommand& errand : errands) {
+  std::list<RunningCommand> running;
+  for (const RemoteCommand& command : commands) {
     const std::string own = join_path(scratch, std::to_string(running.size()));
     local_file_system().remove_all(own);
     local_file_system().make_directory(own);
-    running.emplace_back(options, errand, patience, own);
+    running.emplace_back(options, command, patience, own);
   }
-  while (std::ranges::count_if(running, &RunningErrand::advance) < std::ssize(running)) {
+  while (std::ranges::count_if(running, &RunningCommand::advance) < std::ssize(running)) {
     if (const auto signal = stop_signal())
       throw RuntimeError("stopped by {}", signal_name(*signal));
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   std::vector<RemoteCommandResult> results;
-  for (const RunningErrand& errand : running) results.push_back(errand.result());
+  for (const RunningCommand& command : running) results.push_back(command.result());
   return results;
 }
 
@@ -167,22 +167,22 @@ Answer<Facts> read_answer(const RemoteCommandResult& result) {
 }
 
 /// Each host with the ranks that a job would give it, and a spare with one.
-std::vector<HostExam> list_hosts(const HostOptions& options) {
+std::vector<HostFacts> list_hosts(const HostOptions& options) {
   const Hosts placement = place(options.hosts, options.most_ranks.value_or(INT_MAX));
-  std::vector<HostExam> exams;
+  std::vector<HostFacts> hosts;
   for (size_t i = 0; i < options.hosts.size(); ++i) {
-    exams.push_back({i < placement.size() ? placement[i] : Host{options.hosts[i].name}});
+    hosts.push_back({i < placement.size() ? placement[i] : Host{options.hosts[i].name}});
   }
-  return exams;
+  return hosts;
 }
 
 class Doctor {
  public:
   explicit Doctor(const Setup& setup)
       : setup_(setup),
-        exam_{.setup = setup, .build = build_id()},
+        cluster_{.setup = setup, .build = build_id()},
         probe_(std::make_shared<StorageProbe>(setup.run_dir)),
-        will_([this] {
+        on_death_([this] {
           local_file_system().remove_all(scratch_.path());
           probe_->remove();
         }) {}
@@ -196,14 +196,14 @@ class Doctor {
     });
   }
 
-  Examination run() {
+  ClusterFacts run() {
     examine_run_directory();
-    if (setup_.hosts.starter != Starter::kSrun && !examine_mpirun()) return exam_;
-    exam_.hosts = list_hosts(setup_.hosts);
+    if (setup_.hosts.starter != Starter::kSrun && !examine_mpirun()) return cluster_;
+    cluster_.hosts = list_hosts(setup_.hosts);
     examine_systems();
     examine_trainers();
     examine_collectives();
-    return exam_;
+    return cluster_;
   }
 
  private:
@@ -221,80 +221,80 @@ class Doctor {
       if (result.wait_for(std::min(setup_.patience, kLongest)) == std::future_status::ready)
         return result.get();
       is_storage_stuck_ = true;
-      exam_.run_directory.trouble =
+      cluster_.run_directory.trouble =
           fmt::format("did not answer within {:g} s", setup_.patience.count());
     } catch (const std::exception& error) {
-      exam_.run_directory.trouble = error.what();
+      cluster_.run_directory.trouble = error.what();
     }
     return {};
   }
 
-  bool has_probe() const { return exam_.run_directory.trouble.empty(); }
+  bool has_probe() const { return cluster_.run_directory.trouble.empty(); }
 
   void examine_run_directory() {
-    const RunDirectoryExam found =
+    const RunDirectoryFacts found =
         with_storage([run = RunDirectory(setup_.run_dir)](StorageProbe& probe) {
-          RunDirectoryExam exam{.is_in_use = run.is_claimed(),
-                                .checkpoint_bytes = largest_checkpoint_bytes(run)};
+          RunDirectoryFacts facts{.is_in_use = run.is_claimed(),
+                                  .checkpoint_bytes = largest_checkpoint_bytes(run)};
           try {
             run.refuse_if_foreign(local_file_system());
             probe.create();
           } catch (const Error& error) {
-            exam.trouble = error.what();
+            facts.trouble = error.what();
           }
-          return exam;
+          return facts;
         });
-    if (has_probe()) exam_.run_directory = found;
+    if (has_probe()) cluster_.run_directory = found;
   }
 
   bool examine_mpirun() {
     try {
-      exam_.mpirun = {.facts = find_mpirun(setup_.patience)};
+      cluster_.mpirun = {.facts = find_mpirun(setup_.patience)};
       return true;
     } catch (const Error& error) {
-      exam_.mpirun = {.trouble = error.what()};
+      cluster_.mpirun = {.trouble = error.what()};
       return false;
     }
   }
 
   /// Each host has a starter of its own, so that a lost one holds up no other.
   void examine_systems() {
-    std::vector<RemoteCommand> errands;
-    for (const HostExam& exam : exam_.hosts) {
-      errands.push_back({{{exam.host.name}},
-                         {executable_path(), kExamineCommand, exam.host.name,
-                          has_probe() ? probe_->path() : ""}});
+    std::vector<RemoteCommand> commands;
+    for (const HostFacts& node : cluster_.hosts) {
+      commands.push_back({{{node.host.name}},
+                          {executable_path(), kExamineCommand, node.host.name,
+                           has_probe() ? probe_->path() : ""}});
     }
-    const std::vector<RemoteCommandResult> results = send(errands);
+    const std::vector<RemoteCommandResult> results = send(commands);
     for (size_t i = 0; i < results.size(); ++i) {
-      HostExam& exam = exam_.hosts[i];
-      exam.system = read_answer<SystemFacts>(results[i]);
-      exam.is_reached = exam.system.facts.has_shared_memory();
-      if (!exam.is_reached || !has_probe()) continue;
-      exam.writes_arrive = with_storage(
-          [host = exam.host.name](StorageProbe& probe) { return probe.has_heard_from(host); });
+      HostFacts& node = cluster_.hosts[i];
+      node.system = read_answer<SystemFacts>(results[i]);
+      node.is_reached = node.system.facts.has_shared_memory();
+      if (!node.is_reached || !has_probe()) continue;
+      node.writes_arrive = with_storage(
+          [host = node.host.name](StorageProbe& probe) { return probe.has_heard_from(host); });
     }
   }
 
   void examine_trainers() {
     const bool looks_for_gpus = setup_.device != config::DeviceChoice::kCpu;
-    std::vector<RemoteCommand> errands;
-    for (const HostExam& exam : exam_.hosts) {
-      if (!exam.is_reached) continue;
-      errands.push_back({{{exam.host.name}}, self_check("libraries", looks_for_gpus)});
+    std::vector<RemoteCommand> commands;
+    for (const HostFacts& node : cluster_.hosts) {
+      if (!node.is_reached) continue;
+      commands.push_back({{{node.host.name}}, self_check("libraries", looks_for_gpus)});
     }
-    const std::vector<RemoteCommandResult> results = send(errands);
+    const std::vector<RemoteCommandResult> results = send(commands);
     auto result = results.begin();
-    for (HostExam& exam : exam_.hosts) {
-      if (exam.is_reached) exam.trainer = read_answer<TrainerFacts>(*result++);
+    for (HostFacts& node : cluster_.hosts) {
+      if (node.is_reached) node.trainer = read_answer<TrainerFacts>(*result++);
     }
   }
 
   void examine_collectives() {
-    const Hosts placement = exam_.working_hosts();
+    const Hosts placement = cluster_.working_hosts();
     if (placement.empty()) return;
-    exam_.collectives = read_answer<CollectiveFacts>(
-        send({{placement, self_check("collectives", may_try_gpus(exam_))}}).front());
+    cluster_.collectives = read_answer<CollectiveFacts>(
+        send({{placement, self_check("collectives", may_try_gpus(cluster_))}}).front());
   }
 
   std::vector<std::string> self_check(const std::string& part, bool on_gpus) const {
@@ -302,20 +302,20 @@ class Doctor {
             fmt::format("--share_gpu={}", setup_.share_gpu)};
   }
 
-  std::vector<RemoteCommandResult> send(const std::vector<RemoteCommand>& errands) const {
-    return run_errands(setup_.hosts, errands, setup_.patience, scratch_.path());
+  std::vector<RemoteCommandResult> send(const std::vector<RemoteCommand>& commands) const {
+    return run_remote_commands(setup_.hosts, commands, setup_.patience, scratch_.path());
   }
 
   const Setup& setup_;
-  Examination exam_;
+  ClusterFacts cluster_;
   TemporaryDirectory scratch_;
   std::shared_ptr<StorageProbe> probe_;
-  OnParentDeath will_;
+  OnParentDeath on_death_;
   bool is_storage_stuck_ = false;
 };
 
 }  // namespace
 
-Examination examine(const Setup& setup) { return Doctor(setup).run(); }
+ClusterFacts examine(const Setup& setup) { return Doctor(setup).run(); }
 
 }  // namespace lockstep::launcher

@@ -33,7 +33,7 @@ struct Answer {
   std::string trouble;
 };
 
-struct HostExam {
+struct HostFacts {
   /// With the ranks that it is tried with.
   Host host;
   /// If not, `system.trouble` says why, and there are no facts.
@@ -47,7 +47,7 @@ struct HostExam {
 };
 
 /// The run directory, as the launcher's own host sees it.
-struct RunDirectoryExam {
+struct RunDirectoryFacts {
   std::string trouble;
   bool is_in_use = false;
   /// Of the largest one that it holds.
@@ -55,22 +55,22 @@ struct RunDirectoryExam {
 };
 
 /// All that `launcher doctor` has learnt. Nothing in it is judged yet.
-struct Examination {
+struct ClusterFacts {
   Setup setup;
   /// The launcher's.
   std::string build;
   /// Empty under srun. If it has trouble, no host was tried.
   std::optional<Answer<Mpirun>> mpirun;
-  RunDirectoryExam run_directory;
-  std::vector<HostExam> hosts;
+  RunDirectoryFacts run_directory;
+  std::vector<HostFacts> hosts;
   /// Among the hosts that run the trainer, if any does.
   std::optional<Answer<CollectiveFacts>> collectives;
 
   /// The placement of `collectives`.
   Hosts working_hosts() const {
     Hosts working;
-    for (const HostExam& exam : hosts) {
-      if (exam.runs_the_trainer()) working.push_back(exam.host);
+    for (const HostFacts& node : hosts) {
+      if (node.runs_the_trainer()) working.push_back(node.host);
     }
     return working;
   }
@@ -80,6 +80,6 @@ struct Examination {
 /// and no error. It leaves no file or process behind, even if this process is killed.
 ///
 /// This process must have one thread, and catch the stop signals, on which it throws.
-Examination examine(const Setup& setup);
+ClusterFacts examine(const Setup& setup);
 
 }  // namespace lockstep::launcher

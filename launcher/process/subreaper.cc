@@ -47,17 +47,17 @@ std::map<pid_t, Termination> Subreaper::collect_ended(pid_t watched) const {
   }
 }
 
-std::set<pid_t> Subreaper::wards() const {
-  std::set<pid_t> children = children_of(::getpid());
-  for (const pid_t pid : spared_) children.erase(pid);
-  return children;
+std::set<pid_t> Subreaper::children() const {
+  std::set<pid_t> found = children_of(::getpid());
+  for (const pid_t pid : spared_) found.erase(pid);
+  return found;
 }
 
 void Subreaper::kill_all() const {
   // A process inside a driver or a dead file system may never go.
   constexpr Seconds kPatience{5};
   for (const Stopwatch waited; waited.elapsed() < kPatience;) {
-    const std::set<pid_t> doomed = wards();
+    const std::set<pid_t> doomed = children();
     if (doomed.empty()) return;
     for (const pid_t pid : doomed) ::kill(pid, SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -67,15 +67,15 @@ void Subreaper::kill_all() const {
 
 OnParentDeath::OnParentDeath(const std::function<void()>& action) {
   std::array<int, 2> ends = {};
-  executor_ = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
-  if (executor_ < 0) throw RuntimeError("cannot start a process: {}", describe_errno(errno));
+  watcher_ = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  if (watcher_ < 0) throw RuntimeError("cannot start a process: {}", describe_errno(errno));
   const FileDescriptor listening(ends[0]);
-  pulse_ = FileDescriptor(ends[1]);
-  if (executor_ > 0) return;
+  lifeline_ = FileDescriptor(ends[1]);
+  if (watcher_ > 0) return;
 
   ::setpgid(0, 0);
   ::prctl(PR_SET_NAME, "lockstep-will");
-  ::close(pulse_.release());
+  ::close(lifeline_.release());
   // Nothing is ever written, so this returns when the other end has gone.
   for (char byte = 0; ::read(listening.get(), &byte, 1) != 0;) {
   }
@@ -88,8 +88,8 @@ OnParentDeath::OnParentDeath(const std::function<void()>& action) {
 }
 
 OnParentDeath::~OnParentDeath() {
-  ::kill(executor_, SIGKILL);
-  ::waitpid(executor_, nullptr, 0);
+  ::kill(watcher_, SIGKILL);
+  ::waitpid(watcher_, nullptr, 0);
 }
 
 }  // namespace lockstep::launcher

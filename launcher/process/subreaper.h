@@ -26,7 +26,7 @@ class Subreaper {
   /// Collects the children that have ended, but for `watched`, whose status someone else wants.
   std::map<pid_t, Termination> collect_ended(pid_t watched) const;
   /// The children that have not been collected, but for those that are left alone.
-  std::set<pid_t> wards() const;
+  std::set<pid_t> children() const;
   /// Kills every descendant, and waits a few seconds at most for them to go.
   void kill_all() const;
 
@@ -50,8 +50,8 @@ class OnParentDeath {
   ~OnParentDeath();
 
  private:
-  FileDescriptor pulse_;
-  pid_t executor_ = 0;
+  FileDescriptor lifeline_;
+  pid_t watcher_ = 0;
 };
 
 }  // namespace lockstep::launcher

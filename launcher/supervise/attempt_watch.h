@@ -12,7 +12,7 @@
 namespace lockstep::launcher {
 
 /// What to run, where, and with how much patience.
-struct Job {
+struct JobSpec {
   /// Each rank's command.
   std::vector<std::string> words;
   /// NAME=value for every rank.
@@ -42,7 +42,7 @@ struct Job {
 class AttemptWatch {
  public:
   /// The arguments must outlive it.
-  AttemptWatch(const Job& job, const Hosts& placement, RankGroup& group, HostPool& pool,
+  AttemptWatch(const JobSpec& job, const Hosts& placement, RankGroup& group, HostPool& pool,
                Journal& journal)
       : job_(job), placement_(placement), group_(group), pool_(pool), journal_(journal) {}
 
@@ -63,7 +63,7 @@ class AttemptWatch {
   Ending judge_ended_group();
   std::optional<ExitCode> outcome(const RankState& rank) const;
 
-  const Job& job_;
+  const JobSpec& job_;
   const Hosts& placement_;
   RankGroup& group_;
   HostPool& pool_;

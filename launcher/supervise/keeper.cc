@@ -99,7 +99,7 @@ StopDelivery::StopDelivery(int signal, ChildProcess& rank, const Subreaper& subr
     : signal_(signal), subreaper_(subreaper) {
   add_commands(rank.pid(), commands_);
   // A scheduler's own signal may have ended the script already.
-  if (rank.wait(Seconds(0))) commands_ = subreaper_.wards();
+  if (rank.wait(Seconds(0))) commands_ = subreaper_.children();
   rank.send(signal_);
   if (signal_ != SIGINT) return;
   for (const pid_t command : commands_) {
@@ -118,7 +118,7 @@ void StopDelivery::note_ends(const std::map<pid_t, Termination>& ends) {
 
 std::optional<Termination> StopDelivery::settle(const Termination& own_end) {
   const bool died_of_signal = own_end.signal == signal_;
-  std::set<pid_t> heirs = subreaper_.wards();
+  std::set<pid_t> heirs = subreaper_.children();
   // A program that has ended by itself has no more use for its helpers.
   std::erase_if(heirs, [&](pid_t heir) { return !died_of_signal && !commands_.contains(heir); });
   // A shell's background commands start with SIGINT ignored.

@@ -22,12 +22,12 @@ bool wait_unless_stopped(const std::function<bool()>& is_done) {
 
 class Supervisor {
  public:
-  explicit Supervisor(const Job& job)
+  explicit Supervisor(const JobSpec& job)
       : job_(job),
         run_(job.is_dry_run ? scratch_ / "run" : job.run_dir),
         lock_(run_.claim(local_file_system())),
         journal_(run_, job.is_trainer),
-        will_([this] {
+        on_death_([this] {
           journal_.record_launcher_death();
           local_file_system().remove_all(scratch_.path());
         }),
@@ -155,13 +155,13 @@ class Supervisor {
     return code;
   }
 
-  const Job& job_;
+  const JobSpec& job_;
   TemporaryDirectory scratch_;
   RunDirectory run_;
   FileDescriptor lock_;
   Journal journal_;
-  OnParentDeath will_;
-  Subreaper subreaper_;  // After the will, whose process it must spare.
+  OnParentDeath on_death_;
+  Subreaper subreaper_;  // After on_death_, whose process it must spare.
   Console console_;      // Likewise, since that process is a fork, and has no threads.
   HostPool pool_;
   RestartPolicy policy_;
@@ -170,6 +170,6 @@ class Supervisor {
 
 }  // namespace
 
-ExitCode supervise(const Job& job) { return Supervisor(job).run(); }
+ExitCode supervise(const JobSpec& job) { return Supervisor(job).run(); }
 
 }  // namespace lockstep::launcher

@@ -58,7 +58,7 @@ std::string class_of(std::string_view label, const config::Data& settings) {
   return settings.exact_labels() ? std::string(label) : label_key(label);
 }
 
-void LabelCensus::add(std::string_view label) {
+void LabelCounts::add(std::string_view label) {
   constexpr size_t kMostLabels = 1'000'000;
   if (const auto known = spellings_.find(label); known != spellings_.end()) {
     ++known->second;
@@ -77,7 +77,7 @@ void LabelCensus::add(std::string_view label) {
   labels_.emplace(std::move(key), label);
 }
 
-std::vector<std::string> LabelCensus::arrange(std::vector<std::string>& warnings) const {
+std::vector<std::string> LabelCounts::arrange(std::vector<std::string>& warnings) const {
   std::map<std::string, std::string> usual;
   std::string twins;
   for (const auto& [spelling, rows] : spellings_) {

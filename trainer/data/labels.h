@@ -26,10 +26,10 @@ std::string class_of(std::string_view label, const config::Data& settings);
 bool is_missing_label(std::string_view label);
 
 /// The classes of a job's training rows.
-class LabelCensus {
+class LabelCounts {
  public:
   /// `config` must outlive it.
-  explicit LabelCensus(const config::LoadedJob& config) : config_(config) {}
+  explicit LabelCounts(const config::LoadedJob& config) : config_(config) {}
 
   /// Throws an InputError, without the row's place, for a label too many.
   void add(std::string_view label);

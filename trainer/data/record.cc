@@ -34,7 +34,7 @@ int32_t word_of_unknown_label(std::string_view key) {
 
 }  // namespace
 
-void IdCensus::add(uint64_t hash, int32_t row) {
+void IdStats::add(uint64_t hash, int32_t row) {
   if (int32_t* known = ids_.find(hash)) {
     if (*known != row) *known = kSeveralRows;
   } else if (has_few()) {
@@ -42,13 +42,13 @@ void IdCensus::add(uint64_t hash, int32_t row) {
   }
 }
 
-void IdCensus::merge(const IdCensus& other) {
+void IdStats::merge(const IdStats& other) {
   other.ids_.for_each([&](uint64_t hash, int32_t row) {
     add(hash, ids_.find(hash) == nullptr ? row : kSeveralRows);
   });
 }
 
-void IdCensus::move_collisions(int32_t buckets, checkpoint::DataSummary::Vocabulary& moved) const {
+void IdStats::move_collisions(int32_t buckets, checkpoint::DataSummary::Vocabulary& moved) const {
   if (!has_few() || std::cmp_greater(ids_.size(), buckets)) return;
   std::unordered_set<uint64_t> taken;
   std::vector<uint64_t> movable;

@@ -26,14 +26,14 @@
 namespace lockstep::data {
 
 /// The hashes of a feature's ids in some training rows, for as long as they are few.
-class IdCensus {
+class IdStats {
  public:
   static constexpr size_t kMostIds = 65'536;
 
   /// `row` tells the examples of this object apart, and is not negative.
   void add(uint64_t hash, int32_t row);
   /// Takes in the ids of other examples.
-  void merge(const IdCensus& other);
+  void merge(const IdStats& other);
 
   bool has_few() const { return ids_.size() <= kMostIds; }
 

@@ -29,7 +29,7 @@ using TokenCounts = std::unordered_map<std::string, TokenCount>;
 struct BlockSurvey {
   /// For each feature.
   std::vector<TokenCounts> counts;
-  std::vector<IdCensus> ids;
+  std::vector<IdStats> ids;
   /// For each example: its `hash_cells`, one after another, and their chain.
   std::vector<uint64_t> cells;
   std::vector<uint64_t> hashes;
@@ -101,7 +101,7 @@ class Survey {
   /// Changes nothing, so blocks can be surveyed side by side.
   BlockSurvey survey(const Block& block) const {
     BlockSurvey found{.counts = std::vector<TokenCounts>(settings_.feature_size()),
-                      .ids = std::vector<IdCensus>(settings_.feature_size())};
+                      .ids = std::vector<IdStats>(settings_.feature_size())};
     for (int32_t row = 0; const Example& example : block.examples) {
       schema_.hash_cells(example, found.cells);
       found.hashes.push_back(chain(0, std::span(found.cells).last(schema_.columns().size())));
@@ -192,7 +192,7 @@ class Survey {
     /// For each column.
     std::vector<bool> is_filled;
     TokenCounts counts;
-    IdCensus ids;
+    IdStats ids;
     /// For each number.
     std::vector<Moments> moments;
   };
@@ -299,7 +299,7 @@ class Survey {
   std::vector<std::string>& warnings_;
   bool groups_copies_;
   Summary summary_;
-  LabelCensus labels_;
+  LabelCounts labels_;
   Variety variety_;
   Overlap overlap_;
   /// For each feature. It only saves the threads work.

@@ -121,7 +121,7 @@ bool InputLayout::is_given(std::string_view path) const {
   return std::ranges::count(input_.overrides, path, path_of) > 0;
 }
 
-void InputLayout::adapt(data::Request& request, data::LineReader& lines) {
+void InputLayout::adapt(data::ReadRequest& request, data::LineReader& lines) {
   Data& settings = *job_.mutable_data();
   const bool is_known = is_given("data.format") || is_training_file_;
   settings.set_format(is_known ? data::detect_format(settings, lines) : choose_format(lines));

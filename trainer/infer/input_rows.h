@@ -35,7 +35,7 @@ class InputLayout {
 
   /// Settles what depends on the first lines, and takes none of them. Throws an InputError if they
   /// can be read in two ways.
-  void adapt(data::Request& request, data::LineReader& lines);
+  void adapt(data::ReadRequest& request, data::LineReader& lines);
 
   /// Whether the input may have the other decimal mark, so that 1.234 cannot be read.
   bool doubts_decimal_mark() const { return doubts_decimal_mark_; }

@@ -27,7 +27,7 @@ int32_t buckets_for(int64_t ids, int64_t least, int64_t most) {
 }
 
 /// Of the sample.
-struct TokenCensus {
+struct TokenStats {
   int64_t tokens = 0;
   int64_t longest_row = 0;
   /// Words and pairs of words, up to as many as a table has rows.
@@ -52,17 +52,17 @@ struct TokenCensus {
   }
 };
 
-TokenCensus count_tokens(const Columns& columns) {
-  TokenCensus census;
+TokenStats count_tokens(const Columns& columns) {
+  TokenStats stats;
   for (size_t row = 0; row < columns[0]->cells.size(); ++row) {
     int64_t tokens = 0;
     for (const Column* column : columns) {
-      for (const std::string& value : column->cells[row]) tokens += census.add(value);
+      for (const std::string& value : column->cells[row]) tokens += stats.add(value);
     }
-    census.tokens += tokens;
-    census.longest_row = std::max(census.longest_row, tokens);
+    stats.tokens += tokens;
+    stats.longest_row = std::max(stats.longest_row, tokens);
   }
-  return census;
+  return stats;
 }
 
 int64_t estimate_ids(const Column& column, double scale) {
@@ -109,13 +109,13 @@ void add_text(const Columns& columns, double scale, Proposal& proposal) {
   config::Text& text = add("text", &config::Feature::mutable_text, names_of(columns),
                            "Text, as hashed words and pairs of words", proposal);
   text.set_ngrams(2);
-  const TokenCensus census = count_tokens(columns);
-  text.set_buckets(buckets_for(2 * extrapolate(census.ngrams.size(), scale), 1 << 12, 1 << 20));
+  const TokenStats stats = count_tokens(columns);
+  text.set_buckets(buckets_for(2 * extrapolate(stats.ngrams.size(), scale), 1 << 12, 1 << 20));
   constexpr int32_t kMostTokens = 10'000;
-  if (census.longest_row <= kMostTokens) return;
+  if (stats.longest_row <= kMostTokens) return;
   text.set_max_tokens(kMostTokens);
   proposal.tell("data.feature[0]", "Cuts a row's text to {} tokens, of up to about {}.",
-                kMostTokens, census.longest_row);
+                kMostTokens, stats.longest_row);
 }
 
 void add_categories(const Columns& columns, double scale, Proposal& proposal) {
@@ -225,8 +225,8 @@ int64_t add_token_stream(const std::vector<Column>& columns, double scale, Propo
   if (column.filled == 0 || (columns.size() > 1 && column.role != Role::kText)) {
     throw InputError("no column of {} holds text for a language model", settings.train());
   }
-  const TokenCensus census = count_tokens({&column});
-  const int64_t tokens = std::llround(census.tokens * scale);
+  const TokenStats stats = count_tokens({&column});
+  const int64_t tokens = std::llround(stats.tokens * scale);
   settings.add_feature()->set_name("text");
   config::Text& text = *settings.mutable_feature(0)->mutable_text();
   if (column.name != "text") text.add_columns(column.name);
@@ -235,7 +235,7 @@ int64_t add_token_stream(const std::vector<Column>& columns, double scale, Propo
   settings.mutable_next_token()->set_window(20);
   // Few and long rows could not reach a high count.
   const int64_t rows = std::llround(column.cells.size() * scale);
-  if (census.is_prepared) {
+  if (stats.is_prepared) {
     text.set_tokenizer(config::Text::WHITESPACE);
     proposal.explain("data.feature[0]", "The text has <unk>, so it is taken to be tokenized.");
   } else if (const int64_t count = 2 + std::min(tokens / 500'000, rows / 1'000); count > 2) {

@@ -322,7 +322,7 @@ void weigh_against_label(size_t label, double scale, std::vector<Column>& column
   }
 }
 
-int64_t settle_classes(const Rehearsal& found, const Request& request, Proposal& proposal) {
+int64_t settle_classes(const TrialRead& found, const Request& request, Proposal& proposal) {
   config::Data& settings = *proposal.job.mutable_data();
   const std::string name = quote(settings.label());
   std::map<std::string, size_t> places;

@@ -16,8 +16,8 @@ size_t choose_label(const std::vector<Column>& columns, const Request& request, 
 void weigh_against_label(size_t label, double scale, std::vector<Column>& columns,
                          Proposal& proposal);
 
-/// The rehearsal has seen more labels than the sample had, so it has the last word on whether they
+/// The trial read has seen more labels than the sample had, so it has the last word on whether they
 /// are two, and on which is the positive one. Returns how many rows the commonest has.
-int64_t settle_classes(const Rehearsal& found, const Request& request, Proposal& proposal);
+int64_t settle_classes(const TrialRead& found, const Request& request, Proposal& proposal);
 
 }  // namespace lockstep::init

@@ -40,7 +40,7 @@ Layout keyed_layout(const Request& request, Proposal& proposal) {
   const Data& settings = proposal.job.data();
   data::RowReader reader(settings, settings.train(), {}, data::RowReader::Purpose::kPrediction);
   std::string problem;
-  read_spread(reader, request.most_bytes, [&](const data::Row& row) {
+  read_strided(reader, request.most_bytes, [&](const data::Row& row) {
     if (row.problem.empty() || !problem.empty()) return;
     problem = data::error_at(reader.parts()[row.part], row.line, row.problem).what();
   });

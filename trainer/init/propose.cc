@@ -38,7 +38,7 @@ void check_validation_file(const config::Job& job) {
 }
 
 /// Only with few different rows can it be that none is held out, or that no word is in enough.
-bool can_train(const Rehearsal& found, const config::Job& job) {
+bool can_train(const TrialRead& found, const config::Job& job) {
   if (!found.has_few_keys || !found.coverage.is_whole()) return true;
   try {
     std::vector<std::string> warnings;
@@ -50,7 +50,7 @@ bool can_train(const Rehearsal& found, const config::Job& job) {
   }
 }
 
-void hold_out_rows(const Rehearsal& found, int64_t largest_class, Proposal& proposal) {
+void hold_out_rows(const TrialRead& found, int64_t largest_class, Proposal& proposal) {
   const Coverage& coverage = found.coverage;
   if (!coverage.is_whole()) {
     proposal.tell("data.train", "The guesses rest on {:.2g}% of the rows, from {}.",
@@ -90,7 +90,7 @@ void propose_language_model(const Layout& layout, const Sample& sample, const Re
   config::Text& text = *proposal.job.mutable_data()->mutable_feature(0)->mutable_text();
   if (request.min_count) text.set_min_count(*request.min_count);
 
-  const Rehearsal found = rehearse_and_mend(layout, request.most_bytes, proposal);
+  const TrialRead found = trial_read_and_mend(layout, request.most_bytes, proposal);
   hold_out_rows(found, found.sound_rows, proposal);
   if (!proposal.job.data().has_valid_fraction() && !can_train(found, proposal.job)) {
     throw InputError(
@@ -146,7 +146,7 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
   } else {
     add_features(columns, sample.scale, proposal);
   }
-  const Rehearsal found = rehearse_and_mend(layout, request.most_bytes, proposal);
+  const TrialRead found = trial_read_and_mend(layout, request.most_bytes, proposal);
   const bool has_classes = config::task_of(proposal.job) != Task::kRegression;
   hold_out_rows(found, has_classes ? settle_classes(found, request, proposal) : found.sound_rows,
                 proposal);

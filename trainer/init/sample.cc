@@ -96,7 +96,7 @@ data::Cell tidied(data::Cell cell, const config::Data& settings) {
   return cell;
 }
 
-Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
+TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
   constexpr size_t kMostLabels = 100'000;
   constexpr size_t kFewKeys = 1'000;
   const data::Schema schema(job, data::Labels::kRequired);
@@ -105,7 +105,7 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
   const bool has_totals = layout.delimiter && schema.has_label() && !settings.keep_totals();
   data::RowReader reader(settings, settings.train(), schema.columns(),
                          data::RowReader::Purpose::kTraining);
-  Rehearsal found;
+  TrialRead found;
   data::Example example;
   data::Totals totals;
 
@@ -144,7 +144,7 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
     }
   };
   // A row is counted once the next has shown whether it ends its table.
-  found.coverage = read_spread(reader, most_bytes, [&](data::Row& row) {
+  found.coverage = read_strided(reader, most_bytes, [&](data::Row& row) {
     const bool ends_table = row.part != example.row.part;
     if (!example.row.cells.empty()) count(ends_table);
     if (ends_table) totals = {};
@@ -157,13 +157,13 @@ Rehearsal rehearse(const config::Job& job, const Layout& layout, uint64_t most_b
   return found;
 }
 
-std::string some_rows(const Rehearsal& found, int64_t rows) {
+std::string some_rows(const TrialRead& found, int64_t rows) {
   return (found.coverage.is_whole() ? "" : "about ") + counted(found.coverage.scaled(rows), "row");
 }
 
 /// Joining extra cells to the text is kept if it mends rows, and does not make labels of what was
 /// pushed into the label's column.
-void join_extra_cells(const Layout& layout, uint64_t most_bytes, Rehearsal& found,
+void join_extra_cells(const Layout& layout, uint64_t most_bytes, TrialRead& found,
                       Proposal& proposal) {
   const config::Data& settings = proposal.job.data();
   if (!layout.delimiter || found.malformed_rows == 0 || settings.has_extra_cells() ||
@@ -172,7 +172,7 @@ void join_extra_cells(const Layout& layout, uint64_t most_bytes, Rehearsal& foun
   }
   config::Job lenient = proposal.job;
   lenient.mutable_data()->set_extra_cells(config::Data::JOIN);
-  Rehearsal tried = rehearse(lenient, layout, most_bytes);
+  TrialRead tried = trial_read(lenient, layout, most_bytes);
   const int64_t mended = tried.sound_rows - found.sound_rows;
   if (mended <= 0 || 4 * (std::ssize(tried.labels) - std::ssize(found.labels)) > mended) return;
   proposal.job = std::move(lenient);
@@ -181,7 +181,7 @@ void join_extra_cells(const Layout& layout, uint64_t most_bytes, Rehearsal& foun
                 some_rows(found, mended));
 }
 
-void refuse_lost_kinds(const Rehearsal& found) {
+void refuse_lost_kinds(const TrialRead& found) {
   const int64_t rows = found.sound_rows + found.unlabelled_rows + found.malformed_rows;
   const auto lost = std::ranges::find_if(found.lost_labels, [&](const auto& label) {
     const auto kept = found.labels.find(label.first);
@@ -204,8 +204,8 @@ int64_t most_strays(int64_t rows) {
   return std::max(rows / 500, std::clamp<int64_t>(rows / 20, 1, 5));
 }
 
-Coverage read_spread(data::RowReader& reader, uint64_t most_bytes,
-                     const std::function<void(data::Row&)>& visit) {
+Coverage read_strided(data::RowReader& reader, uint64_t most_bytes,
+                      const std::function<void(data::Row&)>& visit) {
   const Parts parts(reader.parts());
   const uint64_t total = parts.total();
   const auto share_of_total = [&](uint64_t bytes) {
@@ -264,7 +264,7 @@ Sample take_sample(const config::Data& settings, const std::vector<std::string>&
   std::mt19937_64 random(1);
   int64_t sound_rows = 0;
   std::string first_problem;
-  const Coverage coverage = read_spread(reader, most_bytes, [&](const data::Row& row) {
+  const Coverage coverage = read_strided(reader, most_bytes, [&](const data::Row& row) {
     if (!row.problem.empty()) {
       if (!first_problem.empty()) return;
       first_problem = data::error_at(reader.parts()[row.part], row.line, row.problem).what();
@@ -296,8 +296,8 @@ bool lacks_label(std::string_view cell, const config::Job& job) {
   return has_digits ? data::is_missing(cell) : !data::as_number(cell, data::Notation::kPoint);
 }
 
-Rehearsal rehearse_and_mend(const Layout& layout, uint64_t most_bytes, Proposal& proposal) {
-  Rehearsal found = rehearse(proposal.job, layout, most_bytes);
+TrialRead trial_read_and_mend(const Layout& layout, uint64_t most_bytes, Proposal& proposal) {
+  TrialRead found = trial_read(proposal.job, layout, most_bytes);
   join_extra_cells(layout, most_bytes, found, proposal);
   config::Data& settings = *proposal.job.mutable_data();
   const int64_t bad_rows = found.coverage.scaled(found.unlabelled_rows + found.malformed_rows);

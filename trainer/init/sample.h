@@ -8,7 +8,7 @@
 #include "trainer/data/formats/row_reader.h"
 #include "trainer/init/layout.h"
 
-// The two readings of the input: a sample to guess from, and a rehearsal of the job.
+// The two readings of the input: a sample to guess from, and a trial read of the job.
 namespace lockstep::init {
 
 /// So many whole numbers are still taken for classes, as stars and months are.
@@ -33,8 +33,8 @@ struct Coverage {
 
 /// Visits all the rows of a new reader, or, if its parts are larger than `most_bytes`, stretches of
 /// rows that lie evenly from the start to the end. So a file that is sorted is seen as a whole.
-Coverage read_spread(data::RowReader& reader, uint64_t most_bytes,
-                     const std::function<void(data::Row&)>& visit);
+Coverage read_strided(data::RowReader& reader, uint64_t most_bytes,
+                      const std::function<void(data::Row&)>& visit);
 
 struct SampledColumn {
   std::string name;
@@ -63,7 +63,7 @@ Sample take_sample(const config::Data& settings, const std::vector<std::string>&
 bool lacks_label(std::string_view cell, const config::Job& job);
 
 /// What training will meet. The counts are of the rows that were read.
-struct Rehearsal {
+struct TrialRead {
   Coverage coverage;
   int64_t sound_rows = 0;
   int64_t unlabelled_rows = 0;
@@ -84,6 +84,6 @@ struct Rehearsal {
 /// Reads the input as the job would, and sets what it takes to get through: `extra_cells` and
 /// `max_bad_rows`. The job needs its label, features and loss. Throws an InputError if that would
 /// lose more than stray rows.
-Rehearsal rehearse_and_mend(const Layout& layout, uint64_t most_bytes, Proposal& proposal);
+TrialRead trial_read_and_mend(const Layout& layout, uint64_t most_bytes, Proposal& proposal);
 
 }  // namespace lockstep::init

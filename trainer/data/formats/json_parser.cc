@@ -163,7 +163,7 @@ bool is_remark(std::string_view line) { return line.starts_with("//") || line.st
 /// or with an object that is to be continued, has its rows cut out by their brackets instead.
 class JsonParser final : public RowParser {
  public:
-  JsonParser(const Request& request, LineReader& lines, KeyedCells& cells)
+  JsonParser(const ReadRequest& request, LineReader& lines, KeyedCells& cells)
       : RowParser(request, lines), cells_(cells) {}
 
   bool next(Row& row) override {
@@ -267,7 +267,7 @@ class JsonParser final : public RowParser {
 
 }  // namespace
 
-std::unique_ptr<RowParser> make_json_parser(const Request& request, LineReader& lines,
+std::unique_ptr<RowParser> make_json_parser(const ReadRequest& request, LineReader& lines,
                                             KeyedCells& cells) {
   return std::make_unique<JsonParser>(request, lines, cells);
 }

@@ -23,7 +23,7 @@ std::string abridged(std::vector<std::string> items) {
 
 }  // namespace
 
-KeyedCells::KeyedCells(const Request& request) : request_(&request) {
+KeyedCells::KeyedCells(const ReadRequest& request) : request_(&request) {
   for (const std::string& name : request.columns) {
     const size_t original = meanings_.emplace(name, columns_.size()).first->second.value_or(0);
     columns_.push_back({.name = name, .original = original});

@@ -10,7 +10,7 @@ namespace lockstep::data {
 /// No header vouches for the names there, so it also notices those that the input never has.
 class KeyedCells {
  public:
-  explicit KeyedCells(const Request& request);
+  explicit KeyedCells(const ReadRequest& request);
 
   void begin_row(Row& row);
   /// The requested column that `name` means, which the row then counts as having.
@@ -57,7 +57,7 @@ class KeyedCells {
   /// Lists `names`, with what might have been meant.
   std::string describe(std::vector<std::string> names) const;
 
-  const Request* request_;
+  const ReadRequest* request_;
   std::vector<Column> columns_;
   std::optional<size_t> label_;
   /// What the requested names mean, and the first few thousand others that the input has.

@@ -18,7 +18,7 @@ using config::Data;
 
 constexpr std::string_view kLabelPrefix = "__label__";
 
-InputError no_such_column(const Request& request, const std::string& column,
+InputError no_such_column(const ReadRequest& request, const std::string& column,
                           const std::vector<std::string>& names) {
   return InputError("{}: a {} file has no column {}; {}", request.path,
                     Data::Format_Name(request.format), quote(column), suggest(column, names));
@@ -27,7 +27,7 @@ InputError no_such_column(const Request& request, const std::string& column,
 /// The formats whose columns are `text` and `label`: FASTTEXT, LINES and TEXT.
 class TextParser final : public RowParser {
  public:
-  TextParser(const Request& request, LineReader& lines)
+  TextParser(const ReadRequest& request, LineReader& lines)
       : RowParser(request, lines),
         pattern_(request.format == Data::LINES ? settings_.label_pattern() : "") {
     std::vector<std::string> names = {"text"};
@@ -150,7 +150,7 @@ class TextParser final : public RowParser {
 
 class SlotsParser final : public RowParser {
  public:
-  SlotsParser(const Request& request, LineReader& lines, KeyedCells& cells)
+  SlotsParser(const ReadRequest& request, LineReader& lines, KeyedCells& cells)
       : RowParser(request, lines), delimiter_(chosen_delimiter(settings_)), cells_(cells) {
     if (delimiter_.starts_with(':')) throw InputError("data.delimiter cannot be a colon for SLOTS");
   }
@@ -202,7 +202,7 @@ class SlotsParser final : public RowParser {
 
 class LibsvmParser final : public RowParser {
  public:
-  LibsvmParser(const Request& request, LineReader& lines) : RowParser(request, lines) {
+  LibsvmParser(const ReadRequest& request, LineReader& lines) : RowParser(request, lines) {
     const std::vector<std::string> names = {"label", "pairs", "qid"};
     for (const std::string& column : request.columns) {
       const int64_t index = parse_integer(column).value_or(-1);
@@ -270,7 +270,7 @@ class LibsvmParser final : public RowParser {
 
 }  // namespace
 
-std::unique_ptr<RowParser> make_line_parser(const Request& request, LineReader& lines,
+std::unique_ptr<RowParser> make_line_parser(const ReadRequest& request, LineReader& lines,
                                             KeyedCells* slots) {
   if (request.format == Data::SLOTS) return std::make_unique<SlotsParser>(request, lines, *slots);
   if (request.format == Data::LIBSVM) return std::make_unique<LibsvmParser>(request, lines);

@@ -13,7 +13,7 @@ class RE2;
 namespace lockstep::data {
 
 /// What a RowReader was asked for.
-struct Request {
+struct ReadRequest {
   const config::Data* settings;
   /// Never AUTO.
   config::Data::Format format;
@@ -35,7 +35,7 @@ class RowParser {
   virtual void skip_to(uint64_t position) { lines_.skip_to(position); }
 
  protected:
-  RowParser(const Request& request, LineReader& lines) : request_(request), lines_(lines) {}
+  RowParser(const ReadRequest& request, LineReader& lines) : request_(request), lines_(lines) {}
 
   /// Reads `line_`, and gives `row` its number and problem. Returns false at the end.
   bool start_row(Row& row, bool keeps_blank = false) {
@@ -47,18 +47,18 @@ class RowParser {
     return true;
   }
 
-  const Request& request_;
+  const ReadRequest& request_;
   const config::Data& settings_ = *request_.settings;
   LineReader& lines_;
   Line line_;
 };
 
 /// CSV and TSV. Null for an empty part.
-std::unique_ptr<RowParser> make_table_parser(const Request& request, LineReader& lines);
-std::unique_ptr<RowParser> make_json_parser(const Request& request, LineReader& lines,
+std::unique_ptr<RowParser> make_table_parser(const ReadRequest& request, LineReader& lines);
+std::unique_ptr<RowParser> make_json_parser(const ReadRequest& request, LineReader& lines,
                                             KeyedCells& cells);
 /// The other formats, in which a line is a row.
-std::unique_ptr<RowParser> make_line_parser(const Request& request, LineReader& lines,
+std::unique_ptr<RowParser> make_line_parser(const ReadRequest& request, LineReader& lines,
                                             KeyedCells* slots);
 
 /// `data.label_pattern`, which cuts labels out of words. It takes linear time and a fixed stack,

@@ -11,8 +11,8 @@ RowReader::RowReader(const Data& settings, const std::string& path,
                      std::vector<std::string> columns, Purpose purpose, const Adapter& adapt)
     : parts_(part_files(path)), lines_(std::make_unique<LineReader>(parts_[0], settings)) {
   parts_[0] = lines_->name();
-  request_ = std::make_unique<Request>(
-      Request{&settings, Data::AUTO, path, std::move(columns), purpose == Purpose::kTraining});
+  request_ = std::make_unique<ReadRequest>(
+      ReadRequest{&settings, Data::AUTO, path, std::move(columns), purpose == Purpose::kTraining});
   if (adapt) {
     adapt(*request_, parts_.size() > 1 ? *open_telling_part(settings, path) : *lines_);
   } else {

@@ -13,7 +13,7 @@ namespace lockstep::data {
 class KeyedCells;
 class LineReader;
 class RowParser;
-struct Request;
+struct ReadRequest;
 
 /// The values that a row has in one column, as UTF-8. A table has one, which may be empty. A JSON
 /// array or a repeated slot has any number, and a missing key or slot has none.
@@ -51,7 +51,7 @@ class RowReader {
   /// For kPrediction, empty rows count, and no row needs a label.
   enum class Purpose { kTraining, kPrediction };
   /// Sets the format, in the place of `detect_format`. It may look ahead in the lines.
-  using Adapter = std::function<void(Request&, LineReader&)>;
+  using Adapter = std::function<void(ReadRequest&, LineReader&)>;
 
   /// `path` is a file, a glob, or "-" for stdin, which has the format of the training file.
   /// `settings` must outlive the reader. A name may be in `columns` more than once.
@@ -98,7 +98,7 @@ class RowReader {
   void move_to_part(int part);
   void begin_part();
 
-  std::unique_ptr<Request> request_;
+  std::unique_ptr<ReadRequest> request_;
   std::vector<std::string> parts_;
   /// For JSONL and SLOTS.
   std::unique_ptr<KeyedCells> keyed_;

@@ -217,7 +217,7 @@ std::optional<Record> find_header(LineReader& lines, const Names& delimiters,
 }
 
 /// For a table that `data.columns` describes: the one delimiter that gives its rows as many cells.
-TableLayout given_layout(LineReader& lines, Names delimiters, const Request& request) {
+TableLayout given_layout(LineReader& lines, Names delimiters, const ReadRequest& request) {
   TableLayout layout{.delimiter = delimiters[0], .source = "data.columns"};
   Names names(request.settings->columns().begin(), request.settings->columns().end());
   const size_t first = lines.first_text();
@@ -445,7 +445,7 @@ bool has_header(const Table& table, const CellJudge& judge) {
   return evidence >= 0;
 }
 
-std::optional<TableLayout> read_layout(LineReader& lines, const Request& request) {
+std::optional<TableLayout> read_layout(LineReader& lines, const ReadRequest& request) {
   Names delimiters = take_delimiters(*request.settings, lines);
   if (request.format == Data::TSV) std::swap(delimiters.front(), delimiters.back());
   const size_t first = lines.first_text();

@@ -73,7 +73,7 @@ struct TableLayout {
 
 /// Takes the lines of a table that come before its first row. The header is the first record that
 /// has all of `request.columns`, or else the table's first. Empty if the file has no record.
-std::optional<TableLayout> read_layout(LineReader& lines, const Request& request);
+std::optional<TableLayout> read_layout(LineReader& lines, const ReadRequest& request);
 
 struct SlotsShape {
   std::string delimiter;

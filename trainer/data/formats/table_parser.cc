@@ -12,7 +12,7 @@ using config::Data;
 
 class TableParser final : public RowParser {
  public:
-  TableParser(const Request& request, LineReader& lines, TableLayout layout)
+  TableParser(const ReadRequest& request, LineReader& lines, TableLayout layout)
       : RowParser(request, lines), layout_(std::move(layout)), record_(lines, layout_.delimiter) {
     const std::vector<std::string>& names = layout_.header.names();
     padded_width_ = width_ = names.size();
@@ -191,7 +191,7 @@ class TableParser final : public RowParser {
 
 }  // namespace
 
-std::unique_ptr<RowParser> make_table_parser(const Request& request, LineReader& lines) {
+std::unique_ptr<RowParser> make_table_parser(const ReadRequest& request, LineReader& lines) {
   if (std::optional<TableLayout> layout = read_layout(lines, request)) {
     return std::make_unique<TableParser>(request, lines, std::move(*layout));
   }

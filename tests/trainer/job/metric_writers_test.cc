@@ -62,12 +62,12 @@ class MeteredFiles final : public FileSystem {
   FileSystem& files_ = local_file_system();
 };
 
-class CurvesTest : public testing::Test {
+class MetricWritersTest : public testing::Test {
  protected:
-  CurvesTest() {
+  MetricWritersTest() {
     log::redirect_console([this](const std::string& text) { warnings_ += text; });
   }
-  ~CurvesTest() override { log::redirect_console(nullptr); }
+  ~MetricWritersTest() override { log::redirect_console(nullptr); }
 
   void attempt(CurveEnd end, int64_t last) { log_attempt(files_, run_, end, last); }
 
@@ -98,7 +98,7 @@ class CurvesTest : public testing::Test {
   std::string warnings_;
 };
 
-TEST_F(CurvesTest, AResumeReadsOnlyTheEndOfALongRunOfManyAttempts) {
+TEST_F(MetricWritersTest, AResumeReadsOnlyTheEndOfALongRunOfManyAttempts) {
   constexpr int64_t kSteps = 20000;
   for (int64_t step = 0; step < kSteps; step += 4000) attempt({step}, step + 4007);
   for (int futile = 0; futile < 20; ++futile) attempt({kSteps}, kSteps + 3);
@@ -111,7 +111,7 @@ TEST_F(CurvesTest, AResumeReadsOnlyTheEndOfALongRunOfManyAttempts) {
   EXPECT_EQ(warnings_, "");
 }
 
-TEST_F(CurvesTest, ALongLossIsDroppedFromEveryFile) {
+TEST_F(MetricWritersTest, ALongLossIsDroppedFromEveryFile) {
   attempt({0}, 3000);
   attempt({3000}, 6000);
   attempt({6000}, 6000);
@@ -120,7 +120,7 @@ TEST_F(CurvesTest, ALongLossIsDroppedFromEveryFile) {
   EXPECT_EQ(warnings_, "");
 }
 
-TEST_F(CurvesTest, AnEvaluationThatIsDueAgainIsDropped) {
+TEST_F(MetricWritersTest, AnEvaluationThatIsDueAgainIsDropped) {
   attempt({0}, 12);
   attempt({10}, 10);
   expect_points(steps_from(1, 10), {5, 10});
@@ -128,7 +128,7 @@ TEST_F(CurvesTest, AnEvaluationThatIsDueAgainIsDropped) {
   expect_points(steps_from(1, 10), {5});
 }
 
-TEST_F(CurvesTest, ARecordThatAKillToreIsNoDamage) {
+TEST_F(MetricWritersTest, ARecordThatAKillToreIsNoDamage) {
   for (uint64_t missing = 1; missing < 40; ++missing) {
     attempt({0}, 7);
     for (const std::string& path : {run_.metrics(), newest_events()})
@@ -139,7 +139,7 @@ TEST_F(CurvesTest, ARecordThatAKillToreIsNoDamage) {
   EXPECT_EQ(warnings_, "");
 }
 
-TEST_F(CurvesTest, DamageToAnyByteCostsAtMostItsOwnPointAndIsReported) {
+TEST_F(MetricWritersTest, DamageToAnyByteCostsAtMostItsOwnPointAndIsReported) {
   attempt({0}, 4);
   for (const bool is_events : {false, true}) {
     const std::string path = is_events ? newest_events() : run_.metrics();
@@ -162,7 +162,7 @@ TEST_F(CurvesTest, DamageToAnyByteCostsAtMostItsOwnPointAndIsReported) {
   }
 }
 
-TEST_F(CurvesTest, DamageFarBackLeavesEveryByteInPlace) {
+TEST_F(MetricWritersTest, DamageFarBackLeavesEveryByteInPlace) {
   attempt({0}, 5000);
   std::map<std::string, std::string> damaged;
   for (const std::string& path : {run_.metrics(), newest_events()}) {
@@ -173,7 +173,7 @@ TEST_F(CurvesTest, DamageFarBackLeavesEveryByteInPlace) {
   for (const auto& [path, bytes] : damaged) EXPECT_TRUE(read_file(path) == bytes) << path;
 }
 
-TEST_F(CurvesTest, SettingThemAsideMayBeCutAnywhereAndRepeated) {
+TEST_F(MetricWritersTest, SettingThemAsideMayBeCutAnywhereAndRepeated) {
   const RunDirectory run("/run");
   MemoryFileSystem files;
   files.make_directories(run.path());

@@ -7,16 +7,16 @@
 namespace lockstep::launcher {
 
 /// Hosts a and b with two GPUs each, and nothing wrong.
-class Judgement : public testing::Test {
+class DoctorChecks : public testing::Test {
  protected:
-  Judgement() {
-    exam_.setup.hosts.starter = Starter::kMpirunOverSsh;
-    exam_.setup.run_dir = "/runs/x";
-    exam_.build = "1";
-    exam_.mpirun = {.facts = {"/bin/mpirun", "Open MPI 4.1.4"}};
+  DoctorChecks() {
+    cluster_.setup.hosts.starter = Starter::kMpirunOverSsh;
+    cluster_.setup.run_dir = "/runs/x";
+    cluster_.build = "1";
+    cluster_.mpirun = {.facts = {"/bin/mpirun", "Open MPI 4.1.4"}};
     for (const char* name : {"a", "b"}) {
-      HostExam& host = exam_.hosts.emplace_back(
-          HostExam{.host = {name, 2}, .is_reached = true, .writes_arrive = true});
+      HostFacts& host = cluster_.hosts.emplace_back(
+          HostFacts{.host = {name, 2}, .is_reached = true, .writes_arrive = true});
       merge(R"(build: "1" shared_memory { free_bytes: 1000000000 }
                storage { is_shared: true free_bytes: 9000000000 })",
             host.system.facts);
@@ -31,45 +31,45 @@ class Judgement : public testing::Test {
     EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(text, &facts)) << text;
   }
   void end_collectives(const std::string& facts, const std::string& trouble = "") {
-    merge(facts, exam_.collectives.emplace(Answer<CollectiveFacts>{.trouble = trouble}).facts);
+    merge(facts, cluster_.collectives.emplace(Answer<CollectiveFacts>{.trouble = trouble}).facts);
   }
   void remove_gpus(int host, const std::string& facts) {
-    exam_.hosts[host].trainer.facts.clear_gpu();
-    merge(facts, exam_.hosts[host].trainer.facts);
+    cluster_.hosts[host].trainer.facts.clear_gpu();
+    merge(facts, cluster_.hosts[host].trainer.facts);
   }
 
-  std::string report() const { return judge(exam_).report(); }
-  void expect_no_problem() const { EXPECT_EQ(judge(exam_).problem_count(), 0) << report(); }
+  std::string report() const { return run_checks(cluster_).report(); }
+  void expect_no_problem() const { EXPECT_EQ(run_checks(cluster_).problem_count(), 0) << report(); }
   void expect_one_problem(const std::string& text, const std::string& remedy) const {
-    const Findings findings = judge(exam_);
+    const Findings findings = run_checks(cluster_);
     ASSERT_EQ(findings.problem_count(), 1) << report();
     EXPECT_THAT(report(), HasSubstr(text));
     EXPECT_THAT(findings.all(),
                 testing::Contains(testing::Field(&Findings::Finding::remedy, HasSubstr(remedy))));
   }
 
-  Examination exam_;
+  ClusterFacts cluster_;
 };
 
-TEST_F(Judgement, SaysOnceWhatHoldsOnAllHosts) {
-  EXPECT_TRUE(may_try_gpus(exam_));
+TEST_F(DoctorChecks, SaysOnceWhatHoldsOnAllHosts) {
+  EXPECT_TRUE(may_try_gpus(cluster_));
   EXPECT_THAT(report(),
               AllOf(HasSubstr("ok       GPUs           a, b: 2 x H100\n"), HasSubstr("9.0 GB free"),
                     HasSubstr("NCCL allreduce the sum is right on all 4 ranks"),
                     testing::EndsWith("\nno problem found\n")));
 }
 
-TEST_F(Judgement, HavingNoGpuIsFineUnlessOneIsAskedFor) {
+TEST_F(DoctorChecks, HavingNoGpuIsFineUnlessOneIsAskedFor) {
   for (const int host : {0, 1}) remove_gpus(host, R"(cuda_driver: "" nccl_trouble: "none")");
   end_collectives("world_size: 4 mpi_works: true");
   expect_no_problem();
-  EXPECT_FALSE(may_try_gpus(exam_));
-  exam_.setup.device = config::DeviceChoice::kCuda;
+  EXPECT_FALSE(may_try_gpus(cluster_));
+  cluster_.setup.device = config::DeviceChoice::kCuda;
   expect_one_problem("a, b: no NVIDIA driver", "install one for CUDA 13.0");
 }
 
-TEST_F(Judgement, AHostWithoutGpusAmongOthersIsToldWhy) {
-  const Examination sound = exam_;
+TEST_F(DoctorChecks, AHostWithoutGpusAmongOthersIsToldWhy) {
+  const ClusterFacts sound = cluster_;
   for (const auto& [facts, text, remedy] :
        {std::tuple{R"(cuda_runtime: "" cuda_driver: "")", "b: the trainer is built without CUDA",
                    "nvcc"},
@@ -77,63 +77,63 @@ TEST_F(Judgement, AHostWithoutGpusAmongOthersIsToldWhy) {
         {R"(cuda_driver: "9.2" has_unusable_gpu: true)", "b: too old", "build with CUDA 9.2"},
         {R"(why_no_gpu: "no device")", "b: none can be used: no device", "CUDA_VISIBLE_DEVICES"},
         {R"(why_no_gpu: "mismatch" has_unusable_gpu: true)", "b: none can be used", "reboot"}}) {
-    exam_ = sound;
+    cluster_ = sound;
     remove_gpus(1, facts);
     expect_one_problem(text, remedy);
-    EXPECT_FALSE(may_try_gpus(exam_));
+    EXPECT_FALSE(may_try_gpus(cluster_));
   }
 }
 
-TEST_F(Judgement, GpusThatTheJobWouldSilentlyPassOverAreAProblem) {
+TEST_F(DoctorChecks, GpusThatTheJobWouldSilentlyPassOverAreAProblem) {
   for (const int host : {0, 1}) remove_gpus(host, R"(cuda_driver: "12.4" has_unusable_gpu: true)");
   expect_one_problem("a, b: too old", "--device cpu");
-  exam_.setup.device = config::DeviceChoice::kCpu;
+  cluster_.setup.device = config::DeviceChoice::kCpu;
   expect_no_problem();
 }
 
-TEST_F(Judgement, EachRankNeedsAGpuUnlessTheyShare) {
+TEST_F(DoctorChecks, EachRankNeedsAGpuUnlessTheyShare) {
   remove_gpus(1, R"(gpu: "H100")");
   expect_one_problem("b: 1 x H100 for 2 ranks", "one rank for each GPU");
-  exam_.setup.hosts.starter = Starter::kSrun;
+  cluster_.setup.hosts.starter = Starter::kSrun;
   expect_one_problem("b: 1 x H100 for 2 ranks", "one rank for each GPU");
-  exam_.setup.share_gpu = true;
+  cluster_.setup.share_gpu = true;
   expect_no_problem();
 }
 
-TEST_F(Judgement, RanksMustRoundAlikeUnlessAMixIsAllowed) {
+TEST_F(DoctorChecks, RanksMustRoundAlikeUnlessAMixIsAllowed) {
   end_collectives(R"(world_size: 4 mpi_works: true gpus_compute: true gpus_work: true
                      mixed_hardware: "A100 against H100")");
   expect_one_problem("A100 against H100, which the trainer refuses", "--allow_mixed_hardware");
-  exam_.setup.allow_mixed_hardware = true;
+  cluster_.setup.allow_mixed_hardware = true;
   expect_no_problem();
   EXPECT_THAT(report(), HasSubstr("the bits depend on where each rank lands"));
 }
 
-TEST_F(Judgement, TheCpusOfAGpuJobMayDiffer) {
-  exam_.run_directory.is_in_use = true;
+TEST_F(DoctorChecks, TheCpusOfAGpuJobMayDiffer) {
+  cluster_.run_directory.is_in_use = true;
   end_collectives(R"(world_size: 4 mpi_works: true mixed_hardware: "AVX2 against AVX-512")");
   expect_no_problem();
-  exam_.setup.device = config::DeviceChoice::kCpu;
+  cluster_.setup.device = config::DeviceChoice::kCpu;
   expect_one_problem("AVX2 against AVX-512", "--allow_mixed_hardware");
 }
 
-TEST_F(Judgement, AGpuThatCannotRunTheKernelsIsNoFaultOfNccl) {
+TEST_F(DoctorChecks, AGpuThatCannotRunTheKernelsIsNoFaultOfNccl) {
   end_collectives("world_size: 4 mpi_works: true", "out of memory");
   expect_one_problem("GPU set-up     out of memory", "nvidia-smi");
 }
 
-TEST_F(Judgement, NcclMustBeTheSameEverywhereUnlessThereIsOneRank) {
-  exam_.hosts[0].trainer.facts.set_nccl("2.27.3");
+TEST_F(DoctorChecks, NcclMustBeTheSameEverywhereUnlessThereIsOneRank) {
+  cluster_.hosts[0].trainer.facts.set_nccl("2.27.3");
   expect_one_problem("different versions", "the same one everywhere");
-  exam_.hosts[0].trainer.facts.set_nccl_trouble("cannot load libnccl.so.2");
+  cluster_.hosts[0].trainer.facts.set_nccl_trouble("cannot load libnccl.so.2");
   expect_one_problem("a: cannot load libnccl.so.2", "libnccl2");
-  exam_.hosts.pop_back();
-  exam_.hosts[0].host.slots = 1;
+  cluster_.hosts.pop_back();
+  cluster_.hosts[0].host.slots = 1;
   end_collectives("world_size: 1 mpi_works: true gpus_compute: true gpus_work: true");
   expect_no_problem();
 }
 
-TEST_F(Judgement, TroubleGoesToTheCollectiveThatWasUnderWay) {
+TEST_F(DoctorChecks, TroubleGoesToTheCollectiveThatWasUnderWay) {
   end_collectives("world_size: 4", "it hung");
   expect_one_problem("MPI allreduce  it hung", "btl_tcp_if_include");
   end_collectives("world_size: 4 mpi_works: true gpus_compute: true", "it hung");
@@ -144,61 +144,61 @@ TEST_F(Judgement, TroubleGoesToTheCollectiveThatWasUnderWay) {
   expect_one_problem("4 ranks started, but MPI sees 1", "--mpi=pmix");
 }
 
-TEST_F(Judgement, TheGpusOfARunningJobAreLeftAlone) {
-  exam_.run_directory.is_in_use = true;
-  EXPECT_FALSE(may_try_gpus(exam_));
+TEST_F(DoctorChecks, TheGpusOfARunningJobAreLeftAlone) {
+  cluster_.run_directory.is_in_use = true;
+  EXPECT_FALSE(may_try_gpus(cluster_));
   end_collectives("world_size: 4 mpi_works: true");
   expect_no_problem();
   EXPECT_THAT(report(), HasSubstr("not tried, since the running job"));
 }
 
-TEST_F(Judgement, MpirunAndEveryHostsLibraryMustMatch) {
-  exam_.mpirun = {.facts = {"/opt/mpirun", "Open MPI 5.0.8"}};
+TEST_F(DoctorChecks, MpirunAndEveryHostsLibraryMustMatch) {
+  cluster_.mpirun = {.facts = {"/opt/mpirun", "Open MPI 5.0.8"}};
   expect_one_problem(
       "runs on Open MPI v4.1.6, from /libmpi.so, but /opt/mpirun is of Open MPI 5.0.8",
       "first in PATH");
-  exam_.mpirun = {.facts = {"/opt/mpirun", "HYDRA build details:"}};
+  cluster_.mpirun = {.facts = {"/opt/mpirun", "HYDRA build details:"}};
   expect_one_problem("/opt/mpirun is not Open MPI's", "first in PATH");
-  exam_.mpirun.reset();
-  exam_.hosts[1].trainer.facts.set_mpi("Open MPI v4.1.2");
+  cluster_.mpirun.reset();
+  cluster_.hosts[1].trainer.facts.set_mpi("Open MPI v4.1.2");
   expect_one_problem("but a has Open MPI v4.1.6", "the same version");
 }
 
-TEST_F(Judgement, EveryHostMustRunTheSameBuild) {
-  exam_.hosts[1].trainer.facts.set_checksum(8);
+TEST_F(DoctorChecks, EveryHostMustRunTheSameBuild) {
+  cluster_.hosts[1].trainer.facts.set_checksum(8);
   expect_one_problem("b: the trainer, of Lockstep 1, is not the same file as on a",
                      "copy one build");
-  exam_.hosts[1].trainer.facts.set_checksum(7);
-  exam_.hosts[0].system.facts.set_build("2");
+  cluster_.hosts[1].trainer.facts.set_checksum(7);
+  cluster_.hosts[0].system.facts.set_build("2");
   expect_one_problem("a: the launcher is 2, and this one 1", "copy one build");
 }
 
-TEST_F(Judgement, DockersSharedMemoryIsTooSmallForGpusButNotForTwoCpuRanks) {
-  exam_.hosts[0].system.facts.mutable_shared_memory()->set_free_bytes(64 << 20);
+TEST_F(DoctorChecks, DockersSharedMemoryIsTooSmallForGpusButNotForTwoCpuRanks) {
+  cluster_.hosts[0].system.facts.mutable_shared_memory()->set_free_bytes(64 << 20);
   expect_one_problem("a: /dev/shm has 67.1 MB free", "--shm-size");
   for (const int host : {0, 1}) remove_gpus(host, "");
   expect_no_problem();
-  exam_.hosts[1].system.facts.mutable_shared_memory()->set_trouble("EROFS");
+  cluster_.hosts[1].system.facts.mutable_shared_memory()->set_trouble("EROFS");
   expect_one_problem("b: cannot use /dev/shm: EROFS", "tmpfs");
 }
 
-TEST_F(Judgement, EachFaultOfTheStorageHasItsRemedy) {
-  const Examination sound = exam_;
+TEST_F(DoctorChecks, EachFaultOfTheStorageHasItsRemedy) {
+  const ClusterFacts sound = cluster_;
   for (const auto& [facts, text, remedy] :
        {std::tuple{"is_shared: false", "b: /runs/x is not the directory", "all hosts mount"},
         {R"(write_trouble: "cannot rename")", "b: cannot rename", "writable"},
         {R"(lock_trouble: "ENOLCK")", "b: ENOLCK", "nolock"},
         {"ignores_locks: true", "b: the launcher's lock does not hold", "local_lock"},
         {"free_bytes: 5000000", "b: 5.0 MB is free", "make room"}}) {
-    exam_ = sound;
-    merge(facts, *exam_.hosts[1].system.facts.mutable_storage());
+    cluster_ = sound;
+    merge(facts, *cluster_.hosts[1].system.facts.mutable_storage());
     expect_one_problem(text, remedy);
   }
-  exam_ = sound;
-  exam_.hosts[1].writes_arrive = false;
+  cluster_ = sound;
+  cluster_.hosts[1].writes_arrive = false;
   expect_one_problem("does not reach the launcher", "all hosts mount");
-  exam_ = sound;
-  exam_.run_directory.checkpoint_bytes = 5'000'000'000;
+  cluster_ = sound;
+  cluster_.run_directory.checkpoint_bytes = 5'000'000'000;
   expect_one_problem("a run should have 10.0 GB", "make room");
 }
 

@@ -9,14 +9,14 @@ namespace lockstep::job {
 
 using config::Task;
 
-class ScoreboardTest : public DeviceTest {
+class MetricSumsTest : public DeviceTest {
  protected:
   template <class Label>
-  static std::optional<int64_t> add(MetricSums& board, const Floats& output,
+  static std::optional<int64_t> add(MetricSums& sums, const Floats& output,
                                     const std::vector<Label>& labels,
                                     const Ints& unknown_words = {}) {
     const int64_t rows = std::ssize(labels);
-    return board.add(
+    return sums.add(
         floats({rows, std::ssize(output) / rows}, output),
         {.labels = Tensor::from(Spec::dense({rows}, device(), dtype_of<Label>()), labels),
          .unknown_words = unknown_words});
@@ -34,15 +34,15 @@ class ScoreboardTest : public DeviceTest {
     return summary;
   }
 };
-ON_BOTH_DEVICES(ScoreboardTest);
+ON_BOTH_DEVICES(MetricSumsTest);
 
-TEST_P(ScoreboardTest, ClassMetricsAreThoseOfTheDefinitions) {
+TEST_P(MetricSumsTest, ClassMetricsAreThoseOfTheDefinitions) {
   // Each row gives its choice, 0 1 0 0 0 2, a probability of a half, and the others a quarter.
   const float x = std::log(2.0F);
   const Floats logits = {x, 0, 0, 0, x, 0, x, 0, 0, x, 0, 0, x, 0, 0, 0, 0, x};
-  MetricSums board(Task::kClasses, summary_of(3));
-  add(board, logits, Ints{0, 1, 1, 2, 0, -1});
-  const Evaluation result = board.result();
+  MetricSums sums(Task::kClasses, summary_of(3));
+  add(sums, logits, Ints{0, 1, 1, 2, 0, -1});
+  const Evaluation result = sums.result();
   EXPECT_EQ(result.examples, 6);
   EXPECT_EQ(result.unknown, 1);
   EXPECT_NEAR(result.metrics.at("loss"), (7 * x + std::log(64)) / 6, 1e-6);
@@ -54,7 +54,7 @@ TEST_P(ScoreboardTest, ClassMetricsAreThoseOfTheDefinitions) {
   EXPECT_NEAR(tokens.result().metrics.at("perplexity"), 4, 1e-5);
 }
 
-TEST_P(ScoreboardTest, AucCountsEveryPairAndATieAsHalf) {
+TEST_P(MetricSumsTest, AucCountsEveryPairAndATieAsHalf) {
   Floats logits;
   Floats labels;
   for (int i = 0; i < 200; ++i) {
@@ -76,10 +76,10 @@ TEST_P(ScoreboardTest, AucCountsEveryPairAndATieAsHalf) {
       Floats(labels.begin(), labels.begin() + 70));
   add(boards[2], {logits.begin() + 70, logits.end()}, Floats(labels.begin() + 70, labels.end()));
   on_ranks(3, [&](Group& group) { boards[group.rank()].merge(group); });
-  for (MetricSums& board : boards) EXPECT_DOUBLE_EQ(board.result().metrics.at("auc"), won / pairs);
+  for (MetricSums& sums : boards) EXPECT_DOUBLE_EQ(sums.result().metrics.at("auc"), won / pairs);
 }
 
-TEST_P(ScoreboardTest, OneLabelHasNoAucAndRegressionHasItsRootError) {
+TEST_P(MetricSumsTest, OneLabelHasNoAucAndRegressionHasItsRootError) {
   MetricSums binary(Task::kBinary, summary_of(2));
   add(binary, {2, -1, 3}, Floats{1, 1, -1});
   EXPECT_FALSE(binary.result().metrics.contains("auc"));
@@ -90,58 +90,57 @@ TEST_P(ScoreboardTest, OneLabelHasNoAucAndRegressionHasItsRootError) {
   EXPECT_EQ(regression.result().metrics, (Metrics{{"loss", 25}, {"rmse", 5}}));
 }
 
-TEST_P(ScoreboardTest, AnUnknownLabelCountsOnceWhicheverRanksSeeIt) {
+TEST_P(MetricSumsTest, AnUnknownLabelCountsOnceWhicheverRanksSeeIt) {
   std::vector<MetricSums> boards(2, MetricSums(Task::kClasses, summary_of(2)));
   MetricSums alone = boards[0];
-  for (MetricSums* board : {boards.data(), &alone})
-    add(*board, {1, 0, 1, 0, 1, 0}, Ints{0, -5, -6});
-  for (MetricSums* board : {&boards[1], &alone}) add(*board, {0, 1, 1, 0, 1, 0}, Ints{1, -6, -7});
+  for (MetricSums* sums : {boards.data(), &alone}) add(*sums, {1, 0, 1, 0, 1, 0}, Ints{0, -5, -6});
+  for (MetricSums* sums : {&boards[1], &alone}) add(*sums, {0, 1, 1, 0, 1, 0}, Ints{1, -6, -7});
   on_ranks(2, [&](Group& group) { boards[group.rank()].merge(group); });
   EXPECT_DOUBLE_EQ(alone.result().metrics.at("macro_f1"), (1.0 / 3 + 1) / 5);
-  for (MetricSums& board : boards) EXPECT_EQ(board.result().metrics, alone.result().metrics);
+  for (MetricSums& sums : boards) EXPECT_EQ(sums.result().metrics, alone.result().metrics);
 }
 
-TEST_P(ScoreboardTest, AThirdLabelLosesItsPairs) {
-  MetricSums board(Task::kBinary, summary_of(2));
-  add(board, {50, -50, -50, 50}, Floats{1, 0, 0, -0.25});
-  const Metrics metrics = board.result().metrics;
+TEST_P(MetricSumsTest, AThirdLabelLosesItsPairs) {
+  MetricSums sums(Task::kBinary, summary_of(2));
+  add(sums, {50, -50, -50, 50}, Floats{1, 0, 0, -0.25});
+  const Metrics metrics = sums.result().metrics;
   EXPECT_DOUBLE_EQ(metrics.at("auc"), 2.0 / 5);
   EXPECT_NEAR(metrics.at("loss"), std::log(64) / 4, 1e-9);
   EXPECT_DOUBLE_EQ(metrics.at("macro_f1"), (1 + 2.0 / 3 + 0) / 3);
 }
 
-TEST_P(ScoreboardTest, AnUnknownWordGetsItsShareAndIsNoHit) {
+TEST_P(MetricSumsTest, AnUnknownWordGetsItsShareAndIsNoHit) {
   data::Summary summary = summary_of(2);
   summary.set_tokens(900);
   for (const auto& [unknown_words, sharers] : {std::pair{25, 25}, {0, 900}}) {
     summary.set_unknown_words(unknown_words);
-    MetricSums board(Task::kNextToken, summary);
+    MetricSums sums(Task::kNextToken, summary);
     // Both rows give <unk> three quarters, and the second has that very token.
     const float x = std::log(3.0F);
-    add(board, {x, 0, x, 0}, Ints{0, 0}, {0});
-    const Metrics metrics = board.result().metrics;
+    add(sums, {x, 0, x, 0}, Ints{0, 0}, {0});
+    const Metrics metrics = sums.result().metrics;
     EXPECT_NEAR(metrics.at("perplexity"), std::sqrt(sharers) / 0.75, 1e-4);
     EXPECT_EQ(metrics.at("accuracy"), 0.5);
   }
 }
 
-TEST_P(ScoreboardTest, ErrorsAreInTheUnitsOfTheLabel) {
+TEST_P(MetricSumsTest, ErrorsAreInTheUnitsOfTheLabel) {
   data::Summary summary;
   summary.mutable_label_scale()->set_shift(7);
   summary.mutable_label_scale()->set_scale(1e30);
-  MetricSums board(Task::kRegression, summary);
-  add(board, {1, 0}, Floats{2, -7});
-  EXPECT_DOUBLE_EQ(board.result().metrics.at("rmse"), 5e30);
+  MetricSums sums(Task::kRegression, summary);
+  add(sums, {1, 0}, Floats{2, -7});
+  EXPECT_DOUBLE_EQ(sums.result().metrics.at("rmse"), 5e30);
 }
 
-TEST_P(ScoreboardTest, TheFirstRowThatOverflowsIsNamed) {
+TEST_P(MetricSumsTest, TheFirstRowThatOverflowsIsNamed) {
   MetricSums classes(Task::kClasses, summary_of(2));
   EXPECT_EQ(add(classes, {1, 0, 1, 0}, Ints{0, 1}), std::nullopt);
   EXPECT_EQ(add(classes, {1, 0, 1, NAN, INFINITY, 0}, Ints{0, 0, 0}), 1);
   EXPECT_EQ(classes.result().first_not_finite, 3);
   for (const Task task : {Task::kBinary, Task::kRegression}) {
-    MetricSums board(task, summary_of(2));
-    EXPECT_EQ(add(board, {0, INFINITY}, Floats{1, 1}), 1);
+    MetricSums sums(task, summary_of(2));
+    EXPECT_EQ(add(sums, {0, INFINITY}, Floats{1, 1}), 1);
   }
 }
 
