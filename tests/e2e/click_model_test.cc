@@ -122,6 +122,20 @@ TEST_P(ClickModelTest, ABadRowIsCountedAndKeepsItsPlaceAmongThePredictions) {
               ExitsWith(2, "would change the model"));
 }
 
+TEST_P(ClickModelTest, AnExactPositiveLabelCannotChangeItsCase) {
+  std::string rows;
+  for (int row = 0; row < 200; ++row) {
+    rows +=
+        fmt::format("click:{} price:{} user:{} tags:1\n", row % 2 == 0 ? "y" : "Y", row, row % 6);
+  }
+  const Words job = {"data.train=" + write_file(path("cased.txt"), rows),
+                     "data.valid=", "data.exact_labels=true", "--allow_change=data",
+                     "--stop_at_step=1"};
+  ASSERT_THAT(train("a", with(job, "data.positive_label=y")), ExitsWith(75, ""));
+  EXPECT_THAT(train("a", with(job, "data.positive_label=Y")),
+              ExitsWith(2, "the positive label cannot change"));
+}
+
 TEST_P(ClickModelTest, MistakesAreNamed) {
   EXPECT_THAT(train("a", {"model.layer[1].dropout={}"}), ExitsWith(2, "pool them first"));
   EXPECT_THAT(train("a", {"model.layer[3].dropout={}"}),

@@ -148,8 +148,9 @@ void check_encoding_stays(const checkpoint::Reader& stored, const config::Job& n
   };
   const config::Job& before = stored.manifest().config();
   if (config::task_of(before) != config::task_of(now)) refuse("the kind of label");
-  if (now.data().has_positive_label() && data::label_key(now.data().positive_label()) !=
-                                             data::label_key(stored.manifest().data().label(1))) {
+  if (now.data().has_positive_label() &&
+      data::class_of(now.data().positive_label(), now.data()) !=
+          data::class_of(stored.manifest().data().label(1), now.data())) {
     refuse("the positive label");
   }
   if (stored.manifest().data().has_label_scale() &&
