@@ -76,6 +76,13 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
   return fmt::format("{}", fmt::join(items, separator));
 }
 
+std::string join_some(std::vector<std::string> items, size_t most) {
+  if (items.size() <= most) return join(items);
+  const size_t more = items.size() - most;
+  items.resize(most);
+  return fmt::format("{} and {} more", join(items), more);
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

@@ -17,6 +17,8 @@ std::string ascii_lower(std::string_view text);
 std::vector<std::string> split_list(std::string_view list, char separator = ',');
 
 std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+/// The first `most` items, and how many are left: "a, b and 3 more".
+std::string join_some(std::vector<std::string> items, size_t most);
 
 /// Empty unless all of `text` is a decimal integer.
 std::optional<int64_t> parse_integer(std::string_view text);

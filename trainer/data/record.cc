@@ -120,8 +120,7 @@ int32_t Encoder::label_word(const Example& example) const {
     return word_of(output_for_label(summary_, example.target));
   const int32_t id = label_id(example);
   if (id == kUnknownLabel) {
-    const std::string label(schema_.label(example));
-    return word_of_unknown_label(schema_.settings().exact_labels() ? label : label_key(label));
+    return word_of_unknown_label(class_of(schema_.label(example), schema_.settings()));
   }
   return schema_.task() == Task::kBinary ? word_of(id) : id;
 }

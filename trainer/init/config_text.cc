@@ -78,12 +78,9 @@ std::string lines_of(const Message& message, const std::string& parent,
 
 std::string quote_some(const std::vector<std::string>& names) {
   constexpr size_t kMostListed = 5;
-  std::vector<std::string> listed;
-  for (size_t i = 0; i < std::min(names.size(), kMostListed); ++i) {
-    listed.push_back(quote(names[i]));
-  }
-  const size_t more = names.size() - listed.size();
-  return more == 0 ? join(listed) : fmt::format("{} and {} more", join(listed), more);
+  std::vector<std::string> quoted;
+  for (const std::string& name : names) quoted.push_back(quote(name));
+  return join_some(std::move(quoted), kMostListed);
 }
 
 std::string on_one_line(std::string text) {

@@ -13,14 +13,6 @@ std::string without_digits(std::string text) {
   return text;
 }
 
-std::string abridged(std::vector<std::string> items) {
-  constexpr size_t kMostListed = 8;
-  if (items.size() <= kMostListed) return join(items);
-  const size_t more = items.size() - kMostListed;
-  items.resize(kMostListed);
-  return fmt::format("{} and {} more", join(items), more);
-}
-
 }  // namespace
 
 KeyedCells::KeyedCells(const ReadRequest& request) : request_(&request) {
@@ -147,12 +139,15 @@ std::string KeyedCells::respelling(const std::string& name) const {
 }
 
 std::string KeyedCells::describe(std::vector<std::string> names) const {
+  constexpr size_t kMostListed = 8;
   for (std::string& name : names) name = quote(name) + respelling(name);
   std::ranges::stable_partition(names, [](const auto& text) { return text.ends_with(')'); });
-  if (other_keys_.empty() || std::ranges::any_of(columns_, &Column::rows)) return abridged(names);
+  if (other_keys_.empty() || std::ranges::any_of(columns_, &Column::rows))
+    return join_some(names, kMostListed);
   std::vector<std::string> others;
   for (const Key& key : other_keys_) others.push_back(quote(key.name));
-  std::string text = fmt::format("{}; the input has {}", abridged(names), abridged(others));
+  std::string text = fmt::format("{}; the input has {}", join_some(names, kMostListed),
+                                 join_some(others, kMostListed));
   if (request_->format != config::Data::SLOTS) return text;
   return fmt::format("{} (if the pairs are the other way round, set data.value_first to {})", text,
                      !request_->settings->value_first());
