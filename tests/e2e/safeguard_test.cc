@@ -99,7 +99,7 @@ TEST_P(SafeguardTest, RanksThatDisagreeOnDataOrConfigAreRefused) {
     command.words.insert(command.words.end(), {":", "-np", "1"});
     command.words.insert(command.words.end(), second.begin(), second.end());
     EXPECT_THAT(Running(command).finish(),
-                ExitsWith(2, difference == "seed=2" ? "another config" : "other data"));
+                ExitsWith(2, difference == "seed=2" ? "different configs" : "different data"));
   }
 }
 

@@ -63,14 +63,14 @@ void check_ranks_agree(comm::World& world, const config::Job& job, const data::S
   without_paths.mutable_data()->clear_train();
   without_paths.mutable_data()->clear_valid();
   without_paths.mutable_data()->clear_cache_dir();
-  for (const auto& [what, content] : {std::pair{"another build of Lockstep", build_id()},
-                                      {"another config", without_paths.SerializeAsString()},
-                                      {"other data", summary.SerializeAsString()}}) {
+  for (const auto& [what, content] : {std::pair{"builds of Lockstep", build_id()},
+                                      {"configs", without_paths.SerializeAsString()},
+                                      {"data", summary.SerializeAsString()}}) {
     const std::vector<std::string> hashes = world.exchange(std::to_string(hash(content)));
     for (int rank = 1; rank < world.size(); ++rank) {
       if (hashes[rank] == hashes[0]) continue;
-      throw SharedError(InputError("rank {} on {} has {} than rank 0 on {}", rank,
-                                   world.hosts()[rank], what, world.hosts()[0]));
+      throw SharedError(InputError("rank {} on {} and rank 0 on {} have different {}", rank,
+                                   world.hosts()[rank], world.hosts()[0], what));
     }
   }
 }
