@@ -19,10 +19,10 @@
 namespace lockstep::config {
 namespace {
 
+using google::protobuf::TextFormat;
+
 /// Turns a line number, counted from 1, into a place that the user knows, such as "job.pbtxt:12".
 using Locator = std::function<std::string(int line)>;
-
-using google::protobuf::TextFormat;
 
 struct Complaint {
   int line = 0;  // Counted from 1.

@@ -107,6 +107,15 @@ class ConsistencyCheck {
   const Origins& origins_;
 };
 
+/// Refuses settings that contradict each other, or that would have no effect.
+void check_consistency(const Job& job, const Origins& origins) {
+  const ConsistencyCheck check(job, origins);
+  check.check_data();
+  if (job.data().has_next_token()) check.check_language_model();
+  check.check_layers();
+  check.check_evaluation();
+}
+
 std::optional<double> number_in(const Message& message, const FieldDescriptor& field) {
   const auto& reflection = *message.GetReflection();
   switch (field.cpp_type()) {
@@ -206,14 +215,6 @@ void check_wiring(const Job& job, const Origins& origins) {
 }
 
 }  // namespace
-
-void check_consistency(const Job& job, const Origins& origins) {
-  const ConsistencyCheck check(job, origins);
-  check.check_data();
-  if (job.data().has_next_token()) check.check_language_model();
-  check.check_layers();
-  check.check_evaluation();
-}
 
 void validate(const Job& job, const Origins& origins) {
   check_schema_rules(job, "", origins);

@@ -4,9 +4,6 @@
 
 namespace lockstep::config {
 
-/// Throws an InputError for settings that contradict each other, or that would have no effect.
-void check_consistency(const Job& job, const Origins& origins);
-
 /// Checks all that can be known without the data: the rules in the schema, that settings agree with
 /// each other, and that names are unique and refer to something. Throws an InputError.
 void validate(const Job& job, const Origins& origins);

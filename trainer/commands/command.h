@@ -10,7 +10,6 @@
 #include "config/command_line.h"
 #include "config/run_options.h"
 #include "run/supervision.h"
-#include "trainer/commands/command.h"
 
 DECLARE_string(encoding);
 

@@ -79,7 +79,7 @@ struct StepOutcome {
   int64_t examples = 0;
 };
 
-/// Writes each point to both.
+/// Writes each point to a MetricsLog and a TensorBoardLog.
 class MetricWriters {
  public:
   /// Drops what earlier attempts wrote after `steps_done`, and that step's evaluation too if it is
