@@ -1,5 +1,7 @@
 #include "launcher/process/channel.h"
 
+#include <google/protobuf/text_format.h>
+
 #include "launcher/protocol.pb.h"
 #include "tests/support/checks.h"
 

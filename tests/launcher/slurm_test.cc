@@ -10,7 +10,7 @@ namespace lockstep::launcher {
 
 using testing::Contains;
 
-/// JobSpec 7, on the nodes a and b, with what Slurm 22.05 and 24.11 tell a batch script.
+/// Job 7, on the nodes a and b, with what Slurm 22.05 and 24.11 tell a batch script.
 class SlurmJob : public testing::Test {
  protected:
   std::optional<Allocation> read(const std::string& host = "login") const {
