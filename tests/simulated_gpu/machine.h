@@ -49,8 +49,11 @@ using Work = std::function<bool()>;
 /// That is the latest order that CUDA allows, so a missing wait shows as a stale value. A stream
 /// that is capturing keeps the work for its graph.
 void enqueue_waiting(cudaStream_t stream, Work work);
+/// What work counts as, with SIMULATED_GPU_COUNTS=1. A call of cuBLASLt or CUB is one kernel, and
+/// clearing memory is a copy.
+enum class Tally { kKernel, kCopy };
 /// For work that waits for nothing.
-void enqueue(cudaStream_t stream, std::function<void()> work);
+void enqueue(cudaStream_t stream, std::function<void()> work, Tally tally = Tally::kKernel);
 
 bool is_capturing(cudaStream_t stream);
 

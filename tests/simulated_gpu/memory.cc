@@ -188,12 +188,15 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   const auto lock = sim::enter();
   if (!sim::is_valid(to, bytes) || !sim::is_valid(from, bytes)) return cudaErrorInvalidValue;
   if (sim::is_on_device(from, bytes) || sim::is_pinned(from, bytes) || sim::is_capturing(stream)) {
-    sim::enqueue(stream, [=] { std::memmove(to, from, bytes); });
+    sim::enqueue(stream, [=] { std::memmove(to, from, bytes); }, sim::Tally::kCopy);
   } else {  // Ordinary host memory is read before the call returns.
     const auto* first = static_cast<const char*>(from);
-    sim::enqueue(stream, [to, staged = std::vector(first, first + bytes)] {
-      std::memcpy(to, staged.data(), staged.size());
-    });
+    sim::enqueue(
+        stream,
+        [to, staged = std::vector(first, first + bytes)] {
+          std::memcpy(to, staged.data(), staged.size());
+        },
+        sim::Tally::kCopy);
   }
   return cudaSuccess;
 }
@@ -205,10 +208,13 @@ cudaError_t cudaMemset2DAsync(void* memory, size_t pitch, int value, size_t widt
   if (width > pitch || !sim::is_on_device(memory, (height - 1) * pitch + width)) {
     return cudaErrorInvalidValue;
   }
-  sim::enqueue(stream, [=] {
-    for (size_t row = 0; row < height; ++row)
-      std::memset(static_cast<std::byte*>(memory) + row * pitch, value, width);
-  });
+  sim::enqueue(
+      stream,
+      [=] {
+        for (size_t row = 0; row < height; ++row)
+          std::memset(static_cast<std::byte*>(memory) + row * pitch, value, width);
+      },
+      sim::Tally::kCopy);
   return cudaSuccess;
 }
 

@@ -6,6 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include <fmt/core.h>
+#include <cstring>
 #include "tests/simulated_gpu/machine.h"
 
 struct CUgraph_st {
@@ -46,6 +48,22 @@ std::deque<CUstream_st>& streams() {
   return *all;
 }
 
+struct {
+  /// The host's calls that put work on a stream, be it a whole graph.
+  int64_t launches = 0;
+  int64_t kernels = 0;
+  int64_t copies = 0;
+  int64_t waits = 0;
+} counts;
+
+void count_wait() {
+  static const bool is_wanted = setting("COUNTS", 0) != 0;
+  ++counts.waits;
+  if (!is_wanted) return;
+  fmt::print(stderr, "simulated GPU so far: {} launches, {} kernels, {} copies, {} waits\n",
+             counts.launches, counts.kernels, counts.copies, counts.waits);
+}
+
 CUstream_st& resolve(cudaStream_t stream) { return stream != nullptr ? *stream : streams()[0]; }
 
 CUevent_st end_of(CUstream_st& stream) { return {&stream, stream.done + stream.queue.size()}; }
@@ -78,6 +96,7 @@ bool poll(CUevent_st place) {
 /// For good, if a collective's peer never comes.
 cudaError_t wait_for(CUevent_st place) {
   while (!poll(place)) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  count_wait();
   return cudaSuccess;
 }
 
@@ -95,12 +114,14 @@ void enqueue_waiting(cudaStream_t stream, Work work) {
   if (target.capture) {
     target.capture->work.push_back(std::move(work));
   } else {
+    ++counts.launches;
     target.queue.push_back({.work = std::move(work)});
   }
 }
 
-void enqueue(cudaStream_t stream, std::function<void()> work) {
-  enqueue_waiting(stream, [work = std::move(work)] {
+void enqueue(cudaStream_t stream, std::function<void()> work, Tally tally) {
+  enqueue_waiting(stream, [work = std::move(work), tally] {
+    ++(tally == Tally::kKernel ? counts.kernels : counts.copies);
     work();
     return true;
   });
@@ -125,8 +146,11 @@ cudaError_t run_with_scratch(void* scratch, size_t& scratch_bytes, size_t needed
     return cudaSuccess;
   }
   if (scratch_bytes < needed || !is_on_device(scratch, needed)) return cudaErrorInvalidValue;
-  enqueue(stream, std::move(work));
-  return cudaMemsetAsync(scratch, 0xFF, needed, stream);
+  enqueue(stream, [=, work = std::move(work)] {
+    work();
+    std::memset(scratch, 0xFF, needed);
+  });
+  return cudaSuccess;
 }
 
 }  // namespace simulated_gpu
@@ -156,7 +180,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t /*stream*/) { return cudaSuccess; }
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   const auto lock = sim::enter();
   if (sim::spoils_capture(stream)) return cudaErrorStreamCaptureUnsupported;
-  return sim::poll(sim::end_of(sim::resolve(stream))) ? cudaSuccess : cudaErrorNotReady;
+  if (!sim::poll(sim::end_of(sim::resolve(stream)))) return cudaErrorNotReady;
+  sim::count_wait();
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
@@ -232,7 +258,8 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph, u
 cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
   const auto lock = sim::enter();
   if (sim::spoils_capture(stream)) return cudaErrorStreamCaptureUnsupported;
-  for (const sim::Work& work : instance->work) sim::enqueue_waiting(stream, work);
+  ++sim::counts.launches;
+  for (const sim::Work& work : instance->work) sim::resolve(stream).queue.push_back({.work = work});
   return cudaSuccess;
 }
 
