@@ -43,7 +43,7 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def _target_row(target: Target, measurement: Measurement | None) -> list[str]:
-    must_reach = f"{target.must_reach:.2g}x"
+    must_reach = f"{target.must_reach:.3g}x"
     if measurement is None:
         return [target.title, "not measured", "", "", "", "", must_reach, ""]
     low, high = measurement.ratio_range

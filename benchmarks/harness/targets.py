@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Measurements]] = {
     "wordnet": wordnet.measure,
     "ranks": parallelism.measure_ranks,
     "lanes": parallelism.measure_lanes,
+    "busy": parallelism.measure_busy,
     "startup": startup.measure,
     "checkpoint": checkpoint_stall.measure,
     "data": data_growth.measure,
@@ -44,8 +45,8 @@ class Target:
         return key(self.row, self.device, self.precision)
 
 
-_STEP_RATIOS = {
-    "cpu": {"bag": 3, "slots": 2, "bilstm": 2, "lm": 1.4},
+_STEP_RATIOS: dict[str, dict[str, float]] = {
+    "cpu": {"bag": 3, "slots": 2, "bilstm": 2, "lm": 1},
     "cuda": {"bag": 2, "slots": 2, "bilstm": 2, "lm": 1.1},
 }
 _WITHIN_A_TENTH = 1 / 1.1
@@ -65,21 +66,31 @@ def _step_targets(device: str, results: Measurements) -> list[Target]:
 def targets_for(results: Measurements) -> list[Target]:
     return [
         *_step_targets("cpu", results),
-        Target("lm_sgemm", "CPU step, lm, against the sgemm rate", 0.7),
+        Target("lm_sgemm", "CPU step, lm, against the sgemm rate", 0.85),
         Target("wordnet", f"WordNet, file to {wordnet.ACCURACY} accuracy", 1.5),
         *_step_targets("cuda", results),
         *(
             Target(f"pool_{row}", f"GPU sequence_pool against a copy, {case}", 0.6, "cuda")
             for row, case in POOLING_CASES.items()
         ),
-        Target("ranks", "2 ranks, one core each, bilstm", 1.7),
-        Target("lanes", "4 lanes, bilstm", 0.75),
-        Target("launch", "launch to first step", 3),
-        Target("recovery", "kill to next step", 3),
+        *(
+            Target(f"{name}_ranks", f"2 ranks, one core each, {name}", ratio)
+            for name, ratio in {"bag": 1.1, "slots": 1.75, "bilstm": 1.7}.items()
+        ),
+        *(
+            Target(f"{name}_lanes", f"{parallelism.LANES} lanes, {name}", ratio)
+            for name, ratio in {"bag": 0.65, "slots": 0.85}.items()
+        ),
+        *(
+            Target(f"{name}_busy", f"all threads beside busy loops, {name}", 0.7)
+            for name in STEP_BENCHMARKS
+        ),
+        Target("launch", "launch to first step", 15),
+        Target("recovery", "kill to next step", 15),
         Target("first_save", "loop stall for 1 GiB, first save", 5),
         Target("later_save", "loop stall for 1 GiB, later saves", 5),
         *(
-            Target(f"{name}_memory", f"peak memory, {name}", 1, show=size)
+            Target(f"{name}_memory", f"peak memory, {name}", 2, show=size)
             for name in STEP_BENCHMARKS
         ),
         Target("data_time", "10x the data, step", _WITHIN_A_TENTH),
