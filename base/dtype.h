@@ -9,28 +9,39 @@
 
 namespace lockstep {
 
-enum class DType { kF32, kI32, kI64 };
+struct Bf16;
 
-/// In the order of DType, spelled as safetensors does.
-inline constexpr std::array<std::string_view, 3> kDTypeNames = {"F32", "I32", "I64"};
+enum class DType { kF32, kI32, kI64, kBf16 };
 
-constexpr std::string_view to_string(DType dtype) {
-  return kDTypeNames.at(static_cast<size_t>(dtype));
-}
+struct DTypeInfo {
+  /// As safetensors spells it.
+  std::string_view name;
+  size_t bytes;
+  bool is_float;
+};
+
+/// In the order of DType.
+inline constexpr std::array<DTypeInfo, 4> kDTypes = {
+    {{"F32", 4, true}, {"I32", 4, false}, {"I64", 8, false}, {"BF16", 2, true}}};
+
+constexpr const DTypeInfo& info_of(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)); }
+constexpr std::string_view to_string(DType dtype) { return info_of(dtype).name; }
+constexpr size_t size_of(DType dtype) { return info_of(dtype).bytes; }
+constexpr bool is_float(DType dtype) { return info_of(dtype).is_float; }
 
 constexpr std::optional<DType> parse_dtype(std::string_view name) {
-  for (size_t i = 0; i < kDTypeNames.size(); ++i) {
-    if (kDTypeNames.at(i) == name) return static_cast<DType>(i);
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    if (kDTypes.at(i).name == name) return static_cast<DType>(i);
   }
   return std::nullopt;
 }
-
-constexpr size_t size_of(DType dtype) { return dtype == DType::kI64 ? 8 : 4; }
 
 template <class T>
 consteval DType dtype_of() {
   if constexpr (std::is_same_v<T, float>) {
     return DType::kF32;
+  } else if constexpr (std::is_same_v<T, Bf16>) {
+    return DType::kBf16;
   } else if constexpr (std::is_same_v<T, int32_t>) {
     return DType::kI32;
   } else {

@@ -10,6 +10,7 @@
 #include <random>
 
 #include "comm/devices.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/kernels/random.h"
 #include "trainer/ops/dropout.h"
@@ -119,10 +120,10 @@ void sgemm(benchmark::State& state, Device device) {
 }
 
 void linear_product(benchmark::State& state, Device device, Precision precision) {
-  const PrecisionScope scope(precision);
+  const DType operands = operand_type(precision);
   time_runs(state, device, {.flops = int64_t{2} * 700 * 650 * 10'000},
-            Kernel(MatMul{.transpose_b = true},
-                   {noise({700, 650}, device), noise({10'000, 650}, device)}));
+            Kernel(MatMul{false, true, precision}, {cast(noise({700, 650}, device), operands),
+                                                    cast(noise({10'000, 650}, device), operands)}));
 }
 
 /// Forward and backward. With `is_skewed`, one sequence has half the rows.
@@ -151,9 +152,11 @@ void pooled_embedding(benchmark::State& state, Device device) {
       Spec::ragged(make_levels({log_normal_starts(kTokens, 22)}, device), {}, device, DType::kI32),
       values);
   const Kernel forward(PooledEmbedding{}, {table, ids});
-  const Kernel backward(PooledEmbeddingGrad{}, {forward.output(0), ids});
+  const Kernel share(SharedPoolGrad{}, {forward.output(0), ids});
+  const Kernel backward(SumById{}, {ids, share.output(0), share.output(1)});
   time_runs(state, device, {int64_t{2} * kTokens * table.width() * int64_t{sizeof(float)}}, [&] {
     forward();
+    share();
     backward();
   });
 }

@@ -26,18 +26,22 @@ bool SnapshotMemory::is_preparing() const {
          preparation_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
 }
 
-char* SnapshotMemory::reserve(size_t bytes) {
+char* SnapshotMemory::reserve(size_t bytes, const Fetch& fetch) {
   if (preparation_.valid()) preparation_.get();
-  if (bytes <= capacity_) return bytes_.get();
-  bytes_.reset();
-  capacity_ = 0;
-  void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) {
-    throw RuntimeError("out of memory: a checkpoint needs a copy of {}", format_bytes(bytes));
+  if (bytes > capacity_) {
+    pin_.reset();
+    bytes_.reset();
+    capacity_ = 0;
+    void* memory =
+        ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+      throw RuntimeError("out of memory: a checkpoint needs a copy of {}", format_bytes(bytes));
+    }
+    ::madvise(memory, bytes, MADV_HUGEPAGE);
+    bytes_.reset(static_cast<char*>(memory), [bytes](char* start) { ::munmap(start, bytes); });
+    capacity_ = bytes;
   }
-  ::madvise(memory, bytes, MADV_HUGEPAGE);
-  bytes_.reset(static_cast<char*>(memory), [bytes](char* start) { ::munmap(start, bytes); });
-  capacity_ = bytes;
+  if (fetch.pin && bytes_ && !pin_) pin_ = fetch.pin(bytes_.get(), capacity_);
   return bytes_.get();
 }
 
@@ -89,11 +93,13 @@ std::vector<Entries> plan_shards(const std::vector<Buffer>& buffers, size_t shar
   return shards;
 }
 
+/// `Bits` has the size of one float, whose exponent is the eight bits after the sign.
+template <class Bits>
 bool all_finite(std::string_view floats) {
-  constexpr uint32_t kExponent = 0x7F800000;
-  uint32_t found = 0;
-  for (size_t i = 0; i < floats.size() / sizeof(float); ++i) {
-    found |= static_cast<uint32_t>((load<uint32_t>(floats, i) & kExponent) == kExponent);
+  constexpr Bits kExponent = Bits{0xFF} << (8 * sizeof(Bits) - 9);
+  Bits found = 0;
+  for (size_t i = 0; i < floats.size() / sizeof(Bits); ++i) {
+    found |= static_cast<Bits>((load<Bits>(floats, i) & kExponent) == kExponent);
   }
   return found == 0;
 }
@@ -118,7 +124,9 @@ Shard write_parts(FileSystem& files, const std::string& directory, const std::st
 Shard write_shard(FileSystem& files, const std::string& directory, const std::string& name,
                   const Entries& entries) {
   for (const auto& [key, entry] : entries) {
-    if (entry.dtype == DType::kF32 && !all_finite(entry.bytes)) {
+    const auto is_finite =
+        entry.dtype == DType::kBf16 ? all_finite<uint16_t> : all_finite<uint32_t>;
+    if (is_float(entry.dtype) && !is_finite(entry.bytes)) {
       throw DivergedError("{} holds values that are not finite, so nothing was saved", key);
     }
   }
@@ -150,14 +158,15 @@ void Draft::snapshot(const Fetch& fetch, SnapshotMemory& memory) {
   for (const auto& [file, entries] : shards_) {
     for (const auto& [name, entry] : entries) total += entry.bytes.size();
   }
-  char* copy = memory.reserve(total);
+  char* copy = memory.reserve(total, fetch);
   for (auto& [file, entries] : shards_) {
     for (auto& [name, entry] : entries) {
-      fetch(copy, entry.bytes.data(), entry.bytes.size());
+      fetch.copy(copy, entry.bytes.data(), entry.bytes.size());
       entry.bytes = {copy, entry.bytes.size()};
       copy += entry.bytes.size();
     }
   }
+  if (fetch.wait) fetch.wait();
 }
 
 void Draft::start() const {

@@ -14,6 +14,15 @@
 
 namespace lockstep::checkpoint {
 
+/// How buffers, wherever they are, are copied to host memory.
+struct Fetch {
+  std::function<void(char* to, const char* from, size_t bytes)> copy;
+  /// If set, the copies are done only when this returns.
+  std::function<void()> wait;
+  /// If set, makes host memory quick to copy to, for as long as the result lives.
+  std::function<std::shared_ptr<void>(char* memory, size_t bytes)> pin;
+};
+
 /// Host memory for snapshots. Fresh pages cost several times the copy into them, so it is kept
 /// between snapshots, and can be made ready ahead of the first.
 class SnapshotMemory {
@@ -21,17 +30,15 @@ class SnapshotMemory {
   /// Has a thread fetch the pages for `bytes`, unless there is memory already.
   void prepare(size_t bytes);
   bool is_preparing() const;
-  char* reserve(size_t bytes);
+  char* reserve(size_t bytes, const Fetch& fetch = {});
 
  private:
   std::shared_ptr<char> bytes_;
+  std::shared_ptr<void> pin_;
   size_t capacity_ = 0;
   /// Last, so that its thread ends before the memory goes.
   std::future<void> preparation_;
 };
-
-/// Copies bytes of a buffer, wherever they are, to host memory.
-using Fetch = std::function<void(char* to, const char* from, size_t bytes)>;
 
 /// One rank's view of a directory of tensors that is being written. It appears whole and durable,
 /// or not at all, if the ranks call these in order and agree between the calls:

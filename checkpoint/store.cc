@@ -81,7 +81,7 @@ void Store::begin_save(Group& group, Content content, Retention retention,
   Draft draft(*files_, group, path_of(step), kScratchSuffix, std::move(content.manifest),
               content.buffers, std::move(content.attachments), shard_bytes_);
   group.together([&] {
-    if (content.fetch) draft.snapshot(content.fetch, snapshot_memory_);
+    if (content.fetch.copy) draft.snapshot(content.fetch, snapshot_memory_);
     if (!group.is_leader()) return;
     files_->make_directories(directory_);
     draft.start();

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include <functional>
 #include "comm/world.h"
 
 namespace lockstep::comm {
@@ -17,11 +18,15 @@ struct Transfer {
 
 /// Collectives over plain buffers: MPI for host memory, NCCL for device memory.
 ///
-/// Every rank makes the same calls in the same order. A call only starts the work, and its buffers
-/// must be left alone until `wait` returns. Other work may go on meanwhile.
+/// Every rank makes the same calls in the same order, and they take effect in that order. A call
+/// only queues the work, and its buffers must be left alone until `wait` returns. Other work may go
+/// on meanwhile.
 class Communicator {
  public:
   virtual ~Communicator() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
 
   /// Replaces `values` with their sum over the ranks.
   virtual void allreduce_sum(std::span<float> values) = 0;
@@ -30,6 +35,10 @@ class Communicator {
   /// send to itself.
   virtual void transfer(const std::vector<Transfer>& sends,
                         const std::vector<Transfer>& receives) = 0;
+
+  /// Queues local work. On a GPU `work` is called at once, and puts its kernels on the cudaStream_t
+  /// that it is given. On the host it is called when its turn has come, with null.
+  virtual void enqueue(std::function<void(void* stream)> work) = 0;
 
   /// Throws a RuntimeError if a peer is lost or the world's timeout passes. The buffers then hold
   /// nothing that can be trusted.

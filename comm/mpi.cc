@@ -1,6 +1,7 @@
 #include "comm/mpi.h"
 #include <algorithm>
 #include <array>
+#include <deque>
 #include "comm/communicator.h"
 #include "comm/deadline.h"
 
@@ -18,13 +19,13 @@ bool MpiRequests::test() {
   int done = 0;
   check_mpi(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
                         MPI_STATUSES_IGNORE));
+  if (done != 0) requests_.clear();
   return done != 0;
 }
 
 void MpiRequests::wait(Seconds timeout, std::string_view waiting_for) {
   if (requests_.empty()) return;
   poll_until(timeout, waiting_for, [&] { return test(); });
-  requests_.clear();
 }
 
 namespace {
@@ -43,34 +44,56 @@ class MpiCommunicator final : public Communicator {
  public:
   explicit MpiCommunicator(World& world) : world_(world) {}
 
+  int rank() const override { return world_.rank(); }
+  int size() const override { return world_.size(); }
+
   void allreduce_sum(std::span<float> values) override {
+    // It cannot wait in the queue: MPI needs it in one order with the World's own collectives.
+    wait();
     in_parts(values, [&](float* part, int count) {
       return MPI_Iallreduce(MPI_IN_PLACE, part, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
                             requests_.add());
     });
-    requests_.test();
   }
 
   void transfer(const std::vector<Transfer>& sends,
                 const std::vector<Transfer>& receives) override {
-    for (const Transfer& receive : receives) {
-      in_parts(receive.bytes, [&](std::byte* part, int count) {
-        return MPI_Irecv(part, count, MPI_BYTE, receive.peer, 0, MPI_COMM_WORLD, requests_.add());
-      });
-    }
-    for (const Transfer& send : sends) {
-      in_parts(send.bytes, [&](const std::byte* part, int count) {
-        return MPI_Isend(part, count, MPI_BYTE, send.peer, 0, MPI_COMM_WORLD, requests_.add());
-      });
-    }
-    requests_.test();
+    enqueue([this, sends, receives](void* /*stream*/) {
+      for (const Transfer& receive : receives) {
+        in_parts(receive.bytes, [&](std::byte* part, int count) {
+          return MPI_Irecv(part, count, MPI_BYTE, receive.peer, 0, MPI_COMM_WORLD, requests_.add());
+        });
+      }
+      for (const Transfer& send : sends) {
+        in_parts(send.bytes, [&](const std::byte* part, int count) {
+          return MPI_Isend(part, count, MPI_BYTE, send.peer, 0, MPI_COMM_WORLD, requests_.add());
+        });
+      }
+    });
   }
 
-  void wait() override { requests_.wait(world_.timeout(), "the other ranks' gradients"); }
+  void enqueue(std::function<void(void*)> work) override {
+    queue_.push_back(std::move(work));
+    advance();
+  }
+
+  void wait() override {
+    poll_until(world_.timeout(), "the other ranks' gradients", [&] { return advance(); });
+  }
 
  private:
+  /// Starts what has nothing left before it. Returns whether all is done.
+  bool advance() {
+    for (; requests_.test(); queue_.pop_front()) {
+      if (queue_.empty()) return true;
+      queue_.front()(nullptr);
+    }
+    return false;
+  }
+
   World& world_;
   MpiRequests requests_;
+  std::deque<std::function<void(void*)>> queue_;
 };
 
 }  // namespace

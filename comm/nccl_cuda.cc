@@ -94,6 +94,9 @@ class NcclCommunicator final : public Communicator {
     cudaStreamDestroy(stream_);
   }
 
+  int rank() const override { return world_.rank(); }
+  int size() const override { return world_.size(); }
+
   void allreduce_sum(std::span<float> values) override {
     if (values.empty()) return;
     begin_call();
@@ -114,6 +117,11 @@ class NcclCommunicator final : public Communicator {
       check_nccl(nccl().ncclRecv(bytes.data(), bytes.size(), ncclUint8, peer, comm_, stream_));
     }
     finish_call(nccl().ncclGroupEnd());
+  }
+
+  void enqueue(std::function<void(void*)> work) override {
+    begin_call();
+    work(stream_);
   }
 
   // cudaStreamSynchronize would block for good if a peer died inside a collective.

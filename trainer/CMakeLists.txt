@@ -2,7 +2,9 @@ lockstep_library(tensor DIRECTORY tensor PUBLIC lockstep::base PRIVATE deps::cud
 lockstep_library(kernels DIRECTORY kernels
   PUBLIC lockstep::tensor
   PRIVATE deps::dnnl deps::random123 OpenMP::OpenMP_CXX deps::cudart)
-set_source_files_properties(kernels/packed_matrix.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+# GCC would turn the short copies of packing into calls.
+set_source_files_properties(kernels/packed_matrix.cc PROPERTIES COMPILE_OPTIONS
+  "-ffp-contract=fast;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>")
 lockstep_library(graph DIRECTORY graph PUBLIC lockstep::kernels PRIVATE deps::cudart)
 lockstep_library(ops DIRECTORY ops ops/rnn PUBLIC lockstep::graph PRIVATE deps::random123 deps::cudart)
 lockstep_library(compile DIRECTORY compile
@@ -10,7 +12,19 @@ lockstep_library(compile DIRECTORY compile
   PRIVATE lockstep::checkpoint deps::cudart)
 lockstep_library(engines COLD DIRECTORY engines
   PUBLIC lockstep::compile
-  PRIVATE deps::cudart)
+  PRIVATE deps::dnnl deps::cudart)
+
+# The nvrtc engine's kernels begin with the text of the headers that all other kernels use.
+set(shared_math "")
+foreach(header tensor/device.h tensor/bf16.h kernels/math.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(READ ${header} text)
+  string(REGEX REPLACE "#(include|pragma once)[^\n]*\n" "" text "${text}")
+  string(APPEND shared_math "${text}")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/trainer/engines/shared_math.inc @ONLY
+     CONTENT "R\"source(@shared_math@)source\"")
+target_include_directories(lockstep_engines SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 lockstep_library(nn COLD DIRECTORY nn PUBLIC lockstep::compile lockstep::checkpoint)
 lockstep_library(optim COLD DIRECTORY optim PUBLIC lockstep::nn lockstep::config)
 lockstep_library(formats DIRECTORY data/formats

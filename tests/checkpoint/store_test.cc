@@ -177,7 +177,7 @@ TEST(Store, ASaveInTheBackgroundHoldsItsOwnStepAndPrunesOnlyOnceItIsWhole) {
     Weights weights(200);
     Content content{
         .buffers = weights.buffers(),
-        .fetch = [](char* to, const char* from, size_t bytes) { std::copy_n(from, bytes, to); }};
+        .fetch = {[](char* to, const char* from, size_t bytes) { std::copy_n(from, bytes, to); }}};
     content.manifest.mutable_progress()->set_step(200);
     bool was_told = false;
     store.begin_save(group, content, {1}, [&] { was_told = !files.exists(file_of(200, "")); });

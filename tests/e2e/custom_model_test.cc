@@ -37,6 +37,16 @@ TEST_P(CustomModelTest, HasTheSameBitsUnderTheLauncherAfterAResumeAndInBothModes
   expect_identical("a", "calm");
 }
 
+TEST_P(CustomModelTest, AnOpWithoutABf16KernelTrainsBetweenCasts) {
+  const Words bf16 = {"train.precision=BF16", "train.mode=STATIC", "--dump_graph=" + path("dump")};
+  ASSERT_THAT(train_custom("a", with_model(gated, bf16)), Succeeds());
+  EXPECT_EQ(status("a").metrics.at("accuracy"), 1);
+  EXPECT_THAT(
+      read_file(path("dump/gradient1-00-traced.txt")),
+      testing::ContainsRegex(
+          "F32[^\n]* = cast[^\n]*\n[^\n]*F32[^\n]* = swish[^\n]*\n[^\n]*BF16[^\n]* = cast"));
+}
+
 TEST_P(CustomModelTest, OnlyAProgramThatHasTheOpLoadsTheModel) {
   ASSERT_THAT(train_custom("a", with_model(gated)), Succeeds());
   const Outcome classified = Running({{fixture("classify"), path("a"), "hint2", "hint0"}}).finish();

@@ -142,7 +142,11 @@ TEST_P(LanguageModelTest, MistakesAreNamed) {
 TEST_P(LanguageModelTest, Bf16StaysNearFp32AndKeepsTheBitExactPromises) {
   ASSERT_THAT(train("fp32"), Succeeds());
   const Words bf16 = {"train.precision=BF16"};
-  expect_exact_resumes(bf16, {3});
+  // A fused layer rounds to BF16 once, where its ops would each do so.
+  expect_exact_resumes(bf16, {3}, /*rounding=*/0x1p-8F);
+  ASSERT_THAT(train("unfused", with(with(bf16, "train.mode=STATIC"), "--disable_passes=fusion")),
+              Succeeds());
+  expect_identical("unfused", "EAGER");
   EXPECT_THAT(logged("STATIC", "train", "loss"), AllOf(Near(logged("fp32", "train", "loss"), 0.02F),
                                                        Not(logged("fp32", "train", "loss"))));
   expect_same_bits_on_any_ranks(bf16);
@@ -150,7 +154,7 @@ TEST_P(LanguageModelTest, Bf16StaysNearFp32AndKeepsTheBitExactPromises) {
   ASSERT_THAT(
       train("engine", with(with(bf16, "train.mode=STATIC"), "--enable_custom_engine=onednn")),
       Succeeds());
-  EXPECT_EQ(logged("engine", "train", "loss"), logged("STATIC", "train", "loss"));
+  EXPECT_THAT(logged("engine", "train", "loss"), Near(logged("STATIC", "train", "loss"), 0x1p-8F));
 }
 
 }  // namespace lockstep

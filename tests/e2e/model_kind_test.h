@@ -10,8 +10,10 @@ namespace lockstep {
 /// For a suite that replaces job.pbtxt by another kind of model.
 class ModelKindTest : public JobTest {
  protected:
-  /// Stops after each of `steps` in turn, in both modes, and compares with a calm run.
-  void expect_exact_resumes(const Words& job, const std::vector<int>& steps) const {
+  /// Stops after each of `steps` in turn, in both modes, and compares with a run that never
+  /// stopped. Fusions let the modes' losses differ by `rounding`.
+  void expect_exact_resumes(const Words& job, const std::vector<int>& steps,
+                            float rounding = 1e-4F) const {
     for (const std::string mode : {"EAGER", "STATIC"}) {
       const Words in_mode = with(job, "train.mode=" + mode);
       ASSERT_THAT(train("calm" + mode, in_mode), Succeeds());
@@ -22,7 +24,8 @@ class ModelKindTest : public JobTest {
       ASSERT_THAT(train(mode, in_mode), Succeeds());
       expect_identical(mode, "calm" + mode);
     }
-    EXPECT_THAT(logged("STATIC", "train", "loss"), Near(logged("EAGER", "train", "loss"), 1e-4F));
+    EXPECT_THAT(logged("STATIC", "train", "loss"),
+                Near(logged("EAGER", "train", "loss"), rounding));
   }
 
   /// With four lanes: on 1 to 4 ranks, and moved from 4 to 3, 1 and 2.

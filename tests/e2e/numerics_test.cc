@@ -76,7 +76,7 @@ TEST_P(NumericsTest, WithoutLanesThreeRanksResumeExactly) {
   ASSERT_THAT(train("stopped", {}, 3), AllOf(Succeeds(), Not(ExitsWith(0, kWarning))));
   expect_identical("stopped", "calm");
   EXPECT_THAT(ckpt({"inspect", path("calm")}).out,
-              HasSubstr(device() == Device::kCpu ? "over 3 ranks on 1 host by Open MPI"
+              HasSubstr(device() == Device::kCpu ? "gradient sum: over 3 ranks\n"
                                                  : "NCCL_NVLS_ENABLE=\"0\""));
 }
 
@@ -108,6 +108,16 @@ TEST_P(OtherGpuTest, GpusOfOneNameMayStillDiffer) {
   ASSERT_EQ(train("a", {"--stop_at_step=1"}).code, 75);
   EXPECT_THAT(train_with("SIMULATED_GPU_CUBLAS=130100", "a"),
               ExitsWith(0, "here on (cuBLASLt: 12.8.0, then 13.1.0)"));
+}
+
+TEST_P(OtherGpuTest, AProcessWithHalfTheMultiprocessorsRunsRecurrentLayersStepByStep) {
+  const Words lstm = {
+      "model={ layer { embedding { dim: 4 } } layer { lstm { units: 4 } } "
+      "layer { sequence_pool {} } layer { linear {} } }"};
+  ASSERT_THAT(train("whole", lstm), Succeeds());
+  ASSERT_THAT(train_with("SIMULATED_GPU_USABLE_MULTIPROCESSORS=66", "half", lstm), Succeeds());
+  EXPECT_THAT(logged("half", "train", "loss"), Near(logged("whole", "train", "loss"), 1e-4F));
+  EXPECT_THAT(ckpt({"inspect", path("half")}).out, HasSubstr("persistent RNN kernels: no"));
 }
 
 TEST_P(OtherGpuTest, ADriverThatCannotRunOurKernelsIsRefusedBeforeTheDataIsRead) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tests/simulated_gpu/machine.h"
+#include "trainer/tensor/bf16.h"
 
 struct cublasLtMatrixLayout {
   cudaDataType type;
@@ -23,7 +24,8 @@ struct cublasLtMatmulDesc {
   cublasComputeType_t arithmetic;
   cublasOperation_t a_form = CUBLAS_OP_N, b_form = CUBLAS_OP_N;
   cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-  const float* bias = nullptr;
+  /// Of the result's type.
+  const void* bias = nullptr;
 };
 
 struct cublasLtMatmulPreference {
@@ -49,6 +51,11 @@ cublasStatus_t assign(T& field, const void* value, size_t bytes) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+float load(cudaDataType type, const void* data, size_t at) {
+  if (type == CUDA_R_32F) return static_cast<const float*>(data)[at];
+  return static_cast<const lockstep::Bf16*>(data)[at];
+}
+
 /// A matrix as the product reads it.
 struct Operand {
   const void* data;
@@ -65,9 +72,7 @@ struct Operand {
     for (size_t j = 0; j < columns(); ++j) {
       for (size_t i = 0; i < rows(); ++i) {
         const size_t at = form == CUBLAS_OP_N ? j * layout.stride + i : i * layout.stride + j;
-        const uint32_t bits = layout.type == CUDA_R_32F
-                                  ? std::bit_cast<uint32_t>(static_cast<const float*>(data)[at])
-                                  : uint32_t{static_cast<const uint16_t*>(data)[at]} << 16;
+        const auto bits = std::bit_cast<uint32_t>(load(layout.type, data, at));
         values[j * rows() + i] = std::bit_cast<float>(bits & kept);
       }
     }
@@ -77,9 +82,9 @@ struct Operand {
 
 bool shapes_fit(const Operand& a, const Operand& b, const cublasLtMatrixLayout& c,
                 const cublasLtMatrixLayout& d) {
-  return a.columns() == b.rows() && a.layout.type == b.layout.type && d.type == CUDA_R_32F &&
-         a.rows() == d.rows && b.columns() == d.columns && c.type == d.type && c.rows == d.rows &&
-         c.columns == d.columns;
+  return a.columns() == b.rows() && a.layout.type == b.layout.type &&
+         (d.type == CUDA_R_32F || d.type == a.layout.type) && a.rows() == d.rows &&
+         b.columns() == d.columns && c.type == d.type && c.rows == d.rows && c.columns == d.columns;
 }
 
 struct Product {
@@ -106,10 +111,16 @@ struct Product {
   }
 
   void store(size_t i, size_t j, float value) const {
-    if (beta != 0) value += beta * static_cast<const float*>(c.data)[j * c.layout.stride + i];
-    if ((operation.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0) value += operation.bias[i];
+    if (beta != 0) value += beta * load(c.layout.type, c.data, j * c.layout.stride + i);
+    if ((operation.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0)
+      value += load(d.layout.type, operation.bias, i);
     if ((operation.epilogue & CUBLASLT_EPILOGUE_RELU) != 0) value = value > 0 ? value : 0;
-    static_cast<float*>(const_cast<void*>(d.data))[j * d.layout.stride + i] = value;
+    void* out = const_cast<void*>(d.data);
+    if (d.layout.type == CUDA_R_32F) {
+      static_cast<float*>(out)[j * d.layout.stride + i] = value;
+    } else {
+      static_cast<lockstep::Bf16*>(out)[j * d.layout.stride + i] = value;
+    }
   }
 };
 

@@ -132,10 +132,11 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel,
   const uint64_t threads = volume(config.blockDim);
   if (blocks == 0 || threads == 0 || threads > 1024 ||
       std::max(config.gridDim.y, config.gridDim.z) > 65535 ||
-      config.dynamicSmemBytes > std::max(kUsualSharedBytes, shared_limits[kernel]) ||
-      (is_cooperative && std::cmp_greater(blocks, multiprocessors()))) {
+      config.dynamicSmemBytes > std::max(kUsualSharedBytes, shared_limits[kernel])) {
     return cudaErrorInvalidConfiguration;
   }
+  static const int usable = setting("USABLE_MULTIPROCESSORS", multiprocessors());
+  if (is_cooperative && std::cmp_greater(blocks, usable)) return cudaErrorCooperativeLaunchTooLarge;
   enqueue(config.stream, [config, is_cooperative, run_thread = std::move(run_thread)] {
     run_grid(config, is_cooperative, run_thread);
   });
@@ -156,6 +157,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorInvalidConfiguration: return "the launch is beyond the GPU's limits";
     case cudaErrorNoKernelImageForDevice: return "no code for this GPU";
     case cudaErrorUnsupportedPtxVersion: return "the PTX is newer than the driver";
+    case cudaErrorCooperativeLaunchTooLarge: return "too many blocks for a cooperative launch";
     case cudaErrorStreamCaptureUnsupported: return "not allowed while a stream is capturing";
     case cudaErrorStreamCaptureInvalidated: return "an earlier call has spoiled the capture";
   }

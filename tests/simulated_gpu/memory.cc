@@ -176,6 +176,18 @@ cudaError_t cudaMallocHost(void** memory, size_t bytes) {
   return cudaSuccess;
 }
 
+cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned /*flags*/) {
+  const auto lock = sim::enter();
+  sim::memory().pinned[static_cast<const std::byte*>(memory)] = {bytes};
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* memory) {
+  const auto lock = sim::enter();
+  const bool was_pinned = sim::memory().pinned.erase(static_cast<const std::byte*>(memory)) > 0;
+  return was_pinned ? cudaSuccess : cudaErrorInvalidValue;
+}
+
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   const auto lock = sim::enter();
   attributes->type = sim::is_pinned(address, 1) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;

@@ -22,6 +22,8 @@ Replay::Replay(const Program& program, const std::vector<int64_t>& capacities, b
       if (tensor.device() != device_) throw InputError("a static graph must stay on one device");
       if (plan_.offsets.contains(tensor.id())) {
         mentions_.push_back(&tensor);
+      } else if (plan_.destinations.contains(tensor.id())) {
+        tensor = tensor.with_memory(plan_.destinations.at(tensor.id()).memory());
       } else if (tensor.is_placeholder()) {
         const auto input = std::ranges::find(program_.inputs, tensor.id(), &Tensor::id);
         input_mentions_.emplace_back(&tensor, input - program_.inputs.begin());
@@ -87,6 +89,8 @@ void Replay::run_nodes(size_t begin, size_t end) const {
 }
 
 void Replay::capture() {
+  Stream::of(device_).recycle_scratch();  // To free memory would spoil a capture.
+  scratch_ = Stream::of(device_).scratch_arena();
   const std::vector<Node>& nodes = program_.graph.nodes;
   const auto can_capture = [&](size_t i) {
     return nodes[i].op.is_capturable(specs_of(nodes[i].inputs));

@@ -54,6 +54,8 @@ class Replay {
   bool has_run_ = false;
   /// CUDA graphs, and between them the ops that cannot be captured.
   std::vector<std::function<void()>> launches_;
+  /// The scratch memory that those graphs point at.
+  Arena scratch_;
 };
 
 /// Runs one program on inputs of any row counts, in one arena.

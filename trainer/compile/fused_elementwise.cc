@@ -14,6 +14,16 @@ using Code = Instruction::Code;
 /// Elements in a register. All registers together stay in the first-level cache.
 constexpr int64_t kTile = 256;
 
+float evaluate(Code code, Activation activation, float a, float b) {
+  switch (code) {
+    case Code::kAdd: return a + b;
+    case Code::kMultiply: return a * b;
+    case Code::kActivate: return activated(activation, a);
+    case Code::kActivateGrad: break;
+  }
+  return activated_grad(activation, a, b);
+}
+
 void run_on_tile(const Instruction& instruction, const float* a, const float* b, float* out,
                  int64_t count) {
   const auto loop = [&](Code code, Activation activation) {
@@ -43,7 +53,7 @@ std::optional<Instruction> instruction_for(const Op& op) {
 }
 
 FusedElementwise::FusedElementwise(const Program& group)
-    : inputs(static_cast<int>(group.inputs.size())) {
+    : dtype(group.inputs[0].dtype()), inputs(static_cast<int>(group.inputs.size())) {
   std::unordered_map<uint64_t, int> register_of;
   for (int i = 0; i < inputs; ++i) register_of[group.inputs[i].id()] = i;
   for (const Node& node : group.graph.nodes) {
@@ -74,20 +84,17 @@ void FusedElementwise::cpu(const KernelArgs& k) const {
 }
 
 Program fuse_elementwise(const Program& program) {
-  const auto is_elementwise = [](const Node& node) { return instruction_for(node.op).has_value(); };
+  const auto is_elementwise = [](const Node& node) {
+    const Spec& spec = node.inputs[0].spec();
+    return spec.device == Device::kCpu && spec.dtype == DType::kF32 && instruction_for(node.op);
+  };
   return replace_groups(program, "fused_elementwise", is_elementwise,
                         [](const Program& group) -> GroupKernel {
                           const FusedElementwise formula(group);
                           if (formula.instructions.size() < 2 ||
                               formula.registers() > FusedElementwise::kMostRegisters)
                             return nullptr;
-                          return [formula](const KernelArgs& k) {
-                            if (k.stream.device() == Device::kCpu) {
-                              formula.cpu(k);
-                            } else if constexpr (kBuiltWithCuda) {
-                              formula.cuda(k);
-                            }
-                          };
+                          return [formula](const KernelArgs& k) { formula.cpu(k); };
                         });
 }
 

@@ -124,6 +124,9 @@ void InputLayout::copy_counts_from(const InputLayout& other) const {
     };
     if (std::ranges::none_of(levels_, sets_it)) extents_[i].copy_count_from(other.extents_[i]);
   }
+  // A CUDA graph asks for nothing, so they go to the GPU now.
+  for (const Offsets& level : levels_) level.for_kernel();
+  for (const Extent& extent : extents_) extent.for_kernel();
 }
 
 }  // namespace lockstep::compile

@@ -86,7 +86,16 @@ Program fuse_patterns(const Program& program,
   return remove_dead_code(rewriter.finish());
 }
 
-bool fuse_pool_forward(const Node& node, const Dataflow& flow, Rewriter& rewriter) {
+bool fuse_pool(const Node& node, const Dataflow& flow, Rewriter& rewriter) {
+  if (node.op.as<SequencePoolGrad>() != nullptr || node.op.as<SharedPoolGrad>() != nullptr) {
+    // Backward needs only the offsets, and must not keep the embedding alive for them.
+    const Node* lookup = flow.made_by<Embedding>(node.inputs[1], node);
+    if (lookup == nullptr) return false;
+    Tensors inputs = node.inputs;
+    inputs[1] = lookup->inputs[1];
+    rewriter.substitute(node, node.op, inputs);
+    return true;
+  }
   const auto* pool = node.op.as<SequencePool>();
   const Node* lookup =
       pool != nullptr ? flow.made_only_for<Embedding>(node.inputs[0], node) : nullptr;
@@ -96,25 +105,9 @@ bool fuse_pool_forward(const Node& node, const Dataflow& flow, Rewriter& rewrite
   return true;
 }
 
-bool fuse_pool_backward(const Node& node, const Dataflow& flow, Rewriter& rewriter) {
-  if (node.op.as<SumById>() == nullptr || node.inputs.size() != 2) return false;
-  const Tensor& ids = node.inputs[0];
-  const Node* spread = flow.made_only_for<SequencePoolGrad>(node.inputs[1], node);
-  if (spread == nullptr || spread->inputs[1].spec().levels != ids.spec().levels) return false;
-  Tensors inputs = spread->inputs;
-  inputs[1] = ids;
-  rewriter.substitute(node, PooledEmbeddingGrad{spread->op.as<SequencePoolGrad>()->pooltype},
-                      inputs);
-  return true;
-}
-
 }  // namespace
 
-Program fuse_embedding_pool(const Program& program) {
-  return fuse_patterns(program, [](const Node& node, const Dataflow& flow, Rewriter& rewriter) {
-    return fuse_pool_forward(node, flow, rewriter) || fuse_pool_backward(node, flow, rewriter);
-  });
-}
+Program fuse_embedding_pool(const Program& program) { return fuse_patterns(program, fuse_pool); }
 
 Program fuse_cross_entropy(const Program& program) {
   std::map<const Node*, Tensor> normalizers;  // By the log_softmax that they stand for.
@@ -138,7 +131,8 @@ Program fuse_cross_entropy(const Program& program) {
 }
 
 Program fuse_linear(const Program& program) {
-  return fuse_patterns(program, [](const Node& node, const Dataflow& flow, Rewriter& rewriter) {
+  const bool is_training = std::ranges::any_of(program.graph.nodes, &Node::is_backward);
+  return fuse_patterns(program, [&](const Node& node, const Dataflow& flow, Rewriter& rewriter) {
     const auto* activation = node.op.as<Activate>();
     const Node* biased =
         activation != nullptr ? flow.made_only_for<AddBias>(node.inputs[0], node) : nullptr;
@@ -151,7 +145,10 @@ Program fuse_linear(const Program& program) {
     Tensors inputs = product->inputs;
     if (biased != nullptr) inputs.push_back(biased->inputs[1]);
     rewriter.substitute(
-        node, FusedLinear{activation != nullptr ? activation->kind : Activation::kNone}, inputs);
+        node,
+        FusedLinear{activation != nullptr ? activation->kind : Activation::kNone,
+                    product->op.as<MatMul>()->precision, /*may_lose_nan=*/is_training},
+        inputs);
     return true;
   });
 }

@@ -18,13 +18,14 @@ Program fold_constants(const Program& program);
 
 // Fusions may round differently.
 
-/// embedding with sequence_pool, and the same pair in backward.
+/// embedding with sequence_pool.
 Program fuse_embedding_pool(const Program& program);
 /// log_softmax with nll, and the same pair in backward.
 Program fuse_cross_entropy(const Program& program);
 /// matmul with add_bias, activate or both.
 Program fuse_linear(const Program& program);
-/// Connected elementwise ops, into one pass over memory.
+/// On the CPU: connected F32 elementwise ops, into one pass over memory. On a GPU the nvrtc engine
+/// does this.
 Program fuse_elementwise(const Program& program);
 
 struct Pass {

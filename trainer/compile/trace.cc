@@ -81,13 +81,18 @@ Trace trace(const Function& function, const Tensors& inputs) {
   Tracker tracker(signatures_of(inputs, layout));
   track_inputs(tracker, inputs.size());
 
+  tracker.track(&tracker, {Kind::kScalar, "precision", [](const InputSignatures& /*inputs*/) {
+                             return lockstep::to_string(to_attribute(current_context().precision));
+                           }});
   const uint64_t first_traced_id = Tensor::placeholder({}).id();
   Program program;
   for (const Spec& spec : layout.mirror(layout.capacities()))
     program.inputs.push_back(Tensor::placeholder(spec));
   try {
-    const ContextScope tracing(
-        {.graph = &program.graph, .tracing = true, .first_traced_id = first_traced_id});
+    const ContextScope tracing({.graph = &program.graph,
+                                .tracing = true,
+                                .first_traced_id = first_traced_id,
+                                .precision = current_context().precision});
     Tensors arguments;
     for (const Tensor& input : inputs)
       arguments.push_back(program.inputs[first_position(inputs, input)]);

@@ -36,7 +36,10 @@ class MappedFile {
   /// The range must lie within `size`. Returns false if its pages are gone, because the file was
   /// cut short or its storage has failed.
   [[nodiscard]] bool copy(size_t offset, std::span<char> bytes) const noexcept;
-  void prefetch(size_t offset) const noexcept { __builtin_prefetch(start_.get() + offset); }
+  void prefetch(size_t offset) const noexcept {
+    __builtin_prefetch(start_.get() + offset);
+    asm volatile("");  // Or GCC would take its callers for having no effect, and drop them.
+  }
 
  private:
   FileStamp stamp_;

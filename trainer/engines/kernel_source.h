@@ -8,8 +8,9 @@ namespace lockstep::engines {
 
 inline constexpr const char* kKernelName = "elementwise";
 
-/// CUDA C++ for a kernel that computes the formula. Its parameters are a pointer to the row count,
-/// which may be null, the capacity, the width, and then the inputs and the outputs.
+/// CUDA C++ for a kernel that computes the formula, with the bits of the ops' own kernels. Its
+/// parameters are a pointer to the row count, which may be null, the capacity, the width, and then
+/// the inputs and the outputs.
 std::string kernel_source(const compile::FusedElementwise& formula);
 
 /// Machine code for a GPU of this compute capability, such as 90, from the cache in

@@ -43,7 +43,8 @@ std::string run_nvrtc(const std::string& source, const std::string& architecture
       NVRTC_SUCCESS) {
     throw RuntimeError("NVRTC cannot create a program");
   }
-  const std::array options = {architecture.c_str(), "--fmad=false"};
+  const std::array options = {architecture.c_str(), "--fmad=false", "--std=c++17",
+                              "--device-as-default-execution-space"};
   const bool compiled =
       api.nvrtcCompileProgram(program, options.size(), options.data()) == NVRTC_SUCCESS;
   size_t size = 0;
@@ -168,11 +169,11 @@ void launch_generated(CUfunction kernel, const KernelArgs& k) {
   const int64_t blocks = std::min((rows.capacity * width + kThreads - 1) / kThreads, kMostBlocks);
   if (blocks == 0) return;
 
-  std::vector<float*> tensors;
+  std::vector<std::byte*> tensors;
   for (size_t i = 0; i < k.in.size() + k.out.size(); ++i)
-    tensors.push_back(compile::slot(k, i).data<float>());
+    tensors.push_back(compile::slot(k, i).address());
   std::vector<void*> arguments = {static_cast<void*>(&rows.live), &rows.capacity, &width};
-  for (float*& tensor : tensors) arguments.push_back(static_cast<void*>(&tensor));
+  for (std::byte*& tensor : tensors) arguments.push_back(static_cast<void*>(&tensor));
   check_driver(driver().cuLaunchKernel(kernel, blocks, 1, 1, kThreads, 1, 1, /*sharedMemBytes=*/0,
                                        static_cast<CUstream>(k.stream.native()), arguments.data(),
                                        /*extra=*/nullptr),

@@ -79,6 +79,11 @@ class PluginEngine final : public compile::Engine {
   }
 
   bool takes(const Node& node, const compile::Dataflow& /*flow*/) const override {
+    // The interface knows no BF16.
+    if (std::ranges::count(node.inputs, DType::kBf16, &Tensor::dtype) > 0 ||
+        std::ranges::count(node.outputs, DType::kBf16, &Tensor::dtype) > 0) {
+      return false;
+    }
     const compile::Program alone{.inputs = node.inputs, .outputs = node.outputs};
     const NodeView view(node, alone);
     const LockstepNode described = view.get();

@@ -2,6 +2,7 @@
 
 #include <string_view>
 #include "trainer/graph/op.h"
+#include "trainer/kernels/gemm.h"
 
 namespace lockstep {
 
@@ -26,6 +27,8 @@ struct Context {
   /// While tracing: tensors with lower ids are older than the trace, and cannot be read.
   uint64_t first_traced_id = 0;
   bool in_backward = false;
+  /// What `matmul` and `recurrent` give the ops that they make, as an attribute.
+  Precision precision = Precision::kF32;
 };
 
 const Context& current_context();
@@ -41,6 +44,13 @@ class ContextScope {
  private:
   Context outer_;
 };
+
+/// The current context, with another precision.
+inline Context context_with(Precision precision) {
+  Context context = current_context();
+  context.precision = precision;
+  return context;
+}
 
 /// A span in the current profile, if there is one.
 class ProfileSpan {

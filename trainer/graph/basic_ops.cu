@@ -9,4 +9,12 @@ void Add::cuda(const KernelArgs& k) const {
 
 void Fill::cuda(const KernelArgs& k) const { gpu::map_elements(k.stream, k.out[0], *this); }
 
+void Cast::cuda(const KernelArgs& k) const {
+  if (k.out[0].dtype() == DType::kBf16) {
+    gpu::launch_map<Bf16>(k.stream, k.out[0], *this, k.in[0].data<const float>());
+  } else {
+    gpu::launch_map<float>(k.stream, k.out[0], *this, k.in[0].data<const Bf16>());
+  }
+}
+
 }  // namespace lockstep

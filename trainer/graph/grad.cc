@@ -22,42 +22,72 @@ Ids dependents_of(const Tensors& variables, const Graph& tape) {
   for (const Node& node : tape.nodes) {
     bool depends = false;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      depends |=
-          dependents.contains(node.inputs[i].id()) && !node.op.info().spec_only_inputs.contains(i);
+      depends |= dependents.contains(node.inputs[i].original_id()) &&
+                 !node.op.info().spec_only_inputs.contains(i);
     }
     for (const Tensor& output : node.outputs) {
-      if (depends && output.dtype() == DType::kF32) dependents.insert(output.id());
+      if (depends && is_float(output.dtype())) dependents.insert(output.id());
     }
   }
   return dependents;
 }
 
-void accumulate(Gradient& total, const Gradient& part) {
+/// The values that an op which takes shared rows makes, and that only one input reads.
+Ids takers_of_shared_rows(const Graph& tape, const Tensor& result) {
+  std::unordered_map<uint64_t, int> readers = {{result.id(), 1}};
+  for (const Node& node : tape.nodes) {
+    for (const Tensor& input : node.inputs) ++readers[input.id()];
+  }
+  Ids takers;
+  for (const Node& node : tape.nodes) {
+    if (node.op.info().takes_shared_rows && readers[node.outputs[0].id()] == 1)
+      takers.insert(node.outputs[0].id());
+  }
+  return takers;
+}
+
+/// A gradient has its tensor's type, except that weights and what is made of them alone get F32.
+void accumulate(Gradient& total, const Gradient& part, const Spec& of) {
   if (part.dense.defined()) {
-    total.dense = total.dense.defined() ? add(total.dense, part.dense) : part.dense;
+    const Tensor dense = cast(part.dense, of.rows.is_varying() ? of.dtype : DType::kF32);
+    total.dense = total.dense.defined() ? add(total.dense, dense) : dense;
+    total.sources = part.sources;
   }
   total.sparse.insert(total.sparse.end(), part.sparse.begin(), part.sparse.end());
 }
 
-using Totals = std::unordered_map<uint64_t, Gradient>;
+struct Walk {
+  Ids dependents;
+  Ids take_shared_rows;
+  std::unordered_map<uint64_t, Gradient> totals;
 
-void pass_back(const Node& node, const Ids& dependents, Totals& totals) {
+  Gradient take_total(const Tensor& of) {
+    const auto total = totals.extract(of.id());
+    return total ? total.mapped() : Gradient();
+  }
+};
+
+void pass_back(const Node& node, Walk& walk) {
   Tensors output_gradients;
+  Tensor sources;
   for (const Tensor& output : node.outputs) {
-    const auto total = totals.extract(output.id());
-    if (total && !total.mapped().sparse.empty()) {
+    const Gradient total = walk.take_total(output);
+    if (!total.sparse.empty()) {
       throw InputError("an embedding's table must be a parameter, not the result of {}",
                        node.op.name());
     }
-    output_gradients.push_back(total ? total.mapped().dense : Tensor());
+    if (output_gradients.empty()) sources = total.sources;
+    output_gradients.push_back(total.dense);
   }
   if (std::ranges::none_of(output_gradients, &Tensor::defined)) return;
 
   std::vector<bool> needs;
-  for (const Tensor& input : node.inputs) needs.push_back(dependents.contains(input.id()));
+  for (const Tensor& input : node.inputs)
+    needs.push_back(walk.dependents.contains(input.original_id()));
   Gradients parts;
   try {
-    parts = node.op.vjp({node.inputs, node.outputs, output_gradients, needs});
+    parts = node.op.vjp({node.inputs, node.outputs, output_gradients, needs,
+                         walk.take_shared_rows.contains(node.inputs[0].id()), sources});
   } catch (const HiddenValueError& error) {
     if (current_context().tracing) throw;
     throw HiddenValueError(
@@ -66,7 +96,8 @@ void pass_back(const Node& node, const Ids& dependents, Totals& totals) {
         node.op.name(), error.what());
   }
   for (size_t i = 0; i < parts.size(); ++i) {
-    if (needs.at(i)) accumulate(totals[node.inputs[i].id()], parts[i]);
+    const Tensor& input = node.inputs.at(i);
+    if (needs[i]) accumulate(walk.totals[input.original_id()], parts[i], input.spec());
   }
 }
 
@@ -74,7 +105,8 @@ void pass_back(const Node& node, const Ids& dependents, Totals& totals) {
 std::multimap<size_t, size_t> by_first_reader(const Tensors& variables, const Graph& tape) {
   std::unordered_map<uint64_t, size_t> first_reader;
   for (size_t i = 0; i < tape.nodes.size(); ++i) {
-    for (const Tensor& input : tape.nodes[i].inputs) first_reader.try_emplace(input.id(), i);
+    for (const Tensor& input : tape.nodes[i].inputs)
+      first_reader.try_emplace(input.original_id(), i);
   }
   std::multimap<size_t, size_t> order;
   for (size_t i = 0; i < variables.size(); ++i) order.emplace(first_reader[variables[i].id()], i);
@@ -88,16 +120,16 @@ Gradients walk_back(Graph tape, const Tensor& result, const Tensors& variables,
   backward.in_backward = true;
   const ContextScope scope(backward);
 
-  const Ids dependents = dependents_of(variables, tape);
+  Walk walk{dependents_of(variables, tape), takers_of_shared_rows(tape, result)};
   const std::multimap<size_t, size_t> order = by_first_reader(variables, tape);
-  Totals totals;
-  if (dependents.contains(result.id())) totals[result.id()] = fill_like(result, 1);
+  if (walk.dependents.contains(result.id())) walk.totals[result.id()] = fill_like(result, 1);
 
   Gradients gradients(variables.size());
   for (const auto& [reader, variable] : order | std::views::reverse) {
-    for (; tape.nodes.size() > reader; tape.nodes.pop_back())
-      pass_back(tape.nodes.back(), dependents, totals);
-    gradients[variable] = totals[variables[variable].id()];
+    for (; tape.nodes.size() > reader; tape.nodes.pop_back()) pass_back(tape.nodes.back(), walk);
+    // A listener takes the gradient over, so that it can let go of its memory.
+    const Tensor& of = variables[variable];
+    gradients[variable] = listener ? walk.take_total(of) : walk.totals[of.id()];
     if (listener) listener(variable, gradients[variable]);
   }
   return gradients;

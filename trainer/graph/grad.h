@@ -13,7 +13,7 @@ struct ValueAndGradients {
 };
 
 /// Is given each variable's index and gradient as soon as backward has finished with it, and may
-/// put the gradient into another form.
+/// put the gradient into another form, or clear it.
 using GradientListener = std::function<void(size_t variable, Gradient& gradient)>;
 
 /// Calls `function`, and differentiates the sum of its result's elements with respect to each of

@@ -12,10 +12,14 @@
 
 namespace lockstep {
 
-/// Some rows of a table: `values[i]` belongs to row `ids[i]`. The ids rise strictly.
+/// Rows to be added to a table. Row `ids[i]` of the table gets row i of `values`, or if `sources`
+/// is defined, row `sources[i]`. Ids may repeat: `sum_by_id` adds those up, in order.
 struct SparseRows {
   Tensor ids;
   Tensor values;
+  Tensor sources;
+  /// Whether the ids rise strictly, and there are no sources.
+  bool is_summed = false;
 };
 
 /// The gradient of one tensor: a dense part plus any number of sparse ones. With neither, it is
@@ -28,6 +32,9 @@ struct Gradient {
   bool is_zero() const { return !dense.defined() && sparse.empty(); }
 
   Tensor dense;
+  /// If defined, rows *share* their gradients: row i has row `sources[i]` of `dense`. That spares
+  /// an embedding that is pooled a gradient for each token. See Backward::may_share_rows.
+  Tensor sources;
   std::vector<SparseRows> sparse;
 };
 
@@ -43,6 +50,10 @@ struct Backward {
   const Tensors& grad;
   /// For each input, whether anyone wants its gradient.
   const std::vector<bool>& needs;
+  /// Whether the first input's gradient may share rows.
+  bool may_share_rows = false;
+  /// For an op that takes shared rows: the sources of the first gradient, if it has any.
+  Tensor sources;
 };
 
 inline constexpr bool kBuiltWithCuda = LOCKSTEP_WITH_CUDA != 0;
@@ -54,8 +65,13 @@ class Positions {
   constexpr Positions(std::initializer_list<int> positions) {
     for (const int position : positions) mask_ |= 1U << position;
   }
+  static constexpr Positions all() {
+    Positions positions;
+    positions.mask_ = UINT32_MAX;
+    return positions;
+  }
   constexpr bool contains(size_t position) const {
-    return position < 32 && ((mask_ >> position) & 1U) != 0;
+    return position < 32 ? ((mask_ >> position) & 1U) != 0 : mask_ == UINT32_MAX;
   }
   constexpr bool empty() const { return mask_ == 0; }
 
@@ -82,6 +98,15 @@ struct OpInfo {
   /// False if its GPU kernel may wait, or read a count on the host. It then runs between CUDA
   /// graphs.
   bool capturable = true;
+  /// Inputs whose memory the first output may take in a static graph, if that is their last use.
+  /// The kernels must then read an element before they write the one in its place.
+  Positions reusable_inputs;
+  /// Inputs that its kernels take in BF16, if they all are. `apply` widens any other BF16 input. An
+  /// op that lists none also has its outputs narrowed again, unless it keeps them in F32.
+  Positions bf16_inputs;
+  bool keeps_f32 = false;
+  /// Whether `vjp` takes a gradient whose rows are shared.
+  bool takes_shared_rows = false;
 };
 
 /// A kernel fills the outputs that it is handed, on the stream that it is handed.
@@ -200,6 +225,8 @@ std::string to_string(const Op& op);
 void require(bool condition, std::string_view otherwise);
 /// For `infer`: requires exactly these element types, in this order.
 void require_inputs(const Specs& inputs, const std::vector<DType>& dtypes);
+/// For `infer`: the type of this input if it is a float, and otherwise F32.
+inline DType float_type_of(const Spec& input) { return input.with_rows_of({}).dtype; }
 
 /// One application of an op. Edges are implied: a node reads the values whose ids others define.
 struct Node {

@@ -28,33 +28,14 @@ struct CublasLt {
   LOCKSTEP_IMPORT(library, cublasLtMatmul);
 };
 
-/// A factor as cuBLASLt reads it. For BF16 that is a rounded copy: asked to round F32 factors by
-/// itself, the library is free to use TF32 instead.
-struct Factor {
-  /// For a matrix that is read as [height, width].
-  Factor(const MatrixView& matrix, int64_t height, int64_t width, Precision precision)
-      : view(matrix),
-        rows(matrix.transposed ? width : height),
-        columns(matrix.transposed ? height : width),
-        is_copied(precision == Precision::kBf16) {}
+cudaDataType cuda_type(DType dtype) { return dtype == DType::kBf16 ? CUDA_R_16BF : CUDA_R_32F; }
 
-  /// The rows of a copy start at multiples of 16 bytes, as the tensor cores' kernels want.
-  int64_t stride() const { return is_copied ? (columns + 7) / 8 * 8 : view.stride; }
-  cudaDataType type() const { return is_copied ? CUDA_R_16BF : CUDA_R_32F; }
-  cublasOperation_t form() const { return view.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
-  const void* data(Stream& stream) const {
-    return is_copied ? copy_as_bf16(stream, view, rows, columns, stride()) : view.data;
-  }
-
-  MatrixView view;
-  /// As stored.
-  int64_t rows;
-  int64_t columns;
-  bool is_copied;
-};
+cublasOperation_t form_of(const MatrixView& matrix) {
+  return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
 
 cublasLtEpilogue_t code_of(const Epilogue& epilogue) {
-  if (epilogue.relu)
+  if (epilogue.activation == Activation::kRelu)
     return epilogue.bias != nullptr ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
   return epilogue.bias != nullptr ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
@@ -88,17 +69,14 @@ class Multiplier {
 
   /// Returns false if the library has no algorithm.
   bool run(Stream& stream, const Gemm& g, const Epilogue& epilogue) {
-    const Factor a(g.a, g.m, g.k, g.precision);
-    const Factor b(g.b, g.k, g.n, g.precision);
-    const Plan& plan = plan_for(g, a, b, epilogue);
+    const Plan& plan = plan_for(g, epilogue);
     if (!plan.algorithm) return false;
     if (epilogue.bias != nullptr) set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.bias);
     const float alpha = 1;
     const float beta = g.accumulate ? 1 : 0;
-    check(api_.cublasLtMatmul(handle_, plan.operation, &alpha, b.data(stream), plan.b,
-                              a.data(stream), plan.a, &beta, g.c, plan.c, g.c, plan.c,
-                              &*plan.algorithm, workspace_.get(), kWorkspaceBytes,
-                              static_cast<cudaStream_t>(stream.native())));
+    check(api_.cublasLtMatmul(handle_, plan.operation, &alpha, g.b.data, plan.b, g.a.data, plan.a,
+                              &beta, g.c, plan.c, g.c, plan.c, &*plan.algorithm, workspace_.get(),
+                              kWorkspaceBytes, static_cast<cudaStream_t>(stream.native())));
     return true;
   }
 
@@ -125,38 +103,40 @@ class Multiplier {
                                               static_cast<const void*>(&value), sizeof(T)));
   }
 
-  /// For a row-major matrix that is stored as [height, width].
-  cublasLtMatrixLayout_t layout(cudaDataType type, int64_t height, int64_t width,
-                                int64_t stride) const {
+  /// For a matrix that is read as [height, width].
+  cublasLtMatrixLayout_t layout(DType dtype, const MatrixView& matrix, int64_t height,
+                                int64_t width) const {
+    if (matrix.transposed) std::swap(height, width);
     cublasLtMatrixLayout_t created = nullptr;
-    check(api_.cublasLtMatrixLayoutCreate(&created, type, width, height, stride));
+    check(
+        api_.cublasLtMatrixLayoutCreate(&created, cuda_type(dtype), width, height, matrix.stride));
     return created;
   }
 
-  const Plan& plan_for(const Gemm& g, const Factor& a, const Factor& b, const Epilogue& epilogue) {
-    // A copy is aligned at least as well as its original.
+  const Plan& plan_for(const Gemm& g, const Epilogue& epilogue) {
     const uint32_t alignment = common_alignment({g.a.data, g.b.data, g.c, epilogue.bias});
     const Key key = {g.m,
                      g.n,
                      g.k,
-                     a.stride(),
-                     b.stride(),
+                     g.a.stride,
+                     g.b.stride,
                      g.c_stride,
-                     a.form(),
-                     b.form(),
+                     form_of(g.a),
+                     form_of(g.b),
                      alignment,
                      code_of(epilogue),
-                     static_cast<int64_t>(g.precision)};
+                     static_cast<int64_t>(g.precision),
+                     static_cast<int64_t>(g.c_type)};
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
 
-    Plan plan{.a = layout(a.type(), a.rows, a.columns, a.stride()),
-              .b = layout(b.type(), b.rows, b.columns, b.stride()),
-              .c = layout(CUDA_R_32F, g.m, g.n, g.c_stride)};
+    Plan plan{.a = layout(operand_type(g.precision), g.a, g.m, g.k),
+              .b = layout(operand_type(g.precision), g.b, g.k, g.n),
+              .c = layout(g.c_type, {g.c, g.c_stride}, g.m, g.n)};
     const cublasComputeType_t arithmetic =
         g.precision == Precision::kTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     check(api_.cublasLtMatmulDescCreate(&plan.operation, arithmetic, CUDA_R_32F));
-    set(plan, CUBLASLT_MATMUL_DESC_TRANSA, b.form());
-    set(plan, CUBLASLT_MATMUL_DESC_TRANSB, a.form());
+    set(plan, CUBLASLT_MATMUL_DESC_TRANSA, form_of(g.b));
+    set(plan, CUBLASLT_MATMUL_DESC_TRANSB, form_of(g.a));
     set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, code_of(epilogue));
     // The choice of algorithm takes the bias's alignment from its address.
     if (epilogue.bias != nullptr) set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.bias);
@@ -179,7 +159,7 @@ class Multiplier {
     return choices > 0 ? std::optional(choice.algo) : std::nullopt;
   }
 
-  using Key = std::array<int64_t, 11>;
+  using Key = std::array<int64_t, 12>;
 
   CublasLt api_;
   cublasLtHandle_t handle_ = nullptr;
@@ -198,10 +178,10 @@ void gemm(Stream& stream, const Gemm& product) {
                        product.n);
   }
   if (product.accumulate) return;
-  check_cuda(
-      cudaMemset2DAsync(product.c, product.c_stride * sizeof(float), 0, product.n * sizeof(float),
-                        product.m, static_cast<cudaStream_t>(stream.native())),
-      "clear a matrix");
+  check_cuda(cudaMemset2DAsync(product.c, product.c_stride * size_of(product.c_type), 0,
+                               product.n * size_of(product.c_type), product.m,
+                               static_cast<cudaStream_t>(stream.native())),
+             "clear a matrix");
 }
 
 std::string cublas_version() {
@@ -210,7 +190,9 @@ std::string cublas_version() {
 }
 
 bool gemm_with_epilogue(Stream& stream, const Gemm& product, const Epilogue& epilogue) {
-  return product.m > 0 && product.n > 0 && product.k > 0 &&
+  const bool is_known =
+      epilogue.activation == Activation::kNone || epilogue.activation == Activation::kRelu;
+  return is_known && product.m > 0 && product.n > 0 && product.k > 0 &&
          Multiplier::instance().run(stream, product, epilogue);
 }
 

@@ -7,7 +7,7 @@
 #include "trainer/tensor/memory.h"
 #include "trainer/tensor/tensor.h"
 
-/// The two shapes of kernel that ops are made of. Grids are sized by capacity, and threads read
+/// The three shapes of kernel that ops are made of. Grids are sized by capacity, and threads read
 /// the true row count on the device, so a launch is the same for every batch of one capacity.
 namespace lockstep::gpu {
 
@@ -20,15 +20,23 @@ inline cudaStream_t native(const Stream& stream) {
 
 inline RowCount rows_of(const Tensor& tensor) { return tensor.spec().rows.for_kernel(); }
 
+inline int64_t blocks_for(int64_t threads) { return (threads + kBlockThreads - 1) / kBlockThreads; }
+
 template <class... Parameters>
-void launch(Stream& stream, int64_t blocks, void (*kernel)(Parameters...),
-            Parameters... arguments) {
+void launch_on(cudaStream_t stream, int64_t blocks, void (*kernel)(Parameters...),
+               Parameters... arguments) {
   if (blocks == 0) return;
   cudaLaunchConfig_t config = {};
   config.gridDim = dim3(static_cast<unsigned>(std::min(blocks, kMostBlocks)));
   config.blockDim = dim3(kBlockThreads);
-  config.stream = native(stream);
+  config.stream = stream;
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+}
+
+template <class... Parameters>
+void launch(Stream& stream, int64_t blocks, void (*kernel)(Parameters...),
+            Parameters... arguments) {
+  launch_on(native(stream), blocks, kernel, arguments...);
 }
 
 template <class Body>
@@ -43,8 +51,7 @@ __global__ void for_each_kernel(RowCount rows, int64_t width, Body body) {
 /// Calls `body(row, column)` once for each element of the rows in use.
 template <class Body>
 void for_each(Stream& stream, RowCount rows, int64_t width, Body body) {
-  launch(stream, (rows.capacity * width + kBlockThreads - 1) / kBlockThreads, for_each_kernel<Body>,
-         rows, width, body);
+  launch(stream, blocks_for(rows.capacity * width), for_each_kernel<Body>, rows, width, body);
 }
 
 template <class T, class Term, class Combine, class Store>
@@ -85,29 +92,32 @@ struct Plus {
   }
 };
 
-template <class Function, class... Pointers>
-__global__ void map_kernel(RowCount rows, int64_t width, float* out, Function function,
-                           Pointers... in) {
+template <class Function, class Out, class... In>
+__global__ void map_kernel(RowCount rows, int64_t width, Out* out, Function function,
+                           const In*... in) {
   const int64_t count = rows.get() * width;
   const int64_t stride = int64_t{gridDim.x} * kBlockThreads;
   for (int64_t i = (int64_t{blockIdx.x} * kBlockThreads) + threadIdx.x; i < count; i += stride) {
-    out[i] = function(in[i]...);
+    out[i] = function(static_cast<float>(in[i])...);
   }
 }
 
-template <class Function, class... Pointers>
-void launch_map(Stream& stream, const Tensor& output, Function function, Pointers... in) {
+template <class Out, class Function, class... In>
+void launch_map(Stream& stream, const Tensor& output, Function function, const In*... in) {
   const RowCount rows = rows_of(output);
-  launch(stream, (rows.capacity * output.width() + kBlockThreads - 1) / kBlockThreads,
-         map_kernel<Function, Pointers...>, rows, output.width(), output.data<float>(), function,
-         in...);
+  launch(stream, blocks_for(rows.capacity * output.width()), map_kernel<Function, Out, In...>, rows,
+         output.width(), output.data<Out>(), function, in...);
 }
 
 /// The CUDA twin of cpu::map_elements.
 template <class Function, class... Inputs>
 void map_elements(Stream& stream, const Tensor& output, Function function,
                   const Inputs&... inputs) {
-  launch_map(stream, output, function, inputs.template data<const float>()...);
+  if (output.dtype() == DType::kBf16) {
+    launch_map<Bf16>(stream, output, function, inputs.template data<const Bf16>()...);
+  } else {
+    launch_map<float>(stream, output, function, inputs.template data<const float>()...);
+  }
 }
 
 }  // namespace lockstep::gpu

@@ -1,24 +1,16 @@
 #pragma once
 
-#include <array>
+// The arithmetic of one element, for CPU kernels, CUDA kernels and the kernels that NVRTC compiles.
+// For those last it must do without the standard library.
+
 #include <cmath>
 #include <cstdint>
-#include <cstring>
-#include <string_view>
-#include <type_traits>
-#include "trainer/tensor/device.h"
 
-// Functions that give the same bits on every CPU and GPU, and that vectorize, which libm's do not.
-// Each is within a few units in the last place, and passes NaN on.
+#include "trainer/tensor/bf16.h"
 
+/// Functions that give the same bits on every CPU and GPU, and that vectorize, which libm's do not.
+/// Each is within a few units in the last place, and passes NaN on.
 namespace lockstep::math {
-
-template <class To, class From>
-LOCKSTEP_HOST_DEVICE inline To reinterpret_bits(From from) {
-  To to;
-  memcpy(&to, &from, sizeof(to));
-  return to;
-}
 
 /// Gives 0 below -87, where the result would soon be denormal, and infinity above 88.
 LOCKSTEP_HOST_DEVICE inline float exp(float x) {
@@ -64,74 +56,43 @@ LOCKSTEP_HOST_DEVICE inline bool beats(float candidate, float best) {
 
 namespace lockstep {
 
-/// To what the factors of a matrix product are rounded. Sums, results and weights are always F32.
-enum class Precision {
-  kF32,
-  /// Ten bits of mantissa on a GPU's tensor cores. A CPU uses F32.
-  kTf32,
-  kBf16,
-};
-
-/// For products that this thread starts. kF32 outside any scope.
-Precision matmul_precision();
-
-/// Sets `matmul_precision` while it lives. A captured CUDA graph keeps the one it was captured
-/// with.
-class PrecisionScope {
- public:
-  explicit PrecisionScope(Precision precision);
-  PrecisionScope(const PrecisionScope&) = delete;
-  PrecisionScope& operator=(const PrecisionScope&) = delete;
-  ~PrecisionScope();
-
- private:
-  Precision outer_;
-};
-
-/// The nearest number that `precision` can hold, or of two the even one. A NaN stays a NaN, also
-/// when only the bits of that precision are kept.
-LOCKSTEP_HOST_DEVICE inline float rounded_factor(float x, Precision precision) {
-  const int dropped = precision == Precision::kBf16 ? 16 : 13;
-  const uint32_t unit = uint32_t{1} << dropped;
-  const auto bits = math::reinterpret_bits<uint32_t>(x);
-  const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
-  const uint32_t raised = is_nan ? bits | 0x00400000U : bits + unit / 2 - 1 + (bits >> dropped & 1);
-  return precision == Precision::kF32 ? x : math::reinterpret_bits<float>(raised & ~(unit - 1));
-}
-
 enum class Activation { kNone, kRelu, kTanh, kSigmoid };
-
-constexpr std::array<std::string_view, 4> names_of(Activation /*unused*/) {
-  return {"NONE", "RELU", "TANH", "SIGMOID"};
-}
 
 LOCKSTEP_HOST_DEVICE inline float activated(Activation kind, float x) {
   switch (kind) {
+    case Activation::kNone: break;
     case Activation::kRelu: return x < 0 ? 0 : x;
     case Activation::kTanh: return math::tanh(x);
     case Activation::kSigmoid: return math::sigmoid(x);
-    default: return x;
   }
+  return x;
 }
 
 /// The gradient of the input, from the gradient of the output `y`.
 LOCKSTEP_HOST_DEVICE inline float activated_grad(Activation kind, float grad, float y) {
   switch (kind) {
+    case Activation::kNone: break;
     case Activation::kRelu: return y <= 0 ? 0 : grad;
     case Activation::kTanh: return grad * (1 - y * y);
     case Activation::kSigmoid: return grad * (y * (1 - y));
-    default: return grad;
   }
+  return grad;
 }
+
+template <Activation kKind>
+struct KnownActivation {
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  constexpr operator Activation() const { return kKind; }
+};
 
 /// Calls `body` with `kind` as a compile-time constant, which takes the switch out of a CPU loop.
 template <class Body>
 void with_constant(Activation kind, const Body& body) {
   switch (kind) {
-    case Activation::kNone: return body(std::integral_constant<Activation, Activation::kNone>());
-    case Activation::kRelu: return body(std::integral_constant<Activation, Activation::kRelu>());
-    case Activation::kTanh: return body(std::integral_constant<Activation, Activation::kTanh>());
-    default: return body(std::integral_constant<Activation, Activation::kSigmoid>());
+    case Activation::kNone: return body(KnownActivation<Activation::kNone>());
+    case Activation::kRelu: return body(KnownActivation<Activation::kRelu>());
+    case Activation::kTanh: return body(KnownActivation<Activation::kTanh>());
+    case Activation::kSigmoid: return body(KnownActivation<Activation::kSigmoid>());
   }
 }
 

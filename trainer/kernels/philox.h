@@ -20,4 +20,15 @@ LOCKSTEP_HOST_DEVICE inline RandomWords philox(uint64_t key, uint32_t a, uint32_
   return philox4x32(counter, halves);
 }
 
+namespace cpu {
+
+/// Counters that `philox_run` takes at once.
+inline constexpr int64_t kPhiloxRun = 16;
+
+/// Writes the words of the counters (a, b, c, d), (a + 1, b, c, d) and so on, for `runs` times
+/// kPhiloxRun of them.
+void philox_run(uint64_t key, uint32_t a, uint32_t b, uint32_t c, uint32_t d, int64_t runs,
+                uint32_t* words);
+
+}  // namespace cpu
 }  // namespace lockstep

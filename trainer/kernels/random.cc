@@ -1,5 +1,11 @@
 #include "trainer/kernels/random.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include <cstring>
+
 #include "trainer/kernels/parallel.h"
 #include "trainer/kernels/philox.h"
 
@@ -9,7 +15,55 @@ namespace {
 
 thread_local int undrawn_scopes = 0;
 
+#ifdef __x86_64__
+/// Philox4x32-10 with a counter in each 64-bit lane, whose upper half is never read. Compilers
+/// vectorize Random123's form at a third of this speed.
+[[gnu::target("avx512f")]] void philox_on_avx512(uint64_t key, uint64_t a, uint64_t b, uint64_t c,
+                                                 uint64_t d, int64_t counters, uint32_t* words) {
+  using Lanes [[gnu::vector_size(64)]] = uint64_t;
+  constexpr __mmask8 kAll = 0xFF;
+  const Lanes zero = {};
+  const auto first_multiplier = reinterpret_cast<__m512i>(zero + PHILOX_M4x32_0);
+  const auto second_multiplier = reinterpret_cast<__m512i>(zero + PHILOX_M4x32_1);
+  for (int64_t first = 0; first < counters; first += 8) {
+    Lanes x[4] = {Lanes{0, 1, 2, 3, 4, 5, 6, 7} + (a + first), zero + b, zero + c, zero + d};
+#pragma GCC unroll 10
+    for (uint64_t round = 0; round < 10; ++round) {
+      const auto left = reinterpret_cast<Lanes>(
+          _mm512_maskz_mul_epu32(kAll, reinterpret_cast<__m512i>(x[0]), first_multiplier));
+      const auto right = reinterpret_cast<Lanes>(
+          _mm512_maskz_mul_epu32(kAll, reinterpret_cast<__m512i>(x[2]), second_multiplier));
+      x[0] = (right >> 32) ^ x[1] ^ (key + round * PHILOX_W32_0);
+      x[1] = right;
+      x[2] = (left >> 32) ^ x[3] ^ ((key >> 32) + round * PHILOX_W32_1);
+      x[3] = left;
+    }
+    const Lanes low = (x[0] & UINT32_MAX) | x[1] << 32;
+    const Lanes high = (x[2] & UINT32_MAX) | x[3] << 32;
+    const Lanes in_order[] = {__builtin_shufflevector(low, high, 0, 8, 1, 9, 2, 10, 3, 11),
+                              __builtin_shufflevector(low, high, 4, 12, 5, 13, 6, 14, 7, 15)};
+    std::memcpy(words + 4 * first, in_order, sizeof(in_order));
+  }
+}
+#endif
+
 }  // namespace
+
+void cpu::philox_run(uint64_t key, uint32_t a, uint32_t b, uint32_t c, uint32_t d, int64_t runs,
+                     uint32_t* words) {
+#ifdef __x86_64__
+  if (instruction_set() == InstructionSet::kAvx512) {
+    philox_on_avx512(key, a, b, c, d, runs * kPhiloxRun, words);
+    return;
+  }
+#endif
+  with_vector_width([=]<int>() {
+    for (int32_t i = 0; i < runs * kPhiloxRun; ++i) {
+      const RandomWords random = philox(key, a + i, b, c, d);
+      for (int32_t j = 0; j < 4; ++j) words[4 * i + j] = random.v[j];
+    }
+  });
+}
 
 UndrawnWeights::UndrawnWeights() { ++undrawn_scopes; }
 UndrawnWeights::~UndrawnWeights() { --undrawn_scopes; }

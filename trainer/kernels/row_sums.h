@@ -3,7 +3,7 @@
 #include "trainer/kernels/parallel.h"
 
 // Sums of rows that lie all over memory, for CPU kernels. They add in the order of the plain loops
-// in pooling.h, but keep each sum in registers, and ask for rows before they need them.
+// in ops/pool.h, but keep each sum in registers, and ask for rows before they need them.
 
 namespace lockstep::cpu {
 
@@ -29,9 +29,9 @@ struct RowSpan {
 namespace detail {
 
 /// `columns` is at most Capacity, and is a constant wherever it is equal.
-template <int64_t Capacity, class RowAt>
-void add_strip(const RowAt& row_at, RowSpan rows, int64_t first, int64_t columns, float* out,
-               float divisor) {
+template <int64_t Capacity, class RowAt, class Finish>
+void add_strip(const RowAt& row_at, RowSpan rows, int64_t first, int64_t columns,
+               const Finish& finish) {
   float sum[Capacity];
   for (float& element : sum) element = -0.0F;  // The one zero that changes nothing it is added to.
   for (int64_t i = rows.begin; i < rows.end; ++i) {
@@ -40,36 +40,42 @@ void add_strip(const RowAt& row_at, RowSpan rows, int64_t first, int64_t columns
     const float* row = row_at(i) + first;
     for (int64_t j = 0; j < columns; ++j) sum[j] += row[j];
   }
-  for (int64_t j = 0; j < columns; ++j) out[first + j] = sum[j] / divisor;
+  finish(first, columns, sum);
 }
 
 }  // namespace detail
 
-/// out = the sum of the rows that `row_at(i)` points at, over `divisor`. For the body of a loop of
-/// parallel.h.
-template <class RowAt>
-void add_rows(const RowAt& row_at, RowSpan rows, int64_t width, float* out, float divisor = 1) {
+/// Sums the rows that `row_at(i)` points at, and calls `finish(first column, columns, sums)` for
+/// each strip of the result. For the body of a loop of parallel.h.
+template <class RowAt, class Finish>
+void sum_strips(const RowAt& row_at, RowSpan rows, int64_t width, const Finish& finish) {
   constexpr int64_t kWide = 4 * kFloatsPerLine;
   int64_t j = 0;
-  for (; j + kWide <= width; j += kWide)
-    detail::add_strip<kWide>(row_at, rows, j, kWide, out, divisor);
-  for (; j + kFloatsPerLine <= width; j += kFloatsPerLine) {
-    detail::add_strip<kFloatsPerLine>(row_at, rows, j, kFloatsPerLine, out, divisor);
-  }
-  if (j < width) detail::add_strip<kFloatsPerLine>(row_at, rows, j, width - j, out, divisor);
+  for (; j + kWide <= width; j += kWide) detail::add_strip<kWide>(row_at, rows, j, kWide, finish);
+  for (; j + kFloatsPerLine <= width; j += kFloatsPerLine)
+    detail::add_strip<kFloatsPerLine>(row_at, rows, j, kFloatsPerLine, finish);
+  if (j < width) detail::add_strip<kFloatsPerLine>(row_at, rows, j, width - j, finish);
 }
 
-/// Row g of `sums` = the sum of the rows from starts[g] to starts[g + 1] - 1. Threads get equal
-/// shares of the rows, since the groups of a few common ids hold most of them.
+/// out = that sum, over `divisor`.
 template <class RowAt>
-void add_groups(const RowAt& row_at, const int32_t* starts, int64_t groups, int64_t width,
-                float* sums) {
+void add_rows(const RowAt& row_at, RowSpan rows, int64_t width, float* out, float divisor = 1) {
+  sum_strips(row_at, rows, width, [=](int64_t first, int64_t columns, const float* sum) {
+    for (int64_t j = 0; j < columns; ++j) out[first + j] = sum[j] / divisor;
+  });
+}
+
+/// Calls `body(g, its rows)` for each group of rows of this width, from starts[g] to
+/// starts[g + 1] - 1. Threads get equal shares of the rows, since the groups of a few common ids
+/// hold most of them.
+template <class Body>
+void for_each_group(const int32_t* starts, int64_t groups, int64_t width, const Body& body) {
   const int64_t total = starts[groups];
-  parallel_for(total, 2 * width, [=](int64_t begin, int64_t end) {
+  parallel_for(total, 2 * width, [&](int64_t begin, int64_t end) {
+    const Body local = body;
     for (int64_t g = std::lower_bound(starts, starts + groups, begin) - starts; starts[g] < end;
-         ++g) {
-      add_rows(row_at, {starts[g], starts[g + 1], total}, width, sums + g * width);
-    }
+         ++g)
+      local(g, RowSpan{starts[g], starts[g + 1], total});
   });
 }
 

@@ -1,141 +1,151 @@
 #include "trainer/kernels/sort.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
+#include <utility>
 
+#include "base/range.h"
 #include "trainer/kernels/parallel.h"
 
-// Each thread picks out and sorts the ids of one range. There is only one right result, so here
-// the cut may follow the thread count.
+// A stable radix sort. The ids' highest bits deal them into *bins* that fit the first-level cache,
+// and each bin is then sorted by itself. There is only one right result, so here the cut may follow
+// the thread count.
 
 namespace lockstep::cpu {
 namespace {
 
-using IdLists = std::vector<std::span<const int32_t>>;
+constexpr int kMostDigitBits = 9;
+using Counters = std::array<int32_t, 1 << kMostDigitBits>;
 
 struct Occurrence {
   int32_t id;
   int32_t member;
 };
 
-struct IdRange {
-  int64_t lowest = 0;
-  int64_t size = 0;
-  /// How many occurrences, and how many groups, the ranges before this one have.
-  int64_t first_member = 0;
-  int64_t first_group = 0;
-  std::span<const Occurrence> sorted;
+/// A run of one list, which one thread deals out.
+struct Run {
+  std::span<const int32_t> ids;
+  int32_t first_position;
+  /// For each bin: how many it gets from this run, and then where the next goes.
+  Counters next = {};
+};
+
+struct Bin {
+  Range members;
+  const Occurrence* sorted = nullptr;
+  /// How many it has, and then how many the bins before it have.
   int64_t groups = 0;
 };
 
-/// A stable radix sort by id, several times faster here than std::sort. Returns the one of the two
-/// buffers that holds the result.
-std::span<Occurrence> sort_by_id(std::span<Occurrence> items, std::span<Occurrence> spare,
-                                 const IdRange& range) {
-  constexpr int kDigitBits = 11;
-  constexpr int32_t kDigits = 1 << kDigitBits;
-  const auto lowest = static_cast<int32_t>(range.lowest);
-  for (int shift = 0; ((range.size - 1) >> shift) > 0; shift += kDigitBits) {
-    const auto digit = [=](const Occurrence& item) {
-      return ((item.id - lowest) >> shift) & (kDigits - 1);
-    };
-    std::array<int32_t, kDigits> next = {};
-    for (const Occurrence& item : items) ++next[digit(item)];
-    std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
-    for (const Occurrence& item : items) spare[next[digit(item)]++] = item;
+std::vector<Run> cut_into_runs(std::span<const Tensor> id_lists) {
+  constexpr int64_t kIdsWorthARun = 4096;
+  std::vector<Run> runs;
+  for (int64_t position = 0; const Tensor& list : id_lists) {
+    const std::span<const int32_t> ids(list.data<int32_t>(), list.rows());
+    const int64_t parts = std::min<int64_t>(thread_count(), list.rows() / kIdsWorthARun + 1);
+    for (int64_t part = 0; part < parts; ++part) {
+      const Range run = share_of(list.rows(), part, parts);
+      runs.push_back(
+          {ids.subspan(run.begin, run.size()), static_cast<int32_t>(position + run.begin)});
+    }
+    position += list.rows();
+  }
+  return runs;
+}
+
+/// Sorts by the ids' lowest `bits`. Returns the one of the two buffers that holds the result.
+const Occurrence* sort_bin(Occurrence* items, Occurrence* spare, int64_t count, int bits) {
+  const int passes = (bits + kMostDigitBits - 1) / kMostDigitBits;
+  for (int pass = 0; pass < passes && count > 1; ++pass) {
+    const int shift = bits * pass / passes;
+    const int32_t digits = 1 << (bits * (pass + 1) / passes - shift);
+    const auto digit = [=](Occurrence item) { return (item.id >> shift) & (digits - 1); };
+    Counters next;
+    std::fill_n(next.begin(), digits, 0);
+    for (int64_t i = 0; i < count; ++i) ++next[digit(items[i])];
+    std::exclusive_scan(next.begin(), next.begin() + digits, next.begin(), 0);
+    for (int64_t i = 0; i < count; ++i) spare[next[digit(items[i])]++] = items[i];
     std::swap(items, spare);
   }
   return items;
 }
 
-/// May write one item past those that it returns.
-std::span<Occurrence> pick_out(const IdLists& lists, const int32_t* names, const IdRange& range,
-                               Occurrence* items) {
-  const int64_t lowest = range.lowest;
-  const auto size = static_cast<uint64_t>(range.size);
-  size_t count = 0;
-  for (int32_t position = 0; const std::span<const int32_t> list : lists) {
-    for (const int32_t id : list) {
-      items[count] = {id, names != nullptr ? names[position] : position};
-      count += static_cast<uint64_t>(id - lowest) < size ? 1 : 0;
-      ++position;
-    }
-  }
-  return {items, count};
-}
+}  // namespace
 
-int64_t count_below(const IdLists& lists, int64_t limit) {
-  int32_t count = 0;
-  for (const std::span<const int32_t> list : lists) {
-    for (const int32_t id : list)
-      count += static_cast<uint32_t>(id) < static_cast<uint32_t>(limit) ? 1 : 0;
-  }
-  return count;
-}
-
-std::vector<IdRange> cut_into_ranges(const IdLists& lists) {
-  constexpr int64_t kMostRanges = 8;  // Each reads all the ids.
-  constexpr int64_t kIdsWorthARange = 4096;
+SortedIds sort_ids(Stream& stream, std::span<const Tensor> id_lists, const int32_t* names) {
+  constexpr int64_t kIdsInABin = 2048;
+  std::vector<Run> runs = cut_into_runs(id_lists);
   int64_t count = 0;
   int32_t largest = 0;
   with_vector_width([&]<int>() {
-    for (const std::span<const int32_t> list : lists) {
-      count += std::ssize(list);
+    for (const Run& run : runs) {
+      count += std::ssize(run.ids);
       largest = reduce(
-          std::ssize(list), largest, [=](int64_t i) { return list[i]; },
+          std::ssize(run.ids), largest, [ids = run.ids](int64_t i) { return ids[i]; },
           [](int32_t a, int32_t b) { return std::max(a, b); });
     }
   });
-  const int64_t parts =
-      std::min({int64_t{thread_count()}, kMostRanges, count / kIdsWorthARange + 1});
-  const int64_t size = largest / parts + 1;
-  std::vector<IdRange> ranges;
-  for (int64_t lowest = 0; lowest <= largest; lowest += size) ranges.push_back({lowest, size});
-  return ranges;
-}
+  const auto width_of = [](uint64_t number) { return static_cast<int>(std::bit_width(number)); };
+  const int bin_bits = std::min({width_of(count / kIdsInABin), width_of(largest), kMostDigitBits});
+  const int low_bits = width_of(largest) - bin_bits;
+  const int64_t run_cost = 8 * count / std::ssize(runs);
+  for_each(std::ssize(runs), run_cost, [&, low_bits](int64_t index) {
+    Run& run = runs[index];
+    for (const int32_t id : run.ids) {
+      if (id >= 0) ++run.next[id >> low_bits];
+    }
+  });
 
-}  // namespace
+  std::vector<Bin> bins(size_t{1} << bin_bits);
+  int32_t dealt = 0;
+  for (size_t bin = 0; bin < bins.size(); ++bin) {
+    const int32_t first = dealt;
+    for (Run& run : runs) dealt += std::exchange(run.next[bin], dealt);
+    bins[bin].members = {first, dealt};
+  }
+  int64_t capacity = 0;
+  for (const Tensor& list : id_lists) capacity += list.spec().rows.capacity();
+  auto* items = stream.scratch<Occurrence>(capacity);
+  for_each(std::ssize(runs), run_cost, [&, items, names, low_bits](int64_t index) {
+    Run& run = runs[index];
+    for (int32_t position = run.first_position; const int32_t id : run.ids) {
+      if (id >= 0)
+        items[run.next[id >> low_bits]++] = {id, names != nullptr ? names[position] : position};
+      ++position;
+    }
+  });
 
-IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct,
-                   const int32_t* names) {
-  IdLists lists;
-  for (const Tensor& list : id_lists) lists.emplace_back(list.data<int32_t>(), list.rows());
-  std::vector<IdRange> ranges = cut_into_ranges(lists);
-  const int64_t capacity = distinct.spec().rows.capacity();
-  auto* items = stream.scratch<Occurrence>(capacity + ranges.size());
   auto* spare = stream.scratch<Occurrence>(capacity);
-  for_each_task(std::ssize(ranges), [&](int64_t index) {
-    IdRange& range = ranges[index];
-    range.first_member = count_below(lists, range.lowest);
-    const std::span<Occurrence> mine =
-        pick_out(lists, names, range, items + range.first_member + index);
-    const std::span<const Occurrence> sorted =
-        sort_by_id(mine, {spare + range.first_member, mine.size()}, range);
-    int64_t groups = sorted.empty() ? 0 : 1;
-    for (size_t i = 1; i < sorted.size(); ++i) groups += sorted[i].id != sorted[i - 1].id ? 1 : 0;
-    range.sorted = sorted;
-    range.groups = groups;
+  const int64_t bin_cost = 16 * count / std::ssize(bins);
+  for_each(std::ssize(bins), bin_cost, [&, items, spare, low_bits](int64_t index) {
+    const Range members = bins[index].members;
+    const Occurrence* sorted =
+        sort_bin(items + members.begin, spare + members.begin, members.size(), low_bits);
+    int64_t groups = members.size() > 0 ? 1 : 0;
+    for (int64_t i = 1; i < members.size(); ++i) groups += sorted[i].id != sorted[i - 1].id ? 1 : 0;
+    bins[index] = {members, sorted, groups};
   });
 
   int64_t groups = 0;
-  for (IdRange& range : ranges) range.first_group = std::exchange(groups, groups + range.groups);
+  for (Bin& bin : bins) groups += std::exchange(bin.groups, groups);
   auto* starts = stream.scratch<int32_t>(capacity + 1);
   auto* members = stream.scratch<int32_t>(capacity);
-  auto* ids = distinct.data<int32_t>();
+  auto* ids = stream.scratch<int32_t>(capacity);
   starts[0] = 0;
-  for_each_task(std::ssize(ranges), [&](int64_t index) {
-    const IdRange range = ranges[index];
-    int64_t group = range.first_group - 1;
-    auto member = static_cast<int32_t>(range.first_member);
-    for (int32_t previous = -1; const Occurrence item : range.sorted) {
+  for_each(std::ssize(bins), bin_cost, [&, starts, members, ids](int64_t index) {
+    const Bin bin = bins[index];
+    int64_t group = bin.groups - 1;
+    auto member = static_cast<int32_t>(bin.members.begin);
+    for (int32_t previous = -1; const Occurrence item : std::span(bin.sorted, bin.members.size())) {
       group += std::exchange(previous, item.id) != item.id ? 1 : 0;
       ids[group] = item.id;
       members[member] = item.member;
       starts[group + 1] = ++member;
     }
   });
-  distinct.spec().rows.set_count(groups);
-  return {starts, members};
+  return {{starts, members}, groups, ids};
 }
 
 }  // namespace lockstep::cpu

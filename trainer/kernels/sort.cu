@@ -39,24 +39,25 @@ constexpr uint32_t kNoId = UINT32_MAX;
 
 }  // namespace
 
-IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct) {
+IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct,
+                   const int32_t* names) {
   // One position more than the lists can fill, so that every group is followed by another key.
   const auto count = static_cast<int32_t>(distinct.spec().rows.capacity() + 1);
   auto* keys = stream.scratch<uint32_t>(count);
   auto* positions = stream.scratch<int32_t>(count);
-  for_each(stream, {count}, 1, [=] __device__(int64_t i, int64_t /*column*/) {
-    keys[i] = kNoId;
-    positions[i] = static_cast<int32_t>(i);
-  });
-  uint32_t* list_keys = keys;
+  int64_t first = 0;
   for (const Tensor& list : id_lists) {
     const auto* ids = list.data<int32_t>();
-    for_each(stream, rows_of(list), 1, [=] __device__(int64_t i, int64_t /*column*/) {
-      if (ids[i] >= 0) list_keys[i] = ids[i];
+    const RowCount rows = rows_of(list);
+    // The one position too many is the next list's first, or the last of all.
+    for_each(stream, {rows.capacity + 1}, 1, [=] __device__(int64_t i, int64_t /*column*/) {
+      const bool is_id = i < rows.get() && ids[i] >= 0;
+      const int64_t position = first + i;
+      keys[position] = is_id ? ids[i] : kNoId;
+      positions[position] = is_id && names != nullptr ? names[i] : static_cast<int32_t>(position);
     });
-    list_keys += list.spec().rows.capacity();
+    first += rows.capacity;
   }
-
   auto* sorted = stream.scratch<uint32_t>(count);
   auto* members = stream.scratch<int32_t>(count);
   sort_pairs(stream, count, keys, positions, sorted, members);

@@ -28,18 +28,27 @@ struct IdGroups {
   const int32_t* members;
 };
 
-// Both group the concatenation of `id_lists`. They write each distinct id to `distinct`, and set
-// the count of its extent. Negative ids are left out.
+// Both group the concatenation of `id_lists`, and leave negative ids out. With `names`, a member is
+// the name of its position, and the order is still that of positions.
 
 namespace cpu {
-/// With `names`, a member is the name of its position, and the order is still that of positions.
-IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct,
+
+struct SortedIds : IdGroups {
+  int64_t groups;
+  /// Of each group.
+  const int32_t* ids;
+};
+SortedIds sort_ids(Stream& stream, std::span<const Tensor> id_lists,
                    const int32_t* names = nullptr);
+
 }  // namespace cpu
 
 namespace gpu {
-/// Here a list takes up as many positions as its capacity.
-IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct);
-}  // namespace gpu
 
+/// Here a list takes up as many positions as its capacity. Writes each group's id to `distinct`,
+/// and sets the count of its extent.
+IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct,
+                   const int32_t* names = nullptr);
+
+}  // namespace gpu
 }  // namespace lockstep

@@ -9,6 +9,11 @@ namespace lockstep::job {
 
 using config::Task;
 
+Precision precision_of(const config::Train& settings) {
+  if (settings.precision() == config::Train::BF16) return Precision::kBf16;
+  return settings.precision() == config::Train::TF32 ? Precision::kTf32 : Precision::kF32;
+}
+
 int64_t class_count(Task task, const data::Summary& summary) {
   return task == Task::kNextToken ? summary.vocabulary(0).token_size() + 1 : summary.label_size();
 }

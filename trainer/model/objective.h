@@ -2,9 +2,12 @@
 
 #include "config/task.h"
 #include "trainer/data/summary.h"
+#include "trainer/kernels/gemm.h"
 #include "trainer/tensor/tensor.h"
 
 namespace lockstep::job {
+
+Precision precision_of(const config::Train& settings);
 
 /// How many labels or tokens a model chooses among. 0 for regression.
 int64_t class_count(config::Task task, const data::Summary& summary);

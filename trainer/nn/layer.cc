@@ -194,6 +194,14 @@ void Layer::replace_tensor(const std::string& key, const Tensor& replacement) {
   entry->tensor = replacement;
 }
 
+void Layer::rebind(const Tensors& moved) {
+  for (KeyedTensor& entry : *tensors_) {
+    const auto found = std::ranges::find(moved, entry.tensor.id(), &Tensor::id);
+    if (found != moved.end()) entry.tensor = *found;
+  }
+  for (const auto& child : children_) child->rebind(moved);
+}
+
 Layer::TensorSlot Layer::add_parameter(const std::string& key, const Tensor& tensor) {
   return add_tensor({key, tensor, /*trainable=*/true});
 }

@@ -1,6 +1,7 @@
 #include "trainer/nn/layers.h"
 #include <cmath>
 #include "trainer/graph/apply.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/ops/embedding.h"
 #include "trainer/ops/linear.h"
 #include "trainer/ops/shape.h"
@@ -93,6 +94,7 @@ Tensors Recurrent::forward(const Tensors& inputs) {
   for (int layer = 0; layer < options_.layers; ++layer) {
     if (layer > 0 && is_training() && dropout_.get() > 0)
       x = dropout(x, tensor(dropout_state_), dropout_.get());
+    x = cast(x, operand_type(current_context().precision));  // Once for both directions.
     Tensors halves;
     for (int direction = 0; direction < directions(); ++direction, ++slots) {
       const auto [weight_ih, weight_hh, bias_ih, bias_hh] = *slots;

@@ -16,9 +16,9 @@ void NextMask::cpu(const KernelArgs& k) const {
 }
 
 Specs Dropout::infer(const Specs& in) const {
-  require_inputs(in, {DType::kF32, DType::kI64, DType::kF32});
+  require_inputs(in, {float_type_of(in[0]), DType::kI64, float_type_of(in.back())});
   require(in[1] == DropoutWords::spec(in[0].device), "needs the name of a mask");
-  require(in[0].is_like(in[2]), "the layout must have the input's rows and shape");
+  require(in[0].is_like(in[2].as(in[0].dtype)), "the layout must have the input's rows and shape");
   require(rate >= 0 && rate < 1, "the rate must be at least 0 and below 1");
   return {in[0]};
 }
@@ -28,9 +28,11 @@ Gradients Dropout::vjp(const Backward& b) const {
 }
 
 void Dropout::cpu(const KernelArgs& k) const {
-  const DropoutMask mask(rate, k);
-  const int64_t blocks = mask.blocks_per_row();
-  cpu::for_each(k.out[0].rows(), 64 * blocks, [=](int64_t row) { mask.apply(row, 0, blocks); });
+  with_float_type(k.in[0], [&]<class T>() {
+    const DropoutMask<T> mask(rate, k);
+    cpu::for_each(k.out[0].rows(), 8 * k.out[0].width(),
+                  [=](int64_t row) { mask.apply_to_row(row); });
+  });
 }
 
 Tensor dropout(const Tensor& x, const Tensor& state, float rate) {

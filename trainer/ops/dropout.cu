@@ -3,6 +3,15 @@
 #include "trainer/ops/dropout_mask.h"
 
 namespace lockstep {
+namespace {
+
+template <class T>
+void apply_mask(DropoutMask<T> mask, const KernelArgs& k) {
+  gpu::for_each(k.stream, gpu::rows_of(k.out[0]), mask.blocks_per_row(),
+                [=] __device__(int64_t row, int64_t block) { mask.apply_to_block(row, block); });
+}
+
+}  // namespace
 
 void NextMask::cuda(const KernelArgs& k) const {
   auto* state = k.in[0].data<int64_t>();
@@ -13,9 +22,7 @@ void NextMask::cuda(const KernelArgs& k) const {
 }
 
 void Dropout::cuda(const KernelArgs& k) const {
-  const DropoutMask mask(rate, k);
-  gpu::for_each(k.stream, gpu::rows_of(k.out[0]), mask.blocks_per_row(),
-                [=] __device__(int64_t row, int64_t block) { mask.apply(row, block, block + 1); });
+  with_float_type(k.in[0], [&]<class T>() { apply_mask(DropoutMask<T>(rate, k), k); });
 }
 
 }  // namespace lockstep

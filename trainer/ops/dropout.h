@@ -35,7 +35,11 @@ struct NextMask {
 struct Dropout {
   float rate = 0.5F;
 
-  static constexpr OpInfo info{.name = "dropout", .saved_inputs = {1}, .spec_only_inputs = {2}};
+  static constexpr OpInfo info{.name = "dropout",
+                               .saved_inputs = {1},
+                               .spec_only_inputs = {2},
+                               .reusable_inputs = {0},
+                               .bf16_inputs = {0}};
   static constexpr auto attributes = std::tuple{AttributeField{"rate", &Dropout::rate}};
 
   Specs infer(const Specs& in) const;

@@ -6,10 +6,15 @@
 
 namespace lockstep {
 
+constexpr std::array<std::string_view, 4> names_of(Activation /*unused*/) {
+  return {"NONE", "RELU", "TANH", "SIGMOID"};
+}
+
 struct Activate {
   Activation kind = Activation::kRelu;
 
-  static constexpr OpInfo info{.name = "activate", .saved_outputs = {0}};
+  static constexpr OpInfo info{
+      .name = "activate", .saved_outputs = {0}, .reusable_inputs = {0}, .bf16_inputs = {0}};
   static constexpr auto attributes = std::tuple{AttributeField{"kind", &Activate::kind}};
 
   LOCKSTEP_HOST_DEVICE float operator()(float x) const { return activated(kind, x); }
@@ -24,7 +29,8 @@ struct Activate {
 struct ActivateGrad {
   Activation kind = Activation::kRelu;
 
-  static constexpr OpInfo info{.name = "activate_grad"};
+  static constexpr OpInfo info{
+      .name = "activate_grad", .reusable_inputs = {0, 1}, .bf16_inputs = {0, 1}};
   static constexpr auto attributes = std::tuple{AttributeField{"kind", &ActivateGrad::kind}};
 
   LOCKSTEP_HOST_DEVICE float operator()(float grad, float y) const {
@@ -41,7 +47,8 @@ Tensor activate(const Tensor& x, Activation kind);
 
 /// a * b, element by element.
 struct Multiply {
-  static constexpr OpInfo info{.name = "multiply", .saved_inputs = {0, 1}};
+  static constexpr OpInfo info{
+      .name = "multiply", .saved_inputs = {0, 1}, .reusable_inputs = {0, 1}, .bf16_inputs = {0, 1}};
 
   LOCKSTEP_HOST_DEVICE float operator()(float a, float b) const { return a * b; }
 

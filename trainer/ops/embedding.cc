@@ -1,5 +1,6 @@
 #include "trainer/ops/embedding.h"
 #include <bit>
+#include <numeric>
 #include "trainer/graph/apply.h"
 #include "trainer/graph/basic_ops.h"
 #include "trainer/kernels/parallel.h"
@@ -15,7 +16,9 @@ Specs Embedding::infer(const Specs& in) const {
   return {in[1].with_rows_of(in[0].row_shape)};
 }
 
-Gradients Embedding::vjp(const Backward& b) const { return {sum_by_id({{b.in[1], b.grad[0]}})}; }
+Gradients Embedding::vjp(const Backward& b) const {
+  return {SparseRows{b.in[1], b.grad[0], b.sources}};
+}
 
 void Embedding::cpu(const KernelArgs& k) const {
   check_ids(k.in[1], k.in[0]);
@@ -69,37 +72,51 @@ void check_ids(const Tensor& ids, const Tensor& table) {
   }
 }
 
-void require_sparse_rows(const Spec& ids, const Spec& values, const Shape& row_shape) {
+void require_sparse_rows(const Spec& ids, const Spec& values, const Shape& row_shape,
+                         const Spec* sources) {
   require(ids.dtype == DType::kI32 && ids.row_shape.empty() && values.dtype == DType::kF32 &&
-              ids.rows == values.rows,
-          "needs one I32 id for each row of F32 values");
+              (sources != nullptr ? sources->is_like(ids) : ids.rows == values.rows),
+          "needs one I32 id for each row of F32 values, or for each of their sources");
   require(values.row_shape == row_shape, "the rows differ in shape");
 }
 
 Specs SumById::infer(const Specs& in) const {
-  require(in.size() % 2 == 0, "needs as many lists of ids as of values");
+  const bool has_sources = in.size() == 3;
+  require(has_sources || in.size() % 2 == 0, "needs as many lists of ids as of values");
   const size_t parts = in.size() / 2;
+  const Shape& row_shape = in[parts].row_shape;
   int64_t capacity = 0;
   for (size_t i = 0; i < parts; ++i) {
-    require_sparse_rows(in[i], in[parts + i], in.back().row_shape);
+    require_sparse_rows(in[i], in[parts + i], row_shape, has_sources ? &in[2] : nullptr);
     capacity += in[i].rows.capacity();
   }
   const Spec ids{DType::kI32, in[0].device, Extent::up_to(capacity, in[0].device)};
-  return {ids, ids.with_rows_of(in.back().row_shape)};
+  return {ids, ids.with_rows_of(row_shape)};
 }
 
 void SumById::cpu(const KernelArgs& k) const {
   const size_t parts = k.in.size() / 2;
-  const IdGroups groups = cpu::group_ids(k.stream, std::span(k.in).first(parts), k.out[0]);
-  const int64_t width = k.out[1].width();
-  auto* rows = k.stream.scratch<const float*>(k.out[0].spec().rows.capacity());
-  int64_t position = 0;
-  for (const Tensor& values : std::span(k.in).last(parts)) {
-    const auto* first = values.data<float>();
-    for (int64_t i = 0, n = values.rows(); i < n; ++i) rows[position++] = first + i * width;
+  const cpu::SortedIds sorted = cpu::sort_ids(k.stream, std::span(k.in).first(parts),
+                                              k.in.size() == 3 ? k.in[2].data<int32_t>() : nullptr);
+  k.out[0].spec().rows.set_count(sorted.groups);
+  std::copy_n(sorted.ids, sorted.groups, k.out[0].data<int32_t>());
+
+  // Where each part's rows begin among the members.
+  std::vector<std::pair<int64_t, const float*>> firsts;
+  for (int64_t first = 0; const Tensor& values : std::span(k.in).subspan(parts, parts)) {
+    firsts.emplace_back(first, values.data<float>());
+    first += values.rows();
   }
-  cpu::add_groups([=](int64_t i) { return rows[groups.members[i]]; }, groups.starts,
-                  k.out[0].rows(), width, k.out[1].data<float>());
+  const int64_t width = k.out[1].width();
+  const auto row_at = [&firsts, sorted, width](int64_t i) {
+    auto part = firsts.rbegin();
+    while (part->first > sorted.members[i]) ++part;
+    return part->second + (sorted.members[i] - part->first) * width;
+  };
+  auto* sums = k.out[1].data<float>();
+  cpu::for_each_group(sorted.starts, sorted.groups, width, [=](int64_t group, cpu::RowSpan rows) {
+    cpu::add_rows(row_at, rows, width, sums + group * width);
+  });
 }
 
 Specs AddSparse::infer(const Specs& in) const {
@@ -115,77 +132,57 @@ void AddSparse::cpu(const KernelArgs& k) const {
   const auto* values = k.in[2].data<float>();
   auto* out = k.out[0].data<float>();
   const int64_t width = k.out[0].width();
-  std::copy_n(k.in[0].data<float>(), k.in[0].size(), out);
+  if (out != k.in[0].data<float>()) std::copy_n(k.in[0].data<float>(), k.in[0].size(), out);
   cpu::for_each(k.in[1].rows(), width, [=](int64_t row) {
     for (int64_t j = 0; j < width; ++j) out[ids[row] * width + j] += values[row * width + j];
   });
 }
 
+Specs NumberRows::infer(const Specs& in) const {
+  require(in.size() == 1, "needs one input");
+  return {in[0].with_rows_of({}, DType::kI32)};
+}
+
+void NumberRows::cpu(const KernelArgs& k) const {
+  auto* numbers = k.out[0].data<int32_t>();
+  std::iota(numbers, numbers + k.out[0].rows(), 0);
+}
+
 SparseRows sum_by_id(const std::vector<SparseRows>& parts) {
+  if (parts.size() == 1 && parts[0].is_summed) return parts[0];
   Tensors inputs;
-  for (const SparseRows& part : parts) inputs.push_back(part.ids);
-  for (const SparseRows& part : parts) inputs.push_back(part.values);
-  const Tensors summed = apply(SumById{}, inputs);
-  return {summed[0], summed[1]};
-}
-
-Gradient consolidate(const Gradient& gradient, const Tensor& variable) {
-  if (gradient.is_zero()) return fill_like(variable, 0);
-  if (gradient.sparse.empty()) return gradient;
-  const SparseRows rows =
-      gradient.sparse.size() == 1 ? gradient.sparse[0] : sum_by_id(gradient.sparse);
-  if (!gradient.dense.defined()) return rows;
-  return apply(AddSparse{}, {gradient.dense, rows.ids, rows.values})[0];
-}
-
-namespace {
-
-bool adds_rows(PoolType type) {
-  return type == PoolType::kSum || type == PoolType::kAverage || type == PoolType::kSqrt;
-}
-
-const int32_t* sequence_of_each_row(Stream& stream, const Tensor& ragged) {
-  const OffsetsView offsets = ragged.spec().levels.back().for_kernel();
-  auto* sequence_of = stream.scratch<int32_t>(ragged.spec().rows.capacity());
-  cpu::parallel_for(offsets.sequences.get(), 8, [=](int64_t begin, int64_t end) {
-    // Marks where sequences start, and then fills the gaps: short loops would be mispredicted.
-    const int32_t* starts = offsets.starts;
-    std::fill(sequence_of + starts[begin], sequence_of + starts[end], 0);
-    for (int64_t i = begin; i < end && starts[i] < starts[end]; ++i) {
-      sequence_of[starts[i]] = static_cast<int32_t>(i);
+  if (parts.size() == 1 && parts[0].sources.defined()) {
+    inputs = {parts[0].ids, parts[0].values, parts[0].sources};
+  } else {
+    Tensors values;
+    for (const SparseRows& part : parts) {
+      const SparseRows plain = part.sources.defined() ? sum_by_id({part}) : part;
+      inputs.push_back(plain.ids);
+      values.push_back(cast(plain.values, DType::kF32));
     }
-    for (int32_t row = starts[begin], latest = 0; row < starts[end]; ++row) {
-      sequence_of[row] = latest = std::max(latest, sequence_of[row]);
-    }
-  });
-  return sequence_of;
-}
-
-/// For each sequence of a pooling that adds rows, the gradient that all of its rows get.
-const float* share_of_each_row(Stream& stream, const PoolBackward& backward) {
-  if (backward.type == PoolType::kSum) return backward.grad;
-  auto* shares = stream.scratch<float>(backward.offsets.sequences.capacity * backward.width);
-  cpu::for_each(backward.offsets.sequences.get(), backward.width, [=](int64_t sequence) {
-    float* share = shares + sequence * backward.width;
-    backward.spread(sequence, 0, 0, backward.width, [=](int64_t j, float g) { share[j] = g; });
-  });
-  return shares;
-}
-
-/// Sums the gradients of one id's rows, for any kind of pooling.
-void sum_pooled_group(const PoolBackward& backward, const IdGroups& groups,
-                      const int32_t* sequence_of, int64_t group, float* sum) {
-  const int32_t first = groups.members[groups.starts[group]];
-  backward.spread(sequence_of[first], first, 0, backward.width,
-                  [=](int64_t j, float g) { sum[j] = g; });
-  for (int32_t i = groups.starts[group] + 1; i < groups.starts[group + 1]; ++i) {
-    const int32_t row = groups.members[i];
-    backward.spread(sequence_of[row], row, 0, backward.width,
-                    [=](int64_t j, float g) { sum[j] += g; });
+    inputs.insert(inputs.end(), values.begin(), values.end());
   }
+  const Tensors summed = apply(SumById{}, inputs);
+  return {.ids = summed[0], .values = summed[1], .is_summed = true};
 }
 
-}  // namespace
+Tensor dense_gradient(const Gradient& gradient, const Tensor& variable) {
+  Tensor dense = gradient.dense.defined() ? gradient.dense : fill_like(variable, 0);
+  if (gradient.sparse.empty()) return dense;
+  const SparseRows rows = sum_by_id(gradient.sparse);
+  return apply(AddSparse{}, {dense, rows.ids, rows.values})[0];
+}
+
+SparseRows joined_rows(const std::vector<SparseRows>& parts, const Tensor& table) {
+  if (parts.empty()) {
+    const Spec none = Spec::dense({0}, table.device(), DType::kI32);
+    return {Tensor::zeros(none), Tensor::zeros(none.with_rows_of(table.spec().row_shape)),
+            Tensor::zeros(none)};
+  }
+  const SparseRows rows = parts.size() == 1 ? parts[0] : sum_by_id(parts);
+  return {rows.ids, cast(rows.values, DType::kF32),
+          rows.sources.defined() ? rows.sources : apply(NumberRows{}, {rows.ids})[0]};
+}
 
 Specs PooledEmbedding::infer(const Specs& in) const {
   return pooling().infer(Embedding().infer(in));
@@ -208,31 +205,6 @@ void PooledEmbedding::cpu(const KernelArgs& k) const {
     cpu::add_rows(rows, {begin, end, count}, width, forward.out + sequence * width,
                   pool_divisor(forward.type, end - begin));
   });
-}
-
-Specs PooledEmbeddingGrad::infer(const Specs& in) const {
-  require(in.size() >= 2, "needs a gradient and the ids");
-  Specs unfused = in;
-  unfused[1] = in[1].with_rows_of(in[0].row_shape);
-  return SumById().infer({in[1], SequencePoolGrad{pooltype}.infer(unfused)[0]});
-}
-
-void PooledEmbeddingGrad::cpu(const KernelArgs& k) const {
-  const PoolBackward backward(pooltype, k.in);
-  const int32_t* sequence_of = sequence_of_each_row(k.stream, k.in[1]);
-  const bool is_sum = adds_rows(pooltype);
-  const IdGroups groups =
-      cpu::group_ids(k.stream, {&k.in[1], 1}, k.out[0], is_sum ? sequence_of : nullptr);
-  auto* sums = k.out[1].data<float>();
-  const int64_t width = backward.width;
-  if (!is_sum) {
-    cpu::for_each(k.out[0].rows(), 2 * width, [=](int64_t g) {
-      sum_pooled_group(backward, groups, sequence_of, g, sums + g * width);
-    });
-    return;
-  }
-  const cpu::IndexedRows shares{share_of_each_row(k.stream, backward), width, groups.members};
-  cpu::add_groups(shares, groups.starts, k.out[0].rows(), width, sums);
 }
 
 }  // namespace lockstep

@@ -12,8 +12,11 @@ void Embedding::cuda(const KernelArgs& k) const {
   auto* out = k.out[0].data<float>();
   const int64_t table_rows = k.in[0].rows();
   const int64_t width = k.out[0].width();
+  gpu::BadId* bad_id = gpu::bad_id();
   gpu::for_each(k.stream, gpu::rows_of(k.out[0]), width, [=] __device__(int64_t row, int64_t j) {
-    out[row * width + j] = is_row(ids[row], table_rows) ? table[ids[row] * width + j] : NAN;
+    const bool exists = is_row(ids[row], table_rows);
+    out[row * width + j] = exists ? table[ids[row] * width + j] : NAN;
+    if (!exists) *bad_id = {ids[row], static_cast<int32_t>(table_rows)};
   });
 }
 
@@ -31,8 +34,23 @@ void UnpackIds::cuda(const KernelArgs& k) const {
 void SumById::cuda(const KernelArgs& k) const {
   const std::span<const Tensor> inputs(k.in);
   const size_t parts = inputs.size() / 2;
-  const IdGroups groups = gpu::group_ids(k.stream, inputs.first(parts), k.out[0]);
-  gpu::sum_parts_by_group(gpu::DeviceBackend{k.stream}, groups, inputs.last(parts), k.out[1]);
+  const int32_t* sources = inputs.size() == 3 ? inputs[2].data<int32_t>() : nullptr;
+  const IdGroups groups = gpu::group_ids(k.stream, inputs.first(parts), k.out[0], sources);
+  const gpu::DeviceBackend backend{k.stream};
+  if (parts > 1) {
+    gpu::sum_parts_by_group(backend, groups, inputs.last(parts), k.out[1]);
+    return;
+  }
+  const gpu::MatrixRows rows{inputs[1].data<float>(), inputs[1].width()};
+  gpu::sum_groups(backend, groups, rows, {rows.data}, k.out[1]);
+}
+
+void NumberRows::cuda(const KernelArgs& k) const {
+  auto* numbers = k.out[0].data<int32_t>();
+  gpu::for_each(k.stream, gpu::rows_of(k.out[0]), 1,
+                [=] __device__(int64_t row, int64_t /*column*/) {
+                  numbers[row] = static_cast<int32_t>(row);
+                });
 }
 
 void AddSparse::cuda(const KernelArgs& k) const {
@@ -41,7 +59,8 @@ void AddSparse::cuda(const KernelArgs& k) const {
   auto* out = k.out[0].data<float>();
   const int64_t table_rows = k.out[0].rows();
   const int64_t width = k.out[0].width();
-  copy_bytes(Device::kCuda, out, k.in[0].data<float>(), k.in[0].spec().capacity_bytes());
+  if (out != k.in[0].data<float>())
+    copy_bytes(Device::kCuda, out, k.in[0].data<float>(), k.in[0].spec().capacity_bytes());
   gpu::for_each(k.stream, gpu::rows_of(k.in[1]), width, [=] __device__(int64_t row, int64_t j) {
     if (is_row(ids[row], table_rows)) out[ids[row] * width + j] += values[row * width + j];
   });
@@ -50,14 +69,7 @@ void AddSparse::cuda(const KernelArgs& k) const {
 void PooledEmbedding::cuda(const KernelArgs& k) const {
   const Tensor& ids = k.in[1];
   gpu::pool_rows(gpu::DeviceBackend{k.stream}, PoolForward(pooling(), ids, k.out),
-                 ids.spec().levels.back(), gpu::LookedUpRows(k.in[0], ids));
-}
-
-void PooledEmbeddingGrad::cuda(const KernelArgs& k) const {
-  const Tensor& ids = k.in[1];
-  const IdGroups groups = gpu::group_ids(k.stream, {&ids, 1}, k.out[0]);
-  gpu::sum_spread_by_group(gpu::DeviceBackend{k.stream}, groups, PoolBackward(pooltype, k.in),
-                           gpu::rows_of(ids), k.out[1]);
+                 ids.spec().levels.back(), gpu::LookedUpRows(k.in[0], ids, gpu::bad_id()));
 }
 
 }  // namespace lockstep

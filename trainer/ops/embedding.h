@@ -8,10 +8,10 @@ namespace lockstep {
 
 /// (table, ids) -> the table's row for each id, with the offsets of the ids.
 ///
-/// The table's gradient is sparse. An id outside the table is an InputError on the CPU. A GPU
-/// kernel cannot throw, so there it gives a row of NaN, which stops training before the update.
+/// The table's gradient is sparse. An id outside the table is an InputError. A GPU throws it at its
+/// next wait, and until then gives a row of NaN, which keeps an update from happening.
 struct Embedding {
-  static constexpr OpInfo info{.name = "embedding", .saved_inputs = {1}};
+  static constexpr OpInfo info{.name = "embedding", .saved_inputs = {1}, .takes_shared_rows = true};
 
   Specs infer(const Specs& in) const;
   Gradients vjp(const Backward& b) const;
@@ -43,7 +43,8 @@ LOCKSTEP_HOST_DEVICE inline bool is_row(int32_t id, int64_t rows) { return id >=
 
 // Ops on the sparse gradients of tables.
 
-/// (ids 1, ..., ids n, values 1, ..., values n) -> (distinct ids in rising order, their sums)
+/// (ids 1, ..., ids n, values 1, ..., values n) or (ids, values, sources)
+///   -> (distinct ids in rising order, their sums)
 ///
 /// The rows of one id are added in the order in which they are given, on a GPU in runs of 32.
 struct SumById {
@@ -56,26 +57,38 @@ struct SumById {
 
 /// (dense, distinct ids, values) -> dense, with each of the values added to the row of its id
 struct AddSparse {
-  static constexpr OpInfo info{.name = "add_sparse"};
+  static constexpr OpInfo info{.name = "add_sparse", .reusable_inputs = {0}};
 
   Specs infer(const Specs& in) const;
   void cpu(const KernelArgs& k) const;
   void cuda(const KernelArgs& k) const;
 };
 
-/// Here the ids of a part may repeat, and be in any order.
+/// x -> 0, 1, 2, ... for its rows: the sources of rows that share nothing
+struct NumberRows {
+  static constexpr OpInfo info{.name = "number_rows", .spec_only_inputs = {0}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
 SparseRows sum_by_id(const std::vector<SparseRows>& parts);
 
-/// The gradient of `variable` in one piece: sparse if all its parts are, and otherwise dense.
-Gradient consolidate(const Gradient& gradient, const Tensor& variable);
+/// The gradient of `variable` as one dense tensor, whatever its parts.
+Tensor dense_gradient(const Gradient& gradient, const Tensor& variable);
+
+/// The parts of a table's gradient as one, which has sources. There may be none.
+SparseRows joined_rows(const std::vector<SparseRows>& parts, const Tensor& table);
 
 /// For `infer`: requires that `ids` and `values` could be sparse rows of a table with such rows.
-void require_sparse_rows(const Spec& ids, const Spec& values, const Shape& row_shape);
-
-// An embedding and the pooling of its rows in one op, so that the gathered rows never exist. Both
-// ops give the bits of the pairs that they stand for.
+void require_sparse_rows(const Spec& ids, const Spec& values, const Shape& row_shape,
+                         const Spec* sources = nullptr);
 
 /// (table, ids) -> the outputs of SequencePool
+///
+/// An embedding and the pooling of its rows in one op, with their bits, so that the gathered rows
+/// never exist.
 struct PooledEmbedding {
   bool is_test = false;
   PoolType pooltype = PoolType::kAverage;
@@ -88,19 +101,6 @@ struct PooledEmbedding {
                  AttributeField{"pad_value", &PooledEmbedding::pad_value}};
 
   SequencePool pooling() const { return {is_test, pooltype, pad_value}; }
-
-  Specs infer(const Specs& in) const;
-  void cpu(const KernelArgs& k) const;
-  void cuda(const KernelArgs& k) const;
-};
-
-/// (out's gradient, ids, max_index for MAX) -> the table's gradient, as SumById gives it
-struct PooledEmbeddingGrad {
-  PoolType pooltype = PoolType::kAverage;
-
-  static constexpr OpInfo info{.name = "pooled_embedding_grad"};
-  static constexpr auto attributes =
-      std::tuple{AttributeField{"pooltype", &PooledEmbeddingGrad::pooltype}};
 
   Specs infer(const Specs& in) const;
   void cpu(const KernelArgs& k) const;

@@ -25,8 +25,12 @@ std::vector<float> dense_values(const Gradient& gradient, const Tensor& variable
   for (const SparseRows& part : gradient.sparse) {
     const std::vector<int32_t> ids = part.ids.to_vector<int32_t>();
     const std::vector<float> rows = part.values.to_vector<float>();
-    for (size_t i = 0; i < rows.size(); ++i)
-      dense.at(ids[i / width] * width + i % width) += rows[i];
+    const std::vector<int32_t> sources =
+        part.sources.defined() ? part.sources.to_vector<int32_t>() : std::vector<int32_t>();
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const size_t row = sources.empty() ? i : sources[i];
+      for (size_t j = 0; j < width; ++j) dense.at(ids[i] * width + j) += rows.at(row * width + j);
+    }
   }
   return dense;
 }

@@ -5,24 +5,28 @@
 #include "trainer/kernels/parallel.h"
 
 namespace lockstep {
+namespace {
 
 void require_scores(const Spec& spec) {
   require(spec.dtype == DType::kF32 && spec.row_shape.size() == 1 && spec.width() > 0,
           "needs a matrix of F32 scores");
 }
 
-void cpu::normalize_rows(const Tensor& logits, SoftmaxNormalizer* normalizers) {
-  const auto* values = logits.data<float>();
+template <class T>
+void normalize_rows(const Tensor& logits, SoftmaxNormalizer* normalizers) {
+  const auto* values = logits.data<T>();
   const int64_t width = logits.width();
-  for_each(logits.rows(), 16 * width, [=](int64_t row) {
-    const float* x = values + row * width;
-    const float largest = reduce(
-        width, -INFINITY, [=](int64_t j) { return x[j]; },
+  cpu::for_each(logits.rows(), 16 * width, [=](int64_t row) {
+    const T* x = values + row * width;
+    const float largest = cpu::reduce(
+        width, -INFINITY, [=](int64_t j) -> float { return x[j]; },
         [](float a, float b) { return a > b ? a : b; });
-    normalizers[row] = {largest,
-                        std::log(sum(width, [=](int64_t j) { return math::exp(x[j] - largest); }))};
+    const float sum = cpu::sum(width, [=](int64_t j) { return math::exp(x[j] - largest); });
+    normalizers[row] = {largest, std::log(sum)};
   });
 }
+
+}  // namespace
 
 Specs LogSoftmax::infer(const Specs& in) const {
   require_scores(in[0]);
@@ -38,7 +42,7 @@ void LogSoftmax::cpu(const KernelArgs& k) const {
   auto* out = k.out[0].data<float>();
   const int64_t width = k.out[0].width();
   auto* normalizers = k.stream.scratch<SoftmaxNormalizer>(k.in[0].spec().rows.capacity());
-  cpu::normalize_rows(k.in[0], normalizers);
+  normalize_rows<float>(k.in[0], normalizers);
   cpu::for_each(k.out[0].rows(), width, [=](int64_t row) {
     const SoftmaxNormalizer normalizer = normalizers[row];
     for (int64_t i = row * width; i < (row + 1) * width; ++i)
@@ -121,24 +125,33 @@ void NegativeLogLikelihoodGrad::cpu(const KernelArgs& k) const {
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
+  // Log-probabilities are F32, and would take twice the memory of these logits.
+  if (logits.dtype() == DType::kBf16) return apply(SoftmaxCrossEntropy{}, {logits, labels})[0];
   return apply(NegativeLogLikelihood{}, {log_softmax(logits), labels})[0];
 }
 
 Specs SoftmaxCrossEntropy::infer(const Specs& in) const {
-  return {NegativeLogLikelihood().infer(in)[0],
-          in[0].with_rows_of({sizeof(SoftmaxNormalizer) / sizeof(float)})};
+  require_inputs(in, {float_type_of(in[0]), DType::kI32});
+  return {NegativeLogLikelihood().infer({in[0].as(DType::kF32), in[1]})[0],
+          in[0].with_rows_of({sizeof(SoftmaxNormalizer) / sizeof(float)}, DType::kF32)};
+}
+
+Gradients SoftmaxCrossEntropy::vjp(const Backward& b) const {
+  return {apply(SoftmaxCrossEntropyGrad{}, {b.grad[0], b.in[0], b.in[1], b.out[1]})[0]};
 }
 
 void SoftmaxCrossEntropy::cpu(const KernelArgs& k) const {
-  const auto* x = k.in[0].data<float>();
   const auto* labels = k.in[1].data<int32_t>();
   auto* out = k.out[0].data<float>();
   SoftmaxNormalizer* normalizers = normalizers_in(k.out[1]);
   const int64_t width = k.in[0].width();
-  cpu::normalize_rows(k.in[0], normalizers);
-  cpu::for_each(k.out[0].rows(), 4, [=](int64_t row) {
-    out[row] = label_loss(labels[row], width, [=](int32_t j) {
-      return normalizers[row].log_probability(x[row * width + j]);
+  with_float_type(k.in[0], [&]<class T>() {
+    normalize_rows<T>(k.in[0], normalizers);
+    const auto* x = k.in[0].data<T>();
+    cpu::for_each(k.out[0].rows(), 4, [=](int64_t row) {
+      out[row] = label_loss(labels[row], width, [=](int32_t j) {
+        return normalizers[row].log_probability(x[row * width + j]);
+      });
     });
   });
 }
@@ -152,9 +165,11 @@ Specs SoftmaxCrossEntropyGrad::infer(const Specs& in) const {
 }
 
 void SoftmaxCrossEntropyGrad::cpu(const KernelArgs& k) const {
-  const LogitGradient gradient(k);
-  const int64_t width = k.out[0].width();
-  cpu::for_each(k.out[0].rows(), 16 * width, [=](int64_t row) { gradient.write(row, 0, width); });
+  with_float_type(k.out[0], [&]<class T>() {
+    const LogitGradient<T> gradient(k);
+    const int64_t width = k.out[0].width();
+    cpu::for_each(k.out[0].rows(), 16 * width, [=](int64_t row) { gradient.write(row, 0, width); });
+  });
 }
 
 Specs ScalarLoss::infer(const Specs& in) const {

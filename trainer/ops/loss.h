@@ -9,7 +9,7 @@ namespace lockstep {
 
 /// logits -> the logarithms of their softmax, row by row
 struct LogSoftmax {
-  static constexpr OpInfo info{.name = "log_softmax", .saved_outputs = {0}};
+  static constexpr OpInfo info{.name = "log_softmax", .saved_outputs = {0}, .keeps_f32 = true};
 
   Specs infer(const Specs& in) const;
   Gradients vjp(const Backward& b) const;
@@ -38,9 +38,6 @@ struct ArgMax {
 Tensor log_softmax(const Tensor& logits);
 Tensor argmax(const Tensor& x);
 
-/// For `infer`: requires F32 rows of at least one score.
-void require_scores(const Spec& spec);
-
 /// What softmax needs to know of a whole row. The parts stay apart so that large logits lose no
 /// precision.
 struct SoftmaxNormalizer {
@@ -61,14 +58,6 @@ LOCKSTEP_HOST_DEVICE inline int32_t column_of_largest(const float* row, int64_t 
   int32_t best = 0;
   for (int32_t j = 1; j < width; ++j) best = math::beats(row[j], row[best]) ? j : best;
   return best;
-}
-
-// Both write one normalizer for each row of `logits`.
-namespace cpu {
-void normalize_rows(const Tensor& logits, SoftmaxNormalizer* normalizers);
-}
-namespace gpu {
-void normalize_rows(Stream& stream, const Tensor& logits, SoftmaxNormalizer* normalizers);
 }
 
 /// (log-probabilities, labels) -> for each row, minus the log-probability of its label
@@ -104,20 +93,25 @@ LOCKSTEP_HOST_DEVICE float label_loss(int32_t label, int64_t classes,
 }
 
 // Cross entropy straight from the logits, so that neither the log-probabilities nor their gradient
-// ever exist.
+// ever exist. The logits and their gradient may be BF16.
 
 /// (logits, labels) -> (losses, a SoftmaxNormalizer for each row)
 struct SoftmaxCrossEntropy {
-  static constexpr OpInfo info{.name = "softmax_cross_entropy", .intermediates = {1}};
+  static constexpr OpInfo info{.name = "softmax_cross_entropy",
+                               .intermediates = {1},
+                               .saved_inputs = {0, 1},
+                               .bf16_inputs = {0}};
 
   Specs infer(const Specs& in) const;
+  Gradients vjp(const Backward& b) const;
   void cpu(const KernelArgs& k) const;
   void cuda(const KernelArgs& k) const;
 };
 
 /// (losses' gradient, logits, labels, normalizers) -> the logits' gradient
 struct SoftmaxCrossEntropyGrad {
-  static constexpr OpInfo info{.name = "softmax_cross_entropy_grad"};
+  static constexpr OpInfo info{
+      .name = "softmax_cross_entropy_grad", .reusable_inputs = {1}, .bf16_inputs = {1}};
 
   Specs infer(const Specs& in) const;
   void cpu(const KernelArgs& k) const;
@@ -129,22 +123,24 @@ inline SoftmaxNormalizer* normalizers_in(const Tensor& tensor) {
 }
 
 /// The arithmetic of SoftmaxCrossEntropyGrad, for both devices.
+template <class T>
 class LogitGradient {
  public:
   explicit LogitGradient(const KernelArgs& k)
       : grad_(k.in[0].data<float>()),
-        logits_(k.in[1].data<float>()),
+        logits_(k.in[1].data<T>()),
         labels_(k.in[2].data<int32_t>()),
         normalizers_(normalizers_in(k.in[3])),
-        out_(k.out[0].data<float>()),
+        out_(k.out[0].data<T>()),
         width_(k.out[0].width()) {}
 
   LOCKSTEP_HOST_DEVICE void write(int64_t row, int64_t from, int64_t to) const {
     const int32_t label = labels_[row];
     const float total = label >= 0 && label < width_ ? -grad_[row] : 0.0F;
     const SoftmaxNormalizer normalizer = normalizers_[row];
-    const float* x = logits_ + row * width_;
-    float* out = out_ + row * width_;
+    const T* x = logits_ + row * width_;
+    T* out = out_ + row * width_;
+    LOCKSTEP_INDEPENDENT_ITERATIONS
     for (auto j = static_cast<int32_t>(from); j < static_cast<int32_t>(to); ++j) {
       out[j] = log_softmax_grad(j == label ? total : 0.0F, normalizer.log_probability(x[j]), total);
     }
@@ -152,10 +148,10 @@ class LogitGradient {
 
  private:
   const float* grad_;
-  const float* logits_;
+  const T* logits_;
   const int32_t* labels_;
   const SoftmaxNormalizer* normalizers_;
-  float* out_;
+  T* out_;
   int64_t width_;
 };
 
@@ -173,7 +169,7 @@ constexpr std::array<std::string_view, 2> names_of(ScalarLossKind /*unused*/) {
 struct ScalarLoss {
   ScalarLossKind kind = ScalarLossKind::kBinaryCrossEntropy;
 
-  static constexpr OpInfo info{.name = "scalar_loss", .saved_inputs = {0, 1}};
+  static constexpr OpInfo info{.name = "scalar_loss", .saved_inputs = {0, 1}, .keeps_f32 = true};
   static constexpr auto attributes = std::tuple{AttributeField{"kind", &ScalarLoss::kind}};
 
   LOCKSTEP_HOST_DEVICE float operator()(float x, float target) const {

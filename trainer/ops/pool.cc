@@ -18,6 +18,12 @@ Specs SequencePool::infer(const Specs& in) const {
 Gradients SequencePool::vjp(const Backward& b) const {
   require(!is_test, "sequence_pool: there is no backward after a forward with is_test=true");
   Tensors inputs = {b.grad[0], b.in[0]};
+  if (b.may_share_rows && adds_rows(pooltype)) {
+    const Tensors shared = apply(SharedPoolGrad{pooltype}, inputs);
+    Gradient gradient(shared[0]);
+    gradient.sources = shared[1];
+    return {gradient};
+  }
   if (pooltype == PoolType::kMax) inputs.push_back(b.out[1]);
   return {apply(SequencePoolGrad{pooltype}, inputs)[0]};
 }
@@ -32,11 +38,12 @@ void SequencePool::cpu(const KernelArgs& k) const {
 
 Specs SequencePoolGrad::infer(const Specs& in) const {
   require(in.size() >= 2, "needs a gradient and the pooled input");
-  const Specs pooled = SequencePool{.pooltype = pooltype}.infer({in[1]});
+  const Spec x = in[1].with_rows_of(in[0].row_shape, DType::kF32);
+  const Specs pooled = SequencePool{.pooltype = pooltype}.infer({x});
   require(in.size() == pooled.size() + 1, "needs max_index for MAX, and only then");
   require(in[0].is_like(pooled[0]) && (in.size() == 2 || in[2].is_like(pooled[1])),
           "needs one row for each sequence");
-  return {in[1]};
+  return {x};
 }
 
 void SequencePoolGrad::cpu(const KernelArgs& k) const {
@@ -49,6 +56,31 @@ void SequencePoolGrad::cpu(const KernelArgs& k) const {
       float* row = out + r * backward.width;
       backward.spread(sequence, r, 0, backward.width, [=](int64_t j, float g) { row[j] = g; });
     }
+  });
+}
+
+Specs SharedPoolGrad::infer(const Specs& in) const {
+  require(adds_rows(pooltype), "the rows of this pooling do not share a gradient");
+  const Spec rows = SequencePoolGrad{pooltype}.infer(in)[0];
+  return {in[0], rows.with_rows_of({}, DType::kI32)};
+}
+
+void SharedPoolGrad::cpu(const KernelArgs& k) const {
+  const PoolBackward backward(pooltype, k.in);
+  auto* shares = k.out[0].data<float>();
+  auto* sequence_of = k.out[1].data<int32_t>();
+  const bool is_in_place = pooltype == PoolType::kSum && shares == backward.grad;
+  cpu::parallel_for(k.in[0].rows(), 16 + backward.width, [=](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end && !is_in_place; ++i)
+      backward.share(i, 0, backward.width, shares);
+    // Marks where sequences start, and then fills the gaps: short loops would be mispredicted.
+    const int32_t* starts = backward.offsets.starts;
+    const int32_t last = starts[end];
+    std::fill(sequence_of + starts[begin], sequence_of + last, 0);
+    for (int64_t i = begin; i < end && starts[i] < last; ++i)
+      sequence_of[starts[i]] = static_cast<int32_t>(i);
+    for (int32_t row = starts[begin], latest = 0; row < last; ++row)
+      sequence_of[row] = latest = std::max(latest, sequence_of[row]);
   });
 }
 

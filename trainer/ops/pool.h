@@ -35,6 +35,8 @@ struct SequencePool {
 };
 
 /// (out's gradient, x, max_index for MAX) -> x's gradient
+///
+/// Any tensor with the rows and offsets of x may stand in for it, here and in SharedPoolGrad.
 struct SequencePoolGrad {
   PoolType pooltype = PoolType::kAverage;
 
@@ -47,12 +49,33 @@ struct SequencePoolGrad {
   void cuda(const KernelArgs& k) const;
 };
 
+/// Whether all rows of a sequence get one gradient.
+constexpr bool adds_rows(PoolType type) {
+  return type == PoolType::kSum || type == PoolType::kAverage || type == PoolType::kSqrt;
+}
+
+/// (out's gradient, x) -> (the gradient that each sequence's rows share, the sequence of each row)
+///
+/// SequencePoolGrad's result in the form of Gradient::sources, for a pooling that adds rows.
+struct SharedPoolGrad {
+  PoolType pooltype = PoolType::kAverage;
+
+  static constexpr OpInfo info{
+      .name = "shared_pool_grad", .spec_only_inputs = {1}, .reusable_inputs = {0}};
+  static constexpr auto attributes =
+      std::tuple{AttributeField{"pooltype", &SharedPoolGrad::pooltype}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
 /// `pooltype` is SUM, AVERAGE, SQRT, MAX, FIRST or LAST.
 Tensor sequence_pool(const Tensor& x, bool is_test = false, std::string_view pooltype = "AVERAGE",
                      float pad_value = 0);
 
 // What both devices know of a pooling, and its plain loops over a range of columns. Faster sums are
-// in row_sums.h for the CPU, and balanced_pooling.h for the GPU.
+// in row_sums.h for the CPU, and pool_gpu.h for the GPU.
 
 LOCKSTEP_HOST_DEVICE inline float pool_divisor(PoolType type, int32_t length) {
   if (type == PoolType::kAverage) return static_cast<float>(length);
@@ -144,6 +167,15 @@ struct PoolBackward {
       const float share = 1.0F / pool_divisor(type, end - begin);
       for (int64_t j = from; j < to; ++j) emit(j, pooled[j] * share);
     }
+  }
+
+  /// For a pooling that adds rows: writes some columns of a sequence's row of SharedPoolGrad.
+  LOCKSTEP_HOST_DEVICE void share(int64_t sequence, int64_t from, int64_t to, float* shares) const {
+    const int32_t length = offsets.starts[sequence + 1] - offsets.starts[sequence];
+    const float scale = 1.0F / pool_divisor(type, length > 0 ? length : 1);
+    LOCKSTEP_INDEPENDENT_ITERATIONS
+    for (int64_t i = sequence * width + from; i < sequence * width + to; ++i)
+      shares[i] = grad[i] * scale;
   }
 
   PoolType type;

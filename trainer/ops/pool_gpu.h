@@ -8,6 +8,7 @@
 #include "trainer/kernels/sort.h"
 #include "trainer/ops/embedding.h"
 #include "trainer/ops/pool.h"
+#include "trainer/tensor/gpu_runtime.h"
 
 // Pooling on the GPU, where work is dealt out by rows, so that one long sequence holds up nothing.
 // A source of Rows has `load<N>(row, pack)`, and `data`, the matrix behind it.
@@ -28,11 +29,13 @@ struct MatrixRows {
 struct LookedUpRows : MatrixRows {
   int64_t table_rows;
   const int32_t* ids;
+  BadId* bad_id;
 
-  LookedUpRows(const Tensor& table, const Tensor& id_list)
+  LookedUpRows(const Tensor& table, const Tensor& id_list, BadId* report)
       : MatrixRows{table.data<float>(), table.width()},
         table_rows(table.rows()),
-        ids(id_list.data<int32_t>()) {}
+        ids(id_list.data<int32_t>()),
+        bad_id(report) {}
 
   template <int N>
   LOCKSTEP_HOST_DEVICE Pack<float, N> load(int64_t row, int64_t pack) const {
@@ -41,6 +44,7 @@ struct LookedUpRows : MatrixRows {
     const bool exists = is_row(ids[row], table_rows);
     Pack<float, N> found = MatrixRows::load<N>(exists ? ids[row] : 0, exists ? pack : 0);
     for (float& value : found.values) value = exists ? value : NAN;
+    if (!exists) *bad_id = {ids[row], static_cast<int32_t>(table_rows)};
     return found;
   }
 };
@@ -289,7 +293,8 @@ struct ListedRows {
   }
 };
 
-/// The sums of SumById. Each of `parts` takes up as many positions as its capacity.
+/// The sums of SumById for several parts. Each of `parts` takes up as many positions as its
+/// capacity.
 template <class Backend>
 void sum_parts_by_group(const Backend& backend, const IdGroups& groups,
                         std::span<const Tensor> parts, const Tensor& sums) {
@@ -304,36 +309,6 @@ void sum_parts_by_group(const Backend& backend, const IdGroups& groups,
     position += rows.capacity;
   }
   sum_groups(backend, groups, ListedRows{addresses}, matrices, sums);
-}
-
-/// The rows of SequencePoolGrad's output, which need not exist.
-struct SpreadRows {
-  /// One thread that finds a row's rule.
-  struct Fill {
-    PoolBackward pool;
-    SpreadRule* rules;
-
-    LOCKSTEP_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const {
-      rules[row] = SpreadRule::of(pool, pool.offsets.sequence_of(row));
-    }
-  };
-
-  PoolBackward pool;
-  const SpreadRule* rules;
-
-  template <int N>
-  LOCKSTEP_HOST_DEVICE Pack<float, N> load(int32_t row, int64_t pack) const {
-    return SpreadGradient<N>(pool, rules[row], pack).for_row(row);
-  }
-};
-
-/// The sums of PooledEmbeddingGrad, for ids with so many `rows`.
-template <class Backend>
-void sum_spread_by_group(const Backend& backend, const IdGroups& groups, const PoolBackward& pool,
-                         RowCount rows, const Tensor& sums) {
-  auto* rules = backend.template scratch<SpreadRule>(rows.capacity);
-  backend.for_each(rows, 1, SpreadRows::Fill{pool, rules});
-  sum_groups(backend, groups, SpreadRows{pool, rules}, {pool.grad, pool.max_index}, sums);
 }
 
 }  // namespace lockstep::gpu

@@ -30,13 +30,13 @@ struct OpList {
 };
 
 using BuiltInOps =
-    OpList<Activate, ActivateGrad, AdagradUpdate, AdamUpdate, Add, AddBias, AddSparse, ArgMax,
+    OpList<Activate, ActivateGrad, AdagradUpdate, AdamUpdate, Add, AddBias, AddSparse, ArgMax, Cast,
            CatchUpAverage, ClipFactor, Concat, Dropout, Embedding, Fill, Flatten, FlattenGrad,
            FusedLinear, LogSoftmax, LogSoftmaxGrad, MatMul, Multiply, NegativeLogLikelihood,
-           NegativeLogLikelihoodGrad, NextMask, PooledEmbedding, PooledEmbeddingGrad, Recurrence,
+           NegativeLogLikelihoodGrad, NextMask, NumberRows, PooledEmbedding, Recurrence,
            RecurrenceGrad, RepeatRow, ScalarLoss, ScalarLossGrad, SequencePool, SequencePoolGrad,
-           SgdUpdate, SliceColumns, SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, SumById, SumRows,
-           UnpackIds>;
+           SgdUpdate, SharedPoolGrad, SliceColumns, SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad,
+           Store, SumById, SumRows, UnpackIds>;
 
 OpTable& known_ops() {
   static OpTable table = BuiltInOps::table();

@@ -5,12 +5,56 @@
 namespace lockstep {
 namespace {
 
-Spec one_row_of(const Spec& spec) { return Spec::dense(spec.row_shape, spec.device); }
+Spec one_row_of(const Spec& spec) { return Spec::dense(spec.row_shape, spec.device, spec.dtype); }
+
+void copy_columns(const Tensor& from, int64_t from_column, const Tensor& to, int64_t to_column,
+                  int64_t count) {
+  const size_t element = size_of(to.dtype());
+  const std::byte* source = from.bytes().data() + from_column * element;
+  std::byte* target = to.bytes().data() + to_column * element;
+  const size_t source_bytes = from.spec().row_bytes();
+  const size_t target_bytes = to.spec().row_bytes();
+  cpu::for_each(to.rows(), count, [=](int64_t row) {
+    std::copy_n(source + row * source_bytes, count * element, target + row * target_bytes);
+  });
+}
+
+/// Sets columns `begin` to `end` - 1 of `sum` from `count` rows.
+template <class T>
+void add_up(const T* rows, int64_t count, int64_t width, float* sum, int64_t begin, int64_t end) {
+  std::fill(sum + begin, sum + end, 0.0F);
+  for (int64_t row = 0; row < count; ++row) {
+    for (int64_t j = begin; j < end; ++j) sum[j] += rows[row * width + j];
+  }
+}
+
+template <class T>
+void sum_rows_of(const KernelArgs& k) {
+  const auto* x = k.in[0].data<T>();
+  auto* out = k.out[0].data<float>();
+  const int64_t rows = k.in[0].rows();
+  const int64_t width = k.in[0].width();
+  if (width == 1) {
+    *out = static_cast<float>(cpu::sum(rows, [=](int64_t row) -> double { return x[row]; }));
+    return;
+  }
+  // Runs of rows, which threads read as they wrote them.
+  constexpr int64_t kRun = 64;
+  const int64_t runs = (rows + kRun - 1) / kRun;
+  auto* partials = k.stream.scratch<float>((k.in[0].spec().rows.capacity() / kRun + 1) * width);
+  cpu::for_each(runs, kRun * width, [=](int64_t run) {
+    add_up(x + run * kRun * width, std::min(kRun, rows - run * kRun), width, partials + run * width,
+           0, width);
+  });
+  cpu::parallel_for(width, runs, [=](int64_t begin, int64_t end) {
+    add_up(partials, runs, width, out, begin, end);
+  });
+}
 
 }  // namespace
 
 Specs AddBias::infer(const Specs& in) const {
-  require_inputs(in, {DType::kF32, DType::kF32});
+  require_inputs(in, std::vector(2, float_type_of(in[0])));
   require(in[1].is_like(one_row_of(in[0])), "the bias must have the shape of a row");
   return {in[0]};
 }
@@ -20,54 +64,33 @@ Gradients AddBias::vjp(const Backward& b) const {
 }
 
 void AddBias::cpu(const KernelArgs& k) const {
-  const auto* x = k.in[0].data<float>();
-  const auto* bias = k.in[1].data<float>();
-  auto* out = k.out[0].data<float>();
-  const int64_t width = k.out[0].width();
-  cpu::for_each(k.out[0].rows(), width, [=](int64_t row) {
-    for (int64_t j = 0; j < width; ++j) out[row * width + j] = x[row * width + j] + bias[j];
+  with_float_type(k.out[0], [&]<class T>() {
+    const auto* x = k.in[0].data<T>();
+    const auto* bias = k.in[1].data<T>();
+    auto* out = k.out[0].data<T>();
+    const int64_t width = k.out[0].width();
+    cpu::for_each(k.out[0].rows(), width, [=](int64_t row) {
+      LOCKSTEP_INDEPENDENT_ITERATIONS
+      for (int64_t j = 0; j < width; ++j) out[row * width + j] = x[row * width + j] + bias[j];
+    });
   });
 }
 
 Specs SumRows::infer(const Specs& in) const {
-  require_inputs(in, {DType::kF32});
-  return {one_row_of(in[0])};
+  require_inputs(in, {float_type_of(in[0])});
+  return {one_row_of(in[0]).as(DType::kF32)};
 }
 
 Gradients SumRows::vjp(const Backward& b) const { return {repeat_row(b.grad[0], b.in[0])}; }
 
 void SumRows::cpu(const KernelArgs& k) const {
-  const auto* x = k.in[0].data<float>();
-  auto* out = k.out[0].data<float>();
-  const int64_t rows = k.in[0].rows();
-  const int64_t width = k.in[0].width();
-  if (width == 1) {
-    *out = static_cast<float>(cpu::sum(rows, [=](int64_t row) { return double{x[row]}; }));
-    return;
-  }
-  // Pieces of rows, which threads read as they wrote them.
-  constexpr int64_t kPiece = 64;
-  const int64_t pieces = (rows + kPiece - 1) / kPiece;
-  auto* partials = k.stream.scratch<float>((k.in[0].spec().rows.capacity() / kPiece + 1) * width);
-  const auto add_up = [width](const float* first, int64_t count, float* sum, int64_t begin,
-                              int64_t end) {
-    std::fill(sum + begin, sum + end, 0.0F);
-    for (int64_t row = 0; row < count; ++row) {
-      for (int64_t j = begin; j < end; ++j) sum[j] += first[row * width + j];
-    }
-  };
-  cpu::for_each(pieces, kPiece * width, [=](int64_t piece) {
-    add_up(x + piece * kPiece * width, std::min(kPiece, rows - piece * kPiece),
-           partials + piece * width, 0, width);
-  });
-  cpu::parallel_for(width, pieces,
-                    [=](int64_t begin, int64_t end) { add_up(partials, pieces, out, begin, end); });
+  with_float_type(k.in[0], [&]<class T>() { sum_rows_of<T>(k); });
 }
 
 Specs RepeatRow::infer(const Specs& in) const {
-  require_inputs(in, {DType::kF32, DType::kF32});
-  require(in[0].is_like(one_row_of(in[1])), "the first input must be one row of the second");
-  return {in[1]};
+  require(in.size() == 2 && in[0].is_like(one_row_of(in[1]).as(DType::kF32)),
+          "the first input must be one row of the second, in F32");
+  return {in[1].as(DType::kF32)};
 }
 
 Gradients RepeatRow::vjp(const Backward& b) const { return {sum_rows(b.grad[0])}; }
@@ -88,23 +111,8 @@ Tensor repeat_row(const Tensor& row, const Tensor& like) {
   return apply(RepeatRow{}, {row, like})[0];
 }
 
-namespace {
-
-void copy_columns(const Tensor& from, int64_t from_column, const Tensor& to, int64_t to_column,
-                  int64_t count) {
-  const float* source = from.data<float>() + from_column;
-  float* target = to.data<float>() + to_column;
-  const int64_t source_width = from.width();
-  const int64_t target_width = to.width();
-  cpu::for_each(to.rows(), count, [=](int64_t row) {
-    std::copy_n(source + row * source_width, count, target + row * target_width);
-  });
-}
-
-}  // namespace
-
 Specs Concat::infer(const Specs& in) const {
-  require_inputs(in, std::vector(in.size(), DType::kF32));
+  require_inputs(in, std::vector(in.size(), float_type_of(in[0])));
   int64_t width = 0;
   for (const Spec& part : in) {
     require(part.rows == in[0].rows && part.row_shape.size() == 1,
@@ -132,7 +140,7 @@ void Concat::cpu(const KernelArgs& k) const {
 }
 
 Specs SliceColumns::infer(const Specs& in) const {
-  require_inputs(in, {DType::kF32});
+  require_inputs(in, {float_type_of(in[0])});
   require(in[0].row_shape.size() == 1 && first >= 0 && count >= 0 && count <= in[0].width() - first,
           "needs a matrix that has those columns");
   return {in[0].with_rows_of({count})};

@@ -8,7 +8,7 @@ namespace lockstep {
 
 /// (x, bias) -> x with the bias added to each row
 struct AddBias {
-  static constexpr OpInfo info{.name = "add_bias"};
+  static constexpr OpInfo info{.name = "add_bias", .reusable_inputs = {0}, .bf16_inputs = {0, 1}};
 
   Specs infer(const Specs& in) const;
   Gradients vjp(const Backward& b) const;
@@ -16,9 +16,9 @@ struct AddBias {
   void cuda(const KernelArgs& k) const;
 };
 
-/// x -> the sum of its rows, which is a scalar if each row is one number
+/// x -> the sum of its rows in F32, which is a scalar if each row is one number
 struct SumRows {
-  static constexpr OpInfo info{.name = "sum_rows"};
+  static constexpr OpInfo info{.name = "sum_rows", .bf16_inputs = {0}};
 
   Specs infer(const Specs& in) const;
   Gradients vjp(const Backward& b) const;
@@ -28,7 +28,7 @@ struct SumRows {
 
 /// (row, like) -> the row, once for each row of `like`
 struct RepeatRow {
-  static constexpr OpInfo info{.name = "repeat_row", .spec_only_inputs = {1}};
+  static constexpr OpInfo info{.name = "repeat_row", .spec_only_inputs = {1}, .bf16_inputs = {1}};
 
   Specs infer(const Specs& in) const;
   Gradients vjp(const Backward& b) const;
@@ -44,7 +44,7 @@ Tensor repeat_row(const Tensor& row, const Tensor& like);
 
 /// (x 1, ..., x n) -> each row of all, one after another
 struct Concat {
-  static constexpr OpInfo info{.name = "concat"};
+  static constexpr OpInfo info{.name = "concat", .bf16_inputs = Positions::all()};
 
   Specs infer(const Specs& in) const;
   Gradients vjp(const Backward& b) const;
@@ -57,7 +57,7 @@ struct SliceColumns {
   int64_t first = 0;
   int64_t count = 0;
 
-  static constexpr OpInfo info{.name = "slice_columns"};
+  static constexpr OpInfo info{.name = "slice_columns", .bf16_inputs = {0}};
   static constexpr auto attributes = std::tuple{AttributeField{"first", &SliceColumns::first},
                                                 AttributeField{"count", &SliceColumns::count}};
 

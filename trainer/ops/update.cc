@@ -1,9 +1,77 @@
 #include "trainer/ops/update.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/kernels/row_sums.h"
+#include "trainer/kernels/sort.h"
 #include "trainer/ops/embedding.h"
 
 namespace lockstep {
+namespace {
+
+Specs infer_update(const Specs& in, size_t moments) {
+  const size_t gradient = moments + 4;
+  require(in.size() > gradient && in.size() <= gradient + 3, "has the wrong number of inputs");
+  const Spec& weight = in[0];
+  require(weight.dtype == DType::kF32 && !weight.rows.is_varying(), "needs a fixed F32 weight");
+  require(in[1] == weight || in[1] == weight.as(DType::kBf16), "the copy differs from its weight");
+  for (size_t i = 0; i < moments; ++i)
+    require(in[2 + i] == weight, "a moment differs from its weight");
+  require(in[moments + 2] == StepValues::spec(weight.device) &&
+              in[moments + 3] == Spec::dense({}, weight.device),
+          "needs the step's values and a clip factor");
+  if (in.size() == gradient + 1) {
+    require(in[gradient].is_like(weight), "the gradient differs from its weight");
+    return {};
+  }
+  const bool has_sources = in.size() == gradient + 3;
+  require(!has_sources || weight.device == Device::kCpu, "on a GPU, needs rows that are summed");
+  require_sparse_rows(in[gradient + 1], in[gradient], weight.row_shape,
+                      has_sources ? &in.back() : nullptr);
+  return {};
+}
+
+/// The sum of a row never leaves the registers, and the table is walked once.
+template <class Rule>
+void sum_and_update(const UpdateKernel<Rule>& kernel, Stream& stream,
+                    std::span<const Tensor> gradient) {
+  const cpu::SortedIds sorted =
+      cpu::sort_ids(stream, gradient.subspan(1, 1), gradient[2].data<int32_t>());
+  const int64_t width = gradient[0].width();
+  const cpu::IndexedRows terms{gradient[0].data<float>(), width, sorted.members};
+  cpu::for_each_group(sorted.starts, sorted.groups, width, [=](int64_t group, cpu::RowSpan rows) {
+    kernel.prefetch(sorted.ids[std::min(group + cpu::kRowsAhead, sorted.groups - 1)]);
+    const int32_t id = sorted.ids[group];
+    if (!kernel.has_row(id)) return;
+    cpu::sum_strips(terms, rows, width, [&](int64_t first, int64_t columns, const float* sum) {
+      kernel.update(id * width + first, columns, sum);
+    });
+  });
+}
+
+template <class Rule>
+void update_on_cpu(const Rule& rule, const KernelArgs& k) {
+  const UpdateKernel kernel(rule, k.in);
+  const std::span<const Tensor> gradient = kernel.gradient(rule, k.in);
+  const auto* values = gradient[0].data<float>();
+  if (gradient.size() == 1) {
+    constexpr int64_t kRun = 2048;  // The copy is written while the weights are in the cache.
+    const int64_t size = k.in[0].size();
+    cpu::for_each((size + kRun - 1) / kRun, 8 * kRun, [=](int64_t run) {
+      kernel.update(run * kRun, std::min(kRun, size - run * kRun), values + run * kRun);
+    });
+  } else if (gradient.size() == 2) {
+    const auto* ids = gradient[1].data<int32_t>();
+    const int64_t rows = gradient[1].rows();
+    const int64_t width = k.in[0].width();
+    cpu::for_each(rows, 8 * width, [=](int64_t row) {
+      kernel.prefetch(ids[std::min(row + cpu::kRowsAhead, rows - 1)]);
+      if (kernel.has_row(ids[row])) kernel.update(ids[row] * width, width, values + row * width);
+    });
+  } else {
+    sum_and_update(kernel, k.stream, gradient);
+  }
+}
+
+}  // namespace
 
 Specs ClipFactor::infer(const Specs& in) const {
   require_inputs(in, std::vector(in.size(), DType::kF32));
@@ -28,46 +96,6 @@ void ClipFactor::cpu(const KernelArgs& k) const {
   }
   *k.out[0].data<float>() = factor(*k.in[0].data<float>(), total);
 }
-
-namespace {
-
-Specs infer_update(const Specs& in, size_t moments) {
-  const size_t gradient = moments + 3;
-  require(in.size() == gradient + 1 || in.size() == gradient + 2, "has the wrong number of inputs");
-  const Spec& weight = in[0];
-  require(weight.dtype == DType::kF32 && !weight.rows.is_varying(), "needs a fixed F32 weight");
-  for (size_t i = 1; i <= moments; ++i)
-    require(in[i] == weight, "a moment differs from its weight");
-  require(in[moments + 1] == StepValues::spec(weight.device) &&
-              in[moments + 2] == Spec::dense({}, weight.device),
-          "needs the step's values and a clip factor");
-  if (in.size() == gradient + 1) {
-    require(in[gradient].is_like(weight), "the gradient differs from its weight");
-  } else {
-    require_sparse_rows(in.back(), in[gradient], weight.row_shape);
-  }
-  return {};
-}
-
-template <class Rule>
-void update_on_cpu(const Rule& rule, const KernelArgs& k) {
-  const UpdateKernel kernel(rule, k.in);
-  if (k.in.back().dtype() != DType::kI32) {
-    cpu::parallel_for(k.in[0].size(), 8, [=](int64_t begin, int64_t end) {
-      kernel.update(0, begin, end);  // Dense rows follow each other, as if they were one.
-    });
-    return;
-  }
-  const int64_t width = k.in[0].width();
-  const int64_t rows = k.in.back().rows();
-  cpu::for_each(rows, 8 * width, [=](int64_t row) {
-    const int64_t coming = std::min(row + cpu::kRowsAhead, rows - 1);
-    for (int64_t j = 0; j < width; j += cpu::kFloatsPerLine) kernel.prefetch(coming, j);
-    kernel.update(row, 0, width);
-  });
-}
-
-}  // namespace
 
 Specs SgdUpdate::infer(const Specs& in) const { return infer_update(in, moments()); }
 void SgdUpdate::cpu(const KernelArgs& k) const { update_on_cpu(*this, k); }

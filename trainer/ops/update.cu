@@ -2,6 +2,22 @@
 #include "trainer/ops/update.h"
 
 namespace lockstep {
+namespace {
+
+template <class Rule>
+void update_on_gpu(const Rule& rule, const KernelArgs& k) {
+  const UpdateKernel<Rule> kernel(rule, k.in);
+  const std::span<const Tensor> gradient = kernel.gradient(rule, k.in);
+  const float* values = gradient[0].data<float>();
+  const int32_t* ids = gradient.size() > 1 ? gradient[1].data<int32_t>() : nullptr;
+  const int64_t width = k.in[0].width();
+  gpu::for_each(k.stream, gpu::rows_of(gradient[0]), width, [=] __device__(int64_t row, int64_t j) {
+    if (ids != nullptr && !kernel.has_row(ids[row])) return;
+    kernel.update((ids != nullptr ? ids[row] : row) * width + j, 1, values + row * width + j);
+  });
+}
+
+}  // namespace
 
 void ClipFactor::cuda(const KernelArgs& k) const {
   // Each gradient is dealt out to a fixed number of blocks, a block's width at a time. So where an
@@ -33,17 +49,6 @@ void ClipFactor::cuda(const KernelArgs& k) const {
       [=] __device__(int64_t /*group*/, int64_t i) { return partials[i]; }, gpu::Plus(),
       [=] __device__(int64_t /*group*/, double total) { *out = op.factor(*loss, total); });
 }
-
-namespace {
-
-template <class Rule>
-void update_on_gpu(const Rule& rule, const KernelArgs& k) {
-  const UpdateKernel<Rule> kernel(rule, k.in);
-  gpu::for_each(k.stream, gpu::rows_of(kernel.gradient(rule, k.in)), k.in[0].width(),
-                [=] __device__(int64_t row, int64_t j) { kernel.update(row, j, j + 1); });
-}
-
-}  // namespace
 
 void SgdUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }
 void AdagradUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }

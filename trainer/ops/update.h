@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <span>
 #include "checkpoint/lazy_average.h"
 #include "trainer/graph/op.h"
 #include "trainer/ops/embedding.h"
@@ -32,10 +33,14 @@ struct ClipFactor {
 
 // Optimizer steps. Each op takes
 //
-//   (weight, moments..., step values, clip factor, gradient[, ids])
+//   (weight, its BF16 copy, moments..., step values, clip factor, gradient[, ids[, sources]])
 //
-// and changes the weight and its moments in place. With ids the gradient is sparse, and only those
-// rows change. Nothing changes if the clip factor is NaN.
+// and changes the weight, the copy and the moments in place. A weight that has no copy stands in
+// that place itself. Nothing changes if the clip factor is NaN.
+//
+// With ids the gradient is sparse, and only those rows change. Without sources the ids are
+// distinct. With them, which is for the CPU alone, each row is summed as SumById would and applied
+// at once.
 
 /// What changes from step to step. It is an F32 tensor, so that no graph holds it as a constant.
 struct StepValues {
@@ -62,7 +67,7 @@ struct SgdUpdate {
   float momentum = 0;
   float weight_decay = 0;
 
-  static constexpr OpInfo info{.name = "sgd_update", .overwritten_inputs = {0, 1}};
+  static constexpr OpInfo info{.name = "sgd_update", .overwritten_inputs = {0, 1, 2}};
   static constexpr auto attributes =
       std::tuple{AttributeField{"momentum", &SgdUpdate::momentum},
                  AttributeField{"weight_decay", &SgdUpdate::weight_decay}};
@@ -85,7 +90,7 @@ struct AdagradUpdate {
   float epsilon = 1e-10F;
   float weight_decay = 0;
 
-  static constexpr OpInfo info{.name = "adagrad_update", .overwritten_inputs = {0, 1}};
+  static constexpr OpInfo info{.name = "adagrad_update", .overwritten_inputs = {0, 1, 2}};
   static constexpr auto attributes =
       std::tuple{AttributeField{"epsilon", &AdagradUpdate::epsilon},
                  AttributeField{"weight_decay", &AdagradUpdate::weight_decay}};
@@ -111,7 +116,7 @@ struct AdamUpdate {
   float weight_decay = 0;
   float decoupled_decay = 0;
 
-  static constexpr OpInfo info{.name = "adam_update", .overwritten_inputs = {0, 1, 2}};
+  static constexpr OpInfo info{.name = "adam_update", .overwritten_inputs = {0, 1, 2, 3}};
   static constexpr auto attributes = std::tuple{
       AttributeField{"beta1", &AdamUpdate::beta1}, AttributeField{"beta2", &AdamUpdate::beta2},
       AttributeField{"epsilon", &AdamUpdate::epsilon},
@@ -135,61 +140,64 @@ struct AdamUpdate {
   void cuda(const KernelArgs& k) const;
 };
 
-/// Applies any update rule to the inputs that update.h describes, on either device.
+/// Applies any update rule to those inputs, on either device.
 template <class Rule>
 class UpdateKernel {
  public:
   UpdateKernel(const Rule& rule, const Tensors& in)
       : rule_(rule),
         weight_(in[0].data<float>()),
+        copy_(in[1].dtype() == DType::kBf16 ? in[1].data<Bf16>() : nullptr),
         // A rule never touches a moment that it does not have.
-        first_(in[std::min(rule.moments(), 1)].template data<float>()),
-        second_(in[rule.moments()].template data<float>()),
-        step_(in[rule.moments() + 1].template data<float>()),
-        clip_factor_(in[rule.moments() + 2].template data<float>()),
-        gradient_(gradient(rule, in).template data<float>()),
-        ids_(in.back().dtype() == DType::kI32 ? in.back().data<int32_t>() : nullptr),
-        weight_rows_(in[0].rows()),
+        first_(rule.moments() > 0 ? in[2].data<float>() : weight_),
+        second_(rule.moments() > 1 ? in[3].data<float>() : weight_),
+        step_(in[rule.moments() + 2].template data<float>()),
+        clip_factor_(in[rule.moments() + 3].template data<float>()),
+        rows_(in[0].rows()),
         width_(in[0].width()) {}
 
-  static const Tensor& gradient(const Rule& rule, const Tensors& in) {
-    return in[rule.moments() + 3];
+  /// The gradient, and its ids and sources if it has them.
+  static std::span<const Tensor> gradient(const Rule& rule, const Tensors& in) {
+    return std::span<const Tensor>(in).subspan(rule.moments() + 4);
   }
 
-  /// Updates columns `from` to `to` - 1 of the weight's row for this row of the gradient.
-  LOCKSTEP_HOST_DEVICE void update(int64_t row, int64_t from, int64_t to) const {
+  LOCKSTEP_HOST_DEVICE bool has_row(int32_t id) const { return is_row(id, rows_); }
+
+  /// Updates `count` elements of the weight from `first` on, whose gradients begin at `grad`.
+  LOCKSTEP_HOST_DEVICE void update(int64_t first, int64_t count, const float* grad) const {
     const float scale = *clip_factor_;
-    if (!(scale >= 0) || (ids_ != nullptr && !is_row(ids_[row], weight_rows_))) return;
+    if (!(scale >= 0)) return;
     const Rule rule = rule_;
     const StepValues step{step_[0], step_[1], step_[2]};
-    const int64_t first = (ids_ != nullptr ? ids_[row] : row) * width_;
-    const float* grad = gradient_ + row * width_;
+    const UpdatedElement x{weight_ + first, first_ + first, second_ + first};
     LOCKSTEP_INDEPENDENT_ITERATIONS
-    for (int64_t j = from; j < to; ++j) {
-      rule({weight_ + first + j, first_ + first + j, second_ + first + j}, grad[j] * scale, step);
-    }
+    for (int64_t j = 0; j < count; ++j)
+      rule({x.weight + j, x.first + j, x.second + j}, grad[j] * scale, step);
+    if (copy_ == nullptr) return;
+    Bf16* copy = copy_ + first;
+    for (int64_t j = 0; j < count; ++j) copy[j] = x.weight[j];
   }
 
-  /// On the CPU, for a sparse gradient: asks for the line of each table that `update` will need.
-  /// GCC takes a function that only prefetches for one without effect, and drops calls to it.
-  [[gnu::always_inline]] void prefetch(int64_t row, int64_t column) const {
-    if (!is_row(ids_[row], weight_rows_)) return;
-    const int64_t at = ids_[row] * width_ + column;
-    __builtin_prefetch(weight_ + at, 1);
-    if (rule_.moments() > 0) __builtin_prefetch(first_ + at, 1);
-    if (rule_.moments() > 1) __builtin_prefetch(second_ + at, 1);
+  /// On the CPU: asks for the lines that an update of this row will need. GCC takes a function that
+  /// only prefetches for one without effect, and drops calls to it.
+  [[gnu::always_inline]] void prefetch(int32_t id) const {
+    if (!has_row(id)) return;
+    for (int64_t at = id * width_; at < (id + 1) * width_; at += 64 / sizeof(float)) {
+      __builtin_prefetch(weight_ + at, 1);
+      if (rule_.moments() > 0) __builtin_prefetch(first_ + at, 1);
+      if (rule_.moments() > 1) __builtin_prefetch(second_ + at, 1);
+    }
   }
 
  private:
   Rule rule_;
   float* weight_;
+  Bf16* copy_;
   float* first_;
   float* second_;
   const float* step_;
   const float* clip_factor_;
-  const float* gradient_;
-  const int32_t* ids_;
-  int64_t weight_rows_;
+  int64_t rows_;
   int64_t width_;
 };
 

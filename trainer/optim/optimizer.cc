@@ -4,16 +4,10 @@
 
 #include "config/job.pb.h"
 #include "trainer/graph/apply.h"
+#include "trainer/ops/embedding.h"
 #include "trainer/ops/update.h"
 
 namespace lockstep::optim {
-namespace {
-
-const Tensor& values_of(const Gradient& gradient) {
-  return gradient.sparse.empty() ? gradient.dense : gradient.sparse.front().values;
-}
-
-}  // namespace
 
 Optimizer::Rule Optimizer::rule_for(const config::Optimizer& settings) {
   const auto adam = [](const auto& given, float AdamUpdate::* decay) {
@@ -33,17 +27,27 @@ Optimizer::Rule Optimizer::rule_for(const config::Optimizer& settings) {
   return {sgd, std::vector<std::string>(sgd.moments(), "velocity")};
 }
 
-Optimizer::Optimizer(const config::Optimizer& settings, nn::State parameters)
+Optimizer::Optimizer(const config::Optimizer& settings, const ParameterList& parameters)
     : rule_(rule_for(settings)),
       clip_norm_(static_cast<float>(settings.clip_norm())),
-      parameters_(std::move(parameters)),
-      step_values_(Tensor::zeros(StepValues::spec(parameters_.at(0).tensor.device()))) {
+      step_values_(Tensor::zeros(StepValues::spec(parameters.flat_weights().device()))) {
   step_values_.set_name("optimizer.step_values");
-  for (const nn::KeyedTensor& parameter : parameters_) {
+  const auto add_target = [&](const Tensor& weight, const Tensor& copy) {
+    targets_.push_back({weight, copy.defined() ? copy : weight});
     for (const std::string& moment : rule_.moments) {
+      targets_.back().push_back(Tensor::zeros(weight.spec()));
+      targets_.back().back().set_name("optimizer." + moment);
+    }
+  };
+  add_target(parameters.flat_weights(), parameters.flat_copies());
+  for (const Parameter& parameter : parameters.all()) {
+    const bool is_dense = parameter.kind == GradientKind::kDense;
+    if (!is_dense) add_target(parameter.weight, {});
+    for (size_t i = 0; i < rule_.moments.size(); ++i) {
       const std::string key =
-          fmt::format("{}{}.{}", checkpoint::kOptimizerPrefix, parameter.key, moment);
-      moments_.push_back({key, Tensor::zeros(parameter.tensor.spec())});
+          fmt::format("{}{}.{}", checkpoint::kOptimizerPrefix, parameter.key, rule_.moments[i]);
+      moments_.push_back({key, is_dense ? ParameterList::part_of(targets_[0][2 + i], parameter)
+                                        : targets_.back()[2 + i]});
       moments_.back().tensor.set_name(key);
     }
   }
@@ -56,22 +60,25 @@ void Optimizer::begin_step(int64_t step, double learning_rate) const {
   step_values_.upload(values.to_vector());
 }
 
-Tensor Optimizer::update(const Tensor& loss, const Gradients& gradients) const {
-  require(gradients.size() == parameters_.size(), "an update needs a gradient for each parameter");
-  Tensors checked = {loss};
-  for (const Gradient& gradient : gradients) {
-    require(gradient.sparse.size() + (gradient.dense.defined() ? 1 : 0) == 1,
-            "an update needs consolidated gradients");
-    checked.push_back(values_of(gradient));
+Tensor Optimizer::update(const Tensor& loss, const Tensor& dense,
+                         std::vector<SparseRows> tables) const {
+  require(tables.size() + 1 == targets_.size(), "an update needs the rows of each table");
+  Tensors checked = {loss, dense};
+  for (SparseRows& rows : tables) {
+    // A norm needs the sums. Without one, a CPU sums each row as it applies it, and the terms show
+    // as well as the sums whether all is finite.
+    const bool sums_later =
+        clip_norm_ == 0 && loss.device() == Device::kCpu && rows.sources.defined();
+    if (!sums_later) rows = sum_by_id({rows});
+    checked.push_back(rows.values);
   }
   Tensor clip_factor = apply(ClipFactor{clip_norm_}, checked)[0];
 
-  auto moment = moments_.begin();
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    Tensors inputs = {parameters_[i].tensor};
-    while (inputs.size() <= rule_.moments.size()) inputs.push_back((moment++)->tensor);
-    inputs.insert(inputs.end(), {step_values_, clip_factor, values_of(gradients[i])});
-    if (!gradients[i].sparse.empty()) inputs.push_back(gradients[i].sparse.front().ids);
+  for (size_t i = 0; i < targets_.size(); ++i) {
+    Tensors inputs = targets_[i];
+    inputs.insert(inputs.end(), {step_values_, clip_factor, checked[1 + i]});
+    if (i > 0) inputs.push_back(tables[i - 1].ids);
+    if (i > 0 && !tables[i - 1].is_summed) inputs.push_back(tables[i - 1].sources);
     apply(rule_.op, inputs);
   }
   return clip_factor;

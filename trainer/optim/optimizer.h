@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "trainer/graph/op.h"
-#include "trainer/nn/state.h"
+#include "trainer/optim/parameters.h"
 
 namespace lockstep {
 
@@ -20,15 +20,15 @@ namespace optim {
 /// moments, and Adam's bias correction uses the global step.
 class Optimizer {
  public:
-  /// `parameters` must not be empty.
-  Optimizer(const config::Optimizer& settings, nn::State parameters);
+  Optimizer(const config::Optimizer& settings, const ParameterList& parameters);
 
   /// Sets what the next `update` uses. Steps count from 1.
   void begin_step(int64_t step, double learning_rate) const;
 
-  /// Takes one consolidated gradient for each parameter. Returns the clip factor, a scalar that is
-  /// NaN if the loss or a gradient is not finite; then nothing has changed.
-  Tensor update(const Tensor& loss, const Gradients& gradients) const;
+  /// Takes the flat buffer of the dense gradients, and the rows of each table. Returns the clip
+  /// factor, a scalar that is NaN if the loss or a gradient is not finite; then nothing has
+  /// changed.
+  Tensor update(const Tensor& loss, const Tensor& dense, std::vector<SparseRows> tables) const;
 
   /// How many moments each weight has under these settings.
   static size_t moment_count(const config::Optimizer& settings) {
@@ -48,8 +48,9 @@ class Optimizer {
 
   Rule rule_;
   float clip_norm_;
-  nn::State parameters_;
-  /// Those of the first parameter, then those of the second, and so on.
+  /// What an update op changes: a weight, its copy and its moments. The first is for all dense
+  /// parameters together, and one follows for each table.
+  std::vector<Tensors> targets_;
   nn::State moments_;
   Tensor step_values_;
 };

@@ -23,10 +23,13 @@ WeightAverage::WeightAverage(const nn::Layer& model, double decay, bool debias)
 
 void WeightAverage::begin_step(int64_t step) const { steps_done_.upload(std::vector{step - 1}); }
 
-void WeightAverage::before_update(const Gradients& gradients) const {
+void WeightAverage::before_update(const ParameterList& parameters,
+                                  const std::vector<SparseRows>& tables) const {
+  size_t table = 0;
   for (size_t i = 0; i < weights_.size(); ++i) {
     Tensors inputs = {averages_[i].tensor, row_steps_[i], weights_[i], steps_done_};
-    if (!gradients.at(i).sparse.empty()) inputs.push_back(gradients[i].sparse.front().ids);
+    if (parameters.all().at(i).kind == GradientKind::kSparse)
+      inputs.push_back(tables.at(table++).ids);
     apply(CatchUpAverage{decay_, debias_}, inputs);
   }
 }

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "trainer/nn/layer.h"
+#include "trainer/optim/parameters.h"
 
 namespace lockstep::optim {
 
@@ -17,8 +18,8 @@ class WeightAverage {
 
   /// Sets the step that the next `before_update` belongs to. Steps count from 1.
   void begin_step(int64_t step) const;
-  /// Call with the consolidated gradients that the optimizer is about to apply.
-  void before_update(const Gradients& gradients) const;
+  /// Call before the optimizer applies these rows of the tables, which must be summed.
+  void before_update(const ParameterList& parameters, const std::vector<SparseRows>& tables) const;
 
   /// A new model that holds the averages as of `steps_done`. Nothing is written back, because a run
   /// that was evaluated would then round differently from one that was not.

@@ -48,10 +48,10 @@ void warn_of_slow_settings(const config::Job& job, Device device) {
 
 namespace {
 
-void run_first_piece(const config::Job& job, Network& model, const data::Feed& feed,
-                     data::Position position, int64_t pieces) {
+void run_first_lane(const config::Job& job, Network& model, const data::Feed& feed,
+                    data::Position position, int64_t lanes) {
   const data::Batch batch =
-      feed.batch(position, share_of(feed.row_count(position), 0, pieces), Device::kCpu);
+      feed.batch(position, share_of(feed.row_count(position), 0, lanes), Device::kCpu);
   const CarriedState carried(job.train().batch_size(), model.carried_widths(), Device::kCpu);
   const Tensors parameters = nn::tensors_of(model.parameters());
   const auto loss = [&] {
@@ -59,8 +59,8 @@ void run_first_piece(const config::Job& job, Network& model, const data::Feed& f
     return sum_rows(losses_of(config::task_of(job), output, batch.labels));
   };
   model.seek({job.seed(), 1, 0});
-  grad(loss, parameters,
-       [&](size_t i, Gradient& gradient) { gradient = consolidate(gradient, parameters[i]); });
+  const ContextScope precision(context_with(precision_of(job.train())));
+  grad(loss, parameters);
 }
 
 size_t working_bytes(const config::Job& job, Network& model, const data::Feed& feed, int ranks) {
@@ -69,7 +69,7 @@ size_t working_bytes(const config::Job& job, Network& model, const data::Feed& f
   reset_peak_memory(Device::kCpu);
   data::Position position;
   for (int batch = 0; batch < kBatchesTried; ++batch) {
-    run_first_piece(job, model, feed, position, std::max(job.train().lanes(), ranks));
+    run_first_lane(job, model, feed, position, std::max(job.train().lanes(), ranks));
     position = feed.pace().after_batch(position);
   }
   return memory_use(Device::kCpu).peak_bytes - held;

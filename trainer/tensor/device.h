@@ -22,8 +22,10 @@ namespace lockstep {
 /// A process uses at most one GPU, so a device needs no index.
 enum class Device { kCpu, kCuda };
 
+#ifndef __CUDACC_RTC__  // NVRTC reads this header too, and has no standard library.
 constexpr std::string_view to_string(Device device) {
   return device == Device::kCpu ? "cpu" : "cuda";
 }
+#endif
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "trainer/tensor/extent.h"
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include "trainer/tensor/memory.h"
 #include "trainer/tensor/tensor.h"
 
@@ -9,8 +10,10 @@ namespace lockstep {
 struct Extent::State {
   Device device;
   Memory counter;
-  /// Set when the host has written the counter.
+  /// Set when the host has decided the count.
   std::optional<int64_t> known_count;
+  /// Whether the counter lags behind that.
+  bool is_stale = false;
 };
 
 Extent Extent::varying(int64_t count, Device device) {
@@ -41,17 +44,28 @@ void Extent::set_count(int64_t count) const {
   if (count < 0 || count > capacity_) {
     throw InputError("{} rows do not fit a capacity of {}", count, capacity_);
   }
-  const auto narrow = static_cast<int32_t>(count);
-  copy_bytes(state_->device, counter(), &narrow, sizeof(narrow));
-  state_->known_count = count;
+  state_->is_stale |= std::exchange(state_->known_count, count) != count;
+  if (state_->device == Device::kCpu) counter();
 }
 
 void Extent::copy_count_from(const Extent& other) const {
+  if (const std::optional<int64_t> known = other.state_->known_count) {
+    set_count(*known);
+    return;
+  }
+  state_->known_count.reset();
+  state_->is_stale = false;
   copy_bytes(state_->device, counter(), other.counter(), sizeof(int32_t));
-  state_->known_count = other.state_->known_count;
 }
 
-int32_t* Extent::counter() const { return reinterpret_cast<int32_t*>(state_->counter.get()); }
+int32_t* Extent::counter() const {
+  if (state_->is_stale) {
+    const auto count = static_cast<int32_t>(state_->known_count.value_or(0));
+    copy_bytes(state_->device, state_->counter.get(), &count, sizeof(count));
+    state_->is_stale = false;
+  }
+  return reinterpret_cast<int32_t*>(state_->counter.get());
+}
 
 namespace {
 
@@ -77,6 +91,8 @@ struct Offsets::State {
   Device device;
   Memory starts;
   std::vector<int32_t> host_starts;
+  /// Whether `starts` lags behind those.
+  bool is_stale = false;
 };
 
 Offsets::Offsets(Extent sequences, Extent items, Device device) {
@@ -92,8 +108,10 @@ void Offsets::assign(std::span<const int32_t> starts) const {
   check_starts(starts);
   state_->sequences.set_count(std::ssize(starts) - 1);
   state_->items.set_count(starts.back());
+  if (std::ranges::equal(starts, state_->host_starts)) return;
   state_->host_starts.assign(starts.begin(), starts.end());
-  copy_bytes(state_->device, state_->starts.get(), starts.data(), starts.size_bytes());
+  state_->is_stale = true;
+  if (state_->device == Device::kCpu) for_kernel();
 }
 
 const Extent& Offsets::sequences() const { return state_->sequences; }
@@ -104,6 +122,11 @@ const std::vector<int32_t>& Offsets::on_host() const {
 }
 
 OffsetsView Offsets::for_kernel() const {
+  if (state_->is_stale) {
+    const std::span<const int32_t> starts = state_->host_starts;
+    copy_bytes(state_->device, state_->starts.get(), starts.data(), starts.size_bytes());
+    state_->is_stale = false;
+  }
   return {state_->sequences.for_kernel(), reinterpret_cast<const int32_t*>(state_->starts.get())};
 }
 

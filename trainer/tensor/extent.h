@@ -22,6 +22,9 @@ struct RowCount {
 /// number of tokens in a batch, has a count that lives in device memory and a capacity that buffers
 /// are sized for. Ops hand it from input to output, so tensors with the same rows share one object,
 /// and work that was prepared for one batch can run on the next once the count is set.
+///
+/// A count or offsets that the host sets go to the GPU only when `for_kernel` asks for them, and
+/// only if they have changed.
 class Extent {
  public:
   Extent(int64_t fixed = 0) : capacity_(fixed) {}  // NOLINT(google-explicit-constructor)

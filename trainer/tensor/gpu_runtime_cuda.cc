@@ -5,11 +5,13 @@
 #include <cstddef>
 #include <cstring>
 #include <mutex>
+#include <utility>
 #include "base/cuda_check.h"
 #include "trainer/tensor/gpu_runtime.h"
 #include "trainer/tensor/memory.h"
 
 namespace lockstep::gpu {
+namespace {
 
 /// Copies from ordinary host memory to the GPU, in order with a stream's kernels and without
 /// waiting for them, which CUDA promises only for pinned memory.
@@ -106,7 +108,7 @@ void UploadRing::upload_part(std::byte* to, const std::byte* from, size_t bytes)
   enqueue(to, twin_ + offset, compute_stream_);
 }
 
-namespace {
+constexpr BadId kNoBadId{0, -1};
 
 cudaStream_t process_stream() {
   static CUstream_st* const instance = [] {
@@ -155,7 +157,28 @@ void zero(void* memory, size_t bytes) {
   check_cuda(cudaMemsetAsync(memory, 0, bytes, process_stream()), "clear memory");
 }
 
-void synchronize() { check_cuda(cudaStreamSynchronize(process_stream()), "run a kernel"); }
+void synchronize() {
+  check_cuda(cudaStreamSynchronize(process_stream()), "run a kernel");
+  if (const BadId met = std::exchange(*bad_id(), kNoBadId); met.table_rows >= 0)
+    throw InputError("id {} is outside a table of {} rows", met.id, met.table_rows);
+}
+
+BadId* bad_id() {
+  static BadId* const instance = [] {
+    void* memory = nullptr;
+    check_cuda(cudaMallocHost(&memory, sizeof(BadId)), "allocate pinned memory");
+    return new (memory) BadId(kNoBadId);
+  }();
+  return instance;
+}
+
+bool pin(void* memory, size_t bytes) {
+  if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess) return true;
+  cudaGetLastError();
+  return false;
+}
+
+void unpin(void* memory) noexcept { cudaHostUnregister(memory); }
 
 void push_range(const char* name) { nvtxRangePushA(name); }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 #include "base/error.h"
 #include "base/process.h"
@@ -41,9 +42,11 @@ class Pool {
   void* take(size_t size) {
     const std::scoped_lock lock(mutex_);
     void* block = nullptr;
-    if (std::vector<void*>& spare = spare_[size]; !spare.empty()) {
-      block = spare.back();
-      spare.pop_back();
+    if (Spares& spares = spares_[size]; !spares.blocks.empty()) {
+      block = spares.blocks.back();
+      spares.blocks.pop_back();
+      spares.idle = std::min(spares.idle, spares.blocks.size());
+      use_.spare_bytes -= size;
     } else {
       block = obtain(size);
       ++use_.fresh_allocations;
@@ -54,14 +57,20 @@ class Pool {
     return block;
   }
 
-  void give_back(void* block, size_t size) {
+  void give_back(void* block, size_t size, Afterwards afterwards) {
     const std::scoped_lock lock(mutex_);
-    if (allocates_each_tensor(device_)) {
-      gpu::release(block);
+    if (afterwards == Afterwards::kRelease || allocates_each_tensor(device_)) {
+      release(block);
     } else {
-      spare_[size].push_back(block);
+      spares_[size].blocks.push_back(block);
+      use_.spare_bytes += size;
     }
     use_.live_bytes -= size;
+  }
+
+  void release_idle() {
+    const std::scoped_lock lock(mutex_);
+    for (auto& [size, spares] : spares_) release_oldest(spares, size, spares.idle);
   }
 
   MemoryUse use() {
@@ -75,14 +84,29 @@ class Pool {
   }
 
  private:
+  struct Spares {
+    /// The most recently freed last.
+    std::vector<void*> blocks;
+    /// So many of the first have not been used since the last `release_idle`.
+    size_t idle = 0;
+  };
+
+  void release(void* block) const {
+    device_ == Device::kCpu ? std::free(block) : gpu::release(block);
+  }
+
+  void release_oldest(Spares& spares, size_t size, size_t count) {
+    for (size_t i = 0; i < count; ++i) release(spares.blocks[i]);
+    spares.blocks.erase(spares.blocks.begin(), spares.blocks.begin() + count);
+    spares.idle = spares.blocks.size();
+    use_.spare_bytes -= count * size;
+  }
+
   void* obtain(size_t size) {
-    const bool on_host = device_ == Device::kCpu;
-    const auto attempt = on_host ? allocate_host : gpu::allocate;
+    const auto attempt = device_ == Device::kCpu ? allocate_host : gpu::allocate;
     if (void* block = attempt(size)) return block;
-    for (auto& [spare_size, blocks] : spare_) {
-      for (void* block : blocks) on_host ? std::free(block) : gpu::release(block);
-      blocks.clear();
-    }
+    for (auto& [spare_size, spares] : spares_)
+      release_oldest(spares, spare_size, spares.blocks.size());
     if (void* block = attempt(size)) return block;
     throw RuntimeError("out of {} memory: cannot allocate {} with {} in use", to_string(device_),
                        format_bytes(size), format_bytes(use_.live_bytes));
@@ -90,7 +114,7 @@ class Pool {
 
   Device device_;
   std::mutex mutex_;
-  std::unordered_map<size_t, std::vector<void*>> spare_;
+  std::unordered_map<size_t, Spares> spares_;
   MemoryUse use_;
 };
 
@@ -102,11 +126,18 @@ Pool& pool(Device device) {
 
 }  // namespace
 
-Memory allocate(Device device, size_t bytes) {
+Memory allocate(Device device, size_t bytes, Afterwards afterwards) {
   const size_t size =
       allocates_each_tensor(device) ? std::max<size_t>(bytes, 1) : block_size(bytes);
   return {static_cast<std::byte*>(pool(device).take(size)),
-          [device, size](std::byte* block) { pool(device).give_back(block, size); }};
+          [=](std::byte* block) { pool(device).give_back(block, size, afterwards); }};
+}
+
+void release_idle_memory(Device device) { pool(device).release_idle(); }
+
+void release_spare_memory(Device device) {
+  release_idle_memory(device);
+  release_idle_memory(device);  // All that the first call left has been idle since.
 }
 
 bool allocates_each_tensor(Device device) {
@@ -123,8 +154,10 @@ struct Arena::State {
 };
 
 Arena::Arena(Device device, size_t bytes)
-    : state_(std::make_shared<State>(State{
-          device, bytes, allocates_each_tensor(device) ? nullptr : allocate(device, bytes)})) {}
+    : state_(std::make_shared<State>(State{device, bytes,
+                                           allocates_each_tensor(device)
+                                               ? nullptr
+                                               : allocate(device, bytes, Afterwards::kRelease)})) {}
 
 size_t Arena::size() const { return state_ ? state_->bytes : 0; }
 
@@ -191,11 +224,11 @@ void Stream::synchronize() const {
 std::byte* Stream::scratch_bytes(size_t bytes) {
   const size_t offset = scratch_used_;
   scratch_used_ += (bytes / kMemoryAlignment + 1) * kMemoryAlignment;
-  if (scratch_blocks_.empty() || scratch_used_ > scratch_blocks_.back().size()) {
+  if (scratch_used_ > scratch_.size()) {
     // The new block also has room for what this kernel has taken so far, ready for its next run.
-    scratch_blocks_.emplace_back(device_, 2 * scratch_used_);
+    outgrown_.push_back(std::exchange(scratch_, Arena(device_, scratch_used_ + scratch_used_ / 4)));
   }
-  return scratch_blocks_.back().part(offset, bytes).get();
+  return scratch_.part(offset, bytes).get();
 }
 
 }  // namespace lockstep

@@ -14,9 +14,17 @@ using Memory = std::shared_ptr<std::byte>;
 /// Every block starts at a multiple of this, so that libraries never pick a kernel by address.
 inline constexpr size_t kMemoryAlignment = 256;
 
-/// Uninitialised, and never null. Freed blocks are kept for reuse. That is safe on the GPU, where
-/// a block may be freed before its kernel has run, because all kernels are on one stream.
-Memory allocate(Device device, size_t bytes);
+/// What becomes of a block after its last use. To keep it for reuse is safe on the GPU, where its
+/// kernel may not have run yet: ops run on one stream, and work on others is waited for.
+enum class Afterwards { kKeep, kRelease };
+
+/// Uninitialised, and never null.
+Memory allocate(Device device, size_t bytes, Afterwards afterwards = Afterwards::kKeep);
+
+/// Both give kept blocks back to the system: those that nothing has used since the last such call,
+/// or all.
+void release_idle_memory(Device device);
+void release_spare_memory(Device device);
 
 /// Whether LOCKSTEP_ALLOCATE_EACH_TENSOR=1 holds for this device, which only the GPU can be. Each
 /// block and each part of an arena is then an allocation of its exact size, which ends with its
@@ -24,7 +32,8 @@ Memory allocate(Device device, size_t bytes);
 bool allocates_each_tensor(Device device);
 
 /// A share in one block that its user cuts into parts. Parts that overlap must not be in use at the
-/// same time, and pass no values to each other.
+/// same time, and pass no values to each other. The block goes back to the system after its last
+/// use.
 class Arena {
  public:
   /// Has no parts.
@@ -49,6 +58,8 @@ struct MemoryUse {
   int64_t fresh_allocations = 0;
   size_t live_bytes = 0;
   size_t peak_bytes = 0;
+  /// Of the blocks that are kept for reuse.
+  size_t spare_bytes = 0;
 };
 MemoryUse memory_use(Device device);
 void reset_peak_memory(Device device);
@@ -81,7 +92,12 @@ class Stream {
     return reinterpret_cast<T*>(scratch_bytes(count * sizeof(T)));
   }
   /// Called between kernels.
-  void recycle_scratch() { scratch_used_ = 0; }
+  void recycle_scratch() {
+    scratch_used_ = 0;
+    outgrown_.clear();
+  }
+  /// Work that is captured must hold on to this, since a larger one may take its place.
+  const Arena& scratch_arena() const { return scratch_; }
 
  private:
   explicit Stream(Device device);
@@ -89,8 +105,9 @@ class Stream {
 
   Device device_;
   void* native_;
-  /// Only the last is handed out. Outgrown ones stay, since captured work may still point at them.
-  std::vector<Arena> scratch_blocks_;
+  Arena scratch_;
+  /// Those that the running kernel has outgrown, and still uses.
+  std::vector<Arena> outgrown_;
   size_t scratch_used_ = 0;
 };
 

@@ -63,6 +63,20 @@ Tensor Tensor::scalar(float value, Device device) {
   return from(Spec::dense({}, device), std::vector{value});
 }
 
+Tensor Tensor::view(int64_t first, Spec spec) const {
+  const size_t offset = first * size_of(dtype());
+  if (offset + spec.capacity_bytes() > this->spec().capacity_bytes()) {
+    throw InputError("{} has no room for {} at {}", to_string(this->spec()), to_string(spec),
+                     first);
+  }
+  return placeholder(std::move(spec)).with_memory(Memory(memory_, memory_.get() + offset));
+}
+
+void Tensor::set_bf16_copy(const Tensor& copy) const {
+  copy.identity_->original_id = id();
+  identity_->bf16_copy = std::make_shared<Tensor>(copy);
+}
+
 Shape Tensor::shape() const {
   Shape shape = spec().row_shape;
   shape.insert(shape.begin(), rows());
@@ -107,19 +121,6 @@ void Tensor::check_size(size_t count) const {
 
 std::string describe_identity(const Tensor& tensor) {
   return fmt::format("tensor {}, {}", tensor.id(), to_string(tensor.spec()));
-}
-
-std::vector<float> items_of(const Tensors& scalars) {
-  if (scalars.empty()) return {};
-  const Device device = scalars.front().device();
-  const Tensor gathered = Tensor::uninitialized(Spec::dense({std::ssize(scalars)}, device));
-  auto* place = gathered.data<float>();
-  for (const Tensor& scalar : scalars) {
-    if (scalar.device() != device || scalar.size() != 1)
-      throw InputError("{} is not a scalar on {}", to_string(scalar.spec()), to_string(device));
-    copy_bytes(device, place++, scalar.data<float>(), sizeof(float));
-  }
-  return gathered.to_vector<float>();
 }
 
 Specs specs_of(const Tensors& tensors) {

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 #include "base/dtype.h"
 #include "base/error.h"
+#include "trainer/tensor/bf16.h"
 #include "trainer/tensor/extent.h"
 #include "trainer/tensor/memory.h"
 
@@ -31,6 +33,8 @@ void refuse_while_tracing(std::string_view what);
 using Shape = std::vector<int64_t>;
 
 /// All of a tensor but its values. A tensor is a run of contiguous rows; a scalar is one row.
+/// Memory is held for the capacity of `rows`. The rows past the count belong to no value: they hold
+/// anything, and any kernel that is given the tensor may write them.
 struct Spec {
   DType dtype = DType::kF32;
   Device device = Device::kCpu;
@@ -45,10 +49,14 @@ struct Spec {
   static Spec ragged(OffsetLevels levels, Shape row_shape, Device device,
                      DType dtype = DType::kF32);
 
-  /// The same rows, holding something else.
-  Spec with_rows_of(Shape new_row_shape, DType new_dtype = DType::kF32) const {
+  /// The same rows, holding something else: by default floats, of the same type if these are.
+  Spec with_rows_of(Shape new_row_shape) const {
+    return with_rows_of(std::move(new_row_shape), is_float(dtype) ? dtype : DType::kF32);
+  }
+  Spec with_rows_of(Shape new_row_shape, DType new_dtype) const {
     return {new_dtype, device, rows, std::move(new_row_shape), levels};
   }
+  Spec as(DType new_dtype) const { return with_rows_of(row_shape, new_dtype); }
 
   /// Elements in a row.
   int64_t width() const;
@@ -109,17 +117,36 @@ class Tensor {
   /// The same value, held in `memory`, or a placeholder for it if that is null.
   Tensor with_memory(Memory memory) const { return {identity_, std::move(memory)}; }
   const Memory& memory() const { return memory_; }
+  /// A new value of this spec, which shares the memory from element `first` on.
+  Tensor view(int64_t first, Spec spec) const;
+
+  /// A weight may have a BF16 copy, which its owner keeps up to date. Products then read the copy,
+  /// and `grad` gives the copy's gradient to the weight.
+  void set_bf16_copy(const Tensor& copy) const;
+  /// Null if there is none.
+  const Tensor* bf16_copy() const { return identity_->bf16_copy.get(); }
+  /// For such a copy the id of its weight, and otherwise `id`.
+  uint64_t original_id() const { return identity_->original_id.value_or(id()); }
 
   /// A pointer into the device's memory. Throws for a placeholder or the wrong element type.
   template <class T>
   T* data() const {
     return reinterpret_cast<T*>(checked_bytes(dtype_of<std::remove_const_t<T>>()));
   }
+  /// Likewise, whatever the element type.
+  std::byte* address() const { return checked_bytes(dtype()); }
   /// The rows that are in use, in the device's memory.
   std::span<std::byte> bytes() const;
 
+  /// Here and in `upload`, floats are converted for a BF16 tensor.
   template <class T>
   std::vector<T> to_vector() const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (dtype() == DType::kBf16) {
+        const std::vector<Bf16> narrow = to_vector<Bf16>();
+        return {narrow.begin(), narrow.end()};
+      }
+    }
     std::vector<T> values(size());
     copy_bytes_to_host(device(), values.data(), data<T>(), values.size() * sizeof(T));
     return values;
@@ -129,6 +156,9 @@ class Tensor {
 
   template <class T>
   void upload(const std::vector<T>& values) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (dtype() == DType::kBf16) return upload(std::vector<Bf16>(values.begin(), values.end()));
+    }
     check_size(values.size());
     copy_bytes(device(), data<T>(), values.data(), values.size() * sizeof(T));
   }
@@ -145,6 +175,8 @@ class Tensor {
     Spec spec;
     std::string name;
     bool is_traced = false;
+    std::shared_ptr<const Tensor> bf16_copy;
+    std::optional<uint64_t> original_id;
   };
 
   Tensor(std::shared_ptr<Identity> identity, Memory memory)
@@ -160,8 +192,15 @@ using Tensors = std::vector<Tensor>;
 
 Specs specs_of(const Tensors& tensors);
 
-/// The values of float scalars on one device, for one wait where `item` takes one for each.
-std::vector<float> items_of(const Tensors& scalars);
+/// Calls `body.operator()<T>()` with the element type of a float tensor.
+template <class Body>
+void with_float_type(const Tensor& tensor, const Body& body) {
+  if (tensor.dtype() == DType::kBf16) {
+    body.template operator()<Bf16>();
+  } else {
+    body.template operator()<float>();
+  }
+}
 
 /// Such as "tensor 12, F32[77, 64]". It differs between any two tensors.
 std::string describe_identity(const Tensor& tensor);

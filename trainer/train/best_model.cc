@@ -1,5 +1,6 @@
 #include "trainer/train/best_model.h"
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include "base/group.h"
@@ -7,6 +8,7 @@
 #include "checkpoint/directories.h"
 #include "checkpoint/draft.h"
 #include "config/task.h"
+#include "trainer/kernels/parallel.h"
 #include "trainer/model/objective.h"
 
 namespace lockstep::job {
@@ -178,9 +180,78 @@ bool FallbackModel::ends_lowest_stretch(double loss) {
   return true;
 }
 
-void FallbackModel::keep(int64_t step, const nn::State& weights) {
+void FallbackModel::keep(int64_t step, const nn::State& weights, const Tensors& tables) {
   step_ = step;
-  copy_to_host(weights, weights_);
+  weights_ = weights;
+  nn::State copied;
+  for (const nn::KeyedTensor& entry : weights) {
+    const Tensor& weight = entry.tensor;
+    if (weight.device() == Device::kCpu &&
+        std::ranges::count(tables, weight.id(), &Tensor::id) > 0) {
+      UndoLog& log = undo_logs_[weight.id()];
+      log.has_row.assign(weight.rows() / 64 + 1, 0);
+      log.count = 0;
+      // Pages that are never written take no memory.
+      if (log.rows.defined()) continue;
+      log.rows = Tensor::uninitialized(weight.spec());
+      log.ids = Tensor::uninitialized(weight.spec().with_rows_of({}, DType::kI32));
+    } else {
+      copied.push_back(entry);
+    }
+  }
+  copy_to_host(copied, copies_);
+  for (auto copy = copies_.begin(); nn::KeyedTensor & entry : weights_) {
+    if (!undo_logs_.contains(entry.tensor.id())) entry.tensor = (copy++)->tensor;
+  }
+}
+
+void FallbackModel::before_update(const Tensor& table, const Tensor& ids) {
+  const auto found = undo_logs_.find(table.id());
+  if (found == undo_logs_.end()) return;
+  UndoLog& log = found->second;
+  const int64_t table_rows = table.rows();
+  const int64_t width = table.width();
+  const auto* values = table.data<float>();
+  const auto* changing = ids.data<int32_t>();
+  uint64_t* has_row = log.has_row.data();
+  auto* logged_ids = log.ids.data<int32_t>();
+  auto* logged_rows = log.rows.data<float>();
+  // Threads race for the rows, since their order in the log does not matter.
+  cpu::parallel_for(ids.rows(), 16, [=, &log](int64_t begin, int64_t end) {
+    std::vector<int32_t> fresh;
+    for (const int32_t id : std::span(changing + begin, changing + end)) {
+      if (id < 0 || id >= table_rows) continue;
+      const std::atomic_ref bits(has_row[id >> 6]);
+      const uint64_t bit = uint64_t{1} << (id & 63);
+      if ((bits.load(std::memory_order_relaxed) & bit) != 0 || (bits.fetch_or(bit) & bit) != 0)
+        continue;
+      fresh.push_back(id);
+      __builtin_prefetch(values + id * width);
+    }
+    int64_t place = std::atomic_ref(log.count).fetch_add(std::ssize(fresh));
+    for (const int32_t id : fresh) {
+      std::copy_n(values + id * width, width, logged_rows + place * width);
+      logged_ids[place++] = id;
+    }
+  });
+}
+
+nn::State FallbackModel::weights() const {
+  nn::State state = weights_;
+  for (nn::KeyedTensor& entry : state) {
+    const auto found = undo_logs_.find(entry.tensor.id());
+    if (found == undo_logs_.end()) continue;
+    const Tensor restored = entry.tensor.clone();
+    restored.set_name(entry.tensor.name());
+    const int64_t width = restored.width();
+    for (const float* row = found->second.rows.data<float>();
+         const int32_t id : std::span(found->second.ids.data<int32_t>(), found->second.count)) {
+      std::copy_n(row, width, restored.data<float>() + id * width);
+      row += width;
+    }
+    entry.tensor = restored;
+  }
+  return state;
 }
 
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 #include <optional>
 #include <string>
 #include "checkpoint/manifest.h"
@@ -45,7 +46,7 @@ class LossWatch {
   checkpoint::Stability record_;
 };
 
-// Weights that a run keeps in host memory beside those that it trains.
+// Weights that a run keeps on the host beside those that it trains.
 
 /// Whether `a` is strictly better than `b` by the first of `names` in which they differ.
 bool is_better(const Metrics& a, const Metrics& b, const std::vector<std::string>& names);
@@ -97,19 +98,35 @@ class FallbackModel {
  public:
   /// Returns whether the weights after this step should be kept.
   bool ends_lowest_stretch(double loss);
-  void keep(int64_t step, const nn::State& weights);
+  /// Of those `weights` that are among `tables` and on the CPU, a row is copied only when it is
+  /// about to change. So `before_update` must hear of every such change.
+  void keep(int64_t step, const nn::State& weights, const Tensors& tables);
+  void before_update(const Tensor& table, const Tensor& ids);
 
   bool exists() const { return step_ > 0; }
   int64_t step() const { return step_; }
-  const nn::State& weights() const { return weights_; }
+  nn::State weights() const;
 
  private:
+  /// What the rows that have changed since held.
+  struct UndoLog {
+    /// A bit for each row of the table.
+    std::vector<uint64_t> has_row;
+    /// So many of the ids and rows are in use.
+    int64_t count = 0;
+    Tensor ids;
+    Tensor rows;
+  };
+
   uint64_t steps_seen_ = 0;
   double sum_ = 0;
   double count_ = 0;
   double lowest_mean_ = HUGE_VAL;
   int64_t step_ = 0;
+  /// Each is one of the copies, or a live table that has an undo log.
   nn::State weights_;
+  nn::State copies_;
+  std::map<uint64_t, UndoLog> undo_logs_;
 };
 
 // How a run's model/ comes to be written, without the loss of a better one.

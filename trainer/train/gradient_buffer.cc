@@ -1,184 +1,145 @@
 #include "trainer/train/gradient_buffer.h"
-#include <utility>
-#include "trainer/graph/apply.h"
+
+#include <algorithm>
+
 #include "trainer/graph/basic_ops.h"
-#include "trainer/ops/embedding.h"
-#include "trainer/train/sparse_exchange.h"
+#include "trainer/kernels/buffers.h"
 
 namespace lockstep::job {
-
-/// (order, gradient) -> nothing
-struct HandOver::Cut {
-  int64_t parameter = 0;
-  bool ends_bucket = false;
-  HandOver* owner = nullptr;
-
-  static constexpr OpInfo info{.name = "hand_over", .overwritten_inputs = {0}, .capturable = false};
-  static constexpr auto attributes = std::tuple{AttributeField{"parameter", &Cut::parameter},
-                                                AttributeField{"ends_bucket", &Cut::ends_bucket}};
-
-  Specs infer(const Specs& /*in*/) const { return {}; }
-  void cuda(const KernelArgs& k) const { cpu(k); }
-  void cpu(const KernelArgs& k) const {
-    if (!owner->receiver_) return;
-    owner->arrived_.parameters.push_back(parameter);
-    owner->arrived_.values.push_back(k.in[1]);
-    if (ends_bucket) owner->receiver_(std::exchange(owner->arrived_, {}));
-  }
-};
-
-HandOver::HandOver(Device device) : order_(Tensor::zeros(Spec::dense({}, device))) {
-  order_.set_name("hand_over.order");
-}
-
-void HandOver::add(int64_t parameter, const Tensor& gradient) {
-  planned_.parameters.push_back(parameter);
-  planned_.values.push_back(gradient);
-  size_t bytes = 0;
-  for (const Tensor& value : planned_.values) bytes += value.spec().capacity_bytes();
-  if (bytes >= kBucketBytes) end_bucket();
-}
-
-void HandOver::finish(const Tensor& loss) {
-  add(Bucket::kLoss, loss);
-  end_bucket();
-}
-
-void HandOver::end_bucket() {
-  const Bucket bucket = std::exchange(planned_, {});
-  for (size_t i = 0; i < bucket.values.size(); ++i) {
-    apply(Cut{bucket.parameters[i], i + 1 == bucket.values.size(), this},
-          {order_, bucket.values[i]});
-  }
-}
-
-Tensors HandOver::run(const std::function<Tensors()>& program,
-                      std::function<void(const Bucket&)> receiver) {
-  receiver_ = std::move(receiver);
-  try {
-    Tensors outputs = program();
-    receiver_ = nullptr;
-    return outputs;
-  } catch (...) {
-    receiver_ = nullptr;
-    planned_ = arrived_ = {};
-    throw;
-  }
-}
-
 namespace {
 
-/// A replay reuses the count as well as the memory, so both are copied. On a GPU the whole
-/// capacity is, since reading the count would wait for the piece to finish.
-SparseRows snapshot(const SparseRows& rows) {
-  Spec ids = rows.ids.spec();
-  const int64_t kept = ids.device == Device::kCpu ? ids.rows.count() : ids.rows.capacity();
-  ids.rows = Extent::up_to(ladder_capacity(kept), ids.device);
-  ids.rows.copy_count_from(rows.ids.spec().rows);
-  const auto copy = [kept](const Tensor& from, const Spec& spec) {
-    Tensor to = Tensor::uninitialized(spec);
-    copy_bytes(spec.device, to.memory().get(), from.memory().get(), kept * spec.row_bytes());
-    return to;
-  };
-  return {copy(rows.ids, ids), copy(rows.values, ids.with_rows_of(rows.values.spec().row_shape))};
-}
+/// Each bucket cuts the CUDA graph in every lane, and a small one is all latency.
+constexpr int64_t kMostBuckets = 8;
+constexpr int64_t kLeastBucketSize = (int64_t{4} << 20) / sizeof(float);
 
-/// In a packed buffer, each tensor starts on an aligned address.
-int64_t padded_size(const Spec& spec) {
-  constexpr auto kUnit = static_cast<int64_t>(kMemoryAlignment / sizeof(float));
-  return (spec.rows.count() * spec.width() + kUnit - 1) / kUnit * kUnit;
-}
-
-Tensor pack(const Tensors& tensors) {
-  int64_t total = 0;
-  for (const Tensor& tensor : tensors) total += padded_size(tensor.spec());
-  Tensor buffer = Tensor::uninitialized(Spec::dense({total}, tensors.front().device()));
-  std::byte* place = buffer.bytes().data();
-  for (const Tensor& tensor : tensors) {
-    const std::span<std::byte> bytes = tensor.bytes();
-    const size_t room = padded_size(tensor.spec()) * sizeof(float);
-    copy_bytes(buffer.device(), place, bytes.data(), bytes.size());
-    if (room > bytes.size()) zero_bytes(buffer.device(), place + bytes.size(), room - bytes.size());
-    place += room;
+/// Runs of whole parameters that cover the first `size` elements of the flat buffer.
+std::vector<Range> cut_into_buckets(const optim::ParameterList& parameters, int64_t size) {
+  std::vector<int64_t> starts;
+  for (const optim::Parameter& parameter : parameters.all())
+    starts.push_back(parameter.place.begin);
+  std::ranges::sort(starts);
+  std::vector<Range> buckets = {{0, size}};
+  for (const int64_t start : starts) {
+    if (start - buckets.back().begin < std::max(kLeastBucketSize, size / kMostBuckets)) continue;
+    buckets.back().end = start;
+    buckets.push_back({start, size});
   }
-  return buffer;
+  return buckets;
+}
+
+comm::Arithmetic arithmetic_of(Device device) {
+  const auto allocate_floats = [device](size_t count) {
+    return std::reinterpret_pointer_cast<float>(allocate(device, count * sizeof(float)));
+  };
+  const auto add = [device](void* stream, std::span<float> out,
+                            std::span<const float* const> terms) {
+    if (device == Device::kCpu) {
+      cpu::add_buffers(out, terms);
+    } else if constexpr (kBuiltWithCuda) {
+      gpu::add_buffers(stream != nullptr ? stream : Stream::of(device).native(), out, terms);
+    }
+  };
+  return {allocate_floats, add};
 }
 
 }  // namespace
 
-Tensors LossAndGradients::flatten() const {
-  Tensors tensors = {loss};
-  for (const Gradient& gradient : gradients) {
-    if (gradient.sparse.empty()) tensors.push_back(gradient.dense);
-    for (const SparseRows& rows : gradient.sparse)
-      tensors.insert(tensors.end(), {rows.ids, rows.values});
+/// buffer -> nothing
+///
+/// No pass moves it and no CUDA graph captures it, so it runs at the same point in eager mode and
+/// in every replay.
+struct GradientBuffer::BucketReady {
+  int64_t bucket = 0;
+  GradientBuffer* owner = nullptr;
+
+  static constexpr OpInfo info{
+      .name = "bucket_ready", .overwritten_inputs = {0}, .capturable = false};
+  static constexpr auto attributes = std::tuple{AttributeField{"bucket", &BucketReady::bucket}};
+
+  Specs infer(const Specs& /*in*/) const { return {}; }
+  void cuda(const KernelArgs& k) const { cpu(k); }
+  void cpu(const KernelArgs& /*k*/) const {
+    if (owner->running_lane_ == owner->my_lanes_.end - 1) owner->send_buckets_before(bucket + 1);
   }
-  return tensors;
-}
+};
 
-LossAndGradients LossAndGradients::unflatten(std::span<const Tensor> tensors) {
-  LossAndGradients result{tensors[0]};
-  for (size_t i = 1; i < tensors.size(); ++i) {
-    if (tensors[i].dtype() == DType::kI32) continue;
-    const bool is_sparse = tensors[i - 1].dtype() == DType::kI32;
-    result.gradients.push_back(is_sparse ? Gradient(SparseRows{tensors[i - 1], tensors[i]})
-                                         : tensors[i]);
+GradientBuffer::GradientBuffer(const optim::ParameterList& parameters, int64_t lanes,
+                               comm::Communicator* communicator)
+    : communicator_(communicator) {
+  const int ranks = communicator != nullptr ? communicator->size() : 1;
+  lanes_ = lanes > 0 ? lanes : ranks;
+  my_lanes_ = share_of(lanes_, communicator != nullptr ? communicator->rank() : 0, ranks);
+
+  const Spec& flat = parameters.flat_weights().spec();
+  const int64_t size = flat.rows.count();
+  whole_ = Tensor::zeros(Spec::dense({size + 2}, flat.device));
+  whole_.set_name("gradient_buffer");
+  const auto named = [](Tensor view, std::string name) {
+    view.set_name(std::move(name));
+    return view;
+  };
+  gradients_ = named(whole_.view(0, flat), "gradients");
+  loss_ = named(whole_.view(size, Spec::dense({}, flat.device)), "loss");
+  clip_factor_ = named(whole_.view(size + 1, loss_.spec()), "clip_factor");
+
+  const Range summed{0, size + 1};
+  buckets_ = ranks > 1 ? cut_into_buckets(parameters, summed.end) : std::vector{summed};
+  bucket_members_.resize(buckets_.size());
+  for (const optim::Parameter& parameter : parameters.all()) {
+    const bool is_dense = parameter.kind == optim::GradientKind::kDense;
+    places_.push_back(is_dense ? named(optim::ParameterList::part_of(whole_, parameter),
+                                       parameter.key + ".gradient")
+                               : Tensor());
+    bucket_of_.push_back(
+        std::ranges::upper_bound(buckets_, parameter.place.begin, {}, &Range::end) -
+        buckets_.begin());
+    if (is_dense) ++bucket_members_[bucket_of_.back()];
   }
-  return result;
+
+  // On CPUs the tree is also the faster way.
+  if (lanes == 0 && ranks > 1 && flat.device == Device::kCuda) return;
+  tree_.emplace(std::span(whole_.data<float>(), summed.size()), lanes_,
+                std::ranges::max(buckets_, {}, &Range::size).size(), communicator,
+                arithmetic_of(flat.device));
 }
 
-GradientSum::GradientSum(int64_t lanes, Group& group, comm::Communicator* communicator)
-    : pieces_(lanes > 0 ? lanes : group.size()),
-      mine_(share_of(pieces_, group.rank(), group.size())),
-      piece_(mine_.begin) {
-  if (group.size() > 1) exchange_.emplace(group, *communicator, lanes);
+void GradientBuffer::Writer::write(size_t parameter, const Tensor& gradient) {
+  store(buffer_.places_.at(parameter), gradient);
+  --unwritten_[buffer_.bucket_of_[parameter]];
+  // The last bucket needs no cut, since the program ends there.
+  for (; next_bucket_ + 1 < unwritten_.size() && unwritten_[next_bucket_] == 0; ++next_bucket_)
+    apply(BucketReady{static_cast<int64_t>(next_bucket_), &buffer_}, {buffer_.whole_});
 }
 
-void GradientSum::add_bucket(const Bucket& bucket) {
-  if (next_bucket_ == buckets_.size())
-    buckets_.push_back({bucket.parameters, specs_of(bucket.values)});
-  Tensors& sums = buckets_[next_bucket_++].sums;
-  // The new leaf completes the subtrees that end with it, from the smallest up.
-  const size_t subtrees = subtrees_within({mine_.begin, piece_ + 1}, pieces_).size();
-  Tensor sum = pack(bucket.values);
-  for (; sums.size() >= subtrees; sums.pop_back()) sum = add(sums.back(), sum);
-  sums.push_back(sum);
-  if (exchange_ && is_last_piece()) sums = {exchange_->start_sum(sums)};
+void GradientBuffer::Writer::write_loss(const Tensor& loss) const { store(buffer_.loss_, loss); }
+
+void GradientBuffer::begin_lane(int64_t lane) {
+  running_lane_ = lane;
+  buckets_sent_ = 0;
 }
 
-void GradientSum::end_piece(const LossAndGradients& piece) {
-  for (size_t table = 0; const Gradient& gradient : piece.gradients) {
-    if (gradient.sparse.empty()) continue;
-    if (tables_.size() == table) tables_.emplace_back();
-    tables_[table++].push_back(is_last_piece() ? gradient.sparse.front()
-                                               : snapshot(gradient.sparse.front()));
+void GradientBuffer::end_lane() {
+  if (running_lane_ == my_lanes_.end - 1) {
+    send_buckets_before(buckets_.size());
+  } else if (tree_ && running_lane_) {
+    tree_->add_lane(*running_lane_, {0, buckets_.back().end});
   }
-  if (is_last_piece()) last_piece_ = piece;
-  next_bucket_ = 0;
-  ++piece_;
+  running_lane_.reset();
 }
 
-LossAndGradients GradientSum::total() {
-  LossAndGradients total = std::move(last_piece_);
-  if (pieces_ == 1) return total;
-  if (exchange_) {
-    const ProfileSpan span("sum over ranks");
-    exchange_->start_gathering(tables_);
-    exchange_->finish();
-  }
-  for (const BucketSum& bucket : buckets_) {
-    int64_t offset = 0;
-    for (size_t i = 0; const int64_t parameter : bucket.parameters) {
-      const Spec& spec = bucket.specs[i++];
-      (parameter == Bucket::kLoss ? total.loss : total.gradients[parameter].dense) =
-          view_into(bucket.sums.front(), offset, spec);
-      offset += padded_size(spec);
+void GradientBuffer::send_buckets_before(size_t end) {
+  for (; buckets_sent_ < end; ++buckets_sent_) {
+    const Range bucket = buckets_[buckets_sent_];
+    if (tree_) {
+      tree_->add_lane(my_lanes_.end - 1, bucket);
+    } else {
+      communicator_->allreduce_sum(std::span(whole_.data<float>() + bucket.begin, bucket.size()));
     }
   }
-  for (auto table = tables_.begin(); Gradient & gradient : total.gradients) {
-    if (!gradient.sparse.empty()) gradient = sum_by_id(*table++);
-  }
-  return total;
+}
+
+std::vector<float> GradientBuffer::read_loss_and_clip_factor() const {
+  return whole_.view(gradients_.size(), Spec::dense({2}, whole_.device())).to_vector<float>();
 }
 
 }  // namespace lockstep::job

@@ -1,110 +1,81 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
-#include "trainer/data/sampler.h"
-#include "trainer/tensor/tensor.h"
-#include "trainer/train/sparse_exchange.h"
+
+#include "comm/tree_sum.h"
+#include "trainer/optim/parameters.h"
 
 namespace lockstep::job {
 
-/// Dense gradients that travel between the ranks together.
-struct Bucket {
-  /// The index of each one's parameter, or kLoss for the loss.
-  std::vector<int64_t> parameters;
-  Tensors values;
-
-  static constexpr int64_t kLoss = -1;
-};
-
-/// Cuts a gradient program where buckets end, and hands each bucket out while backward goes on.
+/// The one place of the dense gradients and the loss. Backward writes there, the sum over lanes and
+/// ranks works there, and the update reads there. Each parameter's place is fixed for the run, so
+/// no lane or rank can mix one gradient with another.
 ///
-/// A cut is an op that no pass moves and no CUDA graph captures, so it happens at the same point
-/// in eager mode and in every replay.
-class HandOver {
+/// With several ranks it is cut into *buckets*. In a rank's last lane, each bucket leaves as soon
+/// as it and those before it are written, while backward goes on.
+class GradientBuffer {
  public:
-  /// A bucket ends once it has this many.
-  static constexpr size_t kBucketBytes = size_t{4} << 20;
+  /// With `lanes` at 0, each rank is one lane, and GPUs sum by NCCL's allreduce. The communicator
+  /// is null in a world of one.
+  GradientBuffer(const optim::ParameterList& parameters, int64_t lanes,
+                 comm::Communicator* communicator);
+  GradientBuffer(const GradientBuffer&) = delete;
+  GradientBuffer& operator=(const GradientBuffer&) = delete;
 
-  explicit HandOver(Device device);
-  HandOver(const HandOver&) = delete;
-  HandOver& operator=(const HandOver&) = delete;
+  int64_t lanes() const { return lanes_; }
+  Range my_lanes() const { return my_lanes_; }
 
-  /// These two are part of the program: call them as each dense gradient is ready, and at its end.
-  void add(int64_t parameter, const Tensor& gradient);
-  void finish(const Tensor& loss);
+  /// The part of a gradient program that fills the buffer, in any order, with ops.
+  class Writer {
+   public:
+    explicit Writer(GradientBuffer& buffer) : buffer_(buffer), unwritten_(buffer.bucket_members_) {}
 
-  /// Runs the program. `receiver` gets each bucket, whose values last until the program's next run.
-  /// When it is run otherwise, buckets go nowhere.
-  Tensors run(const std::function<Tensors()>& program, std::function<void(const Bucket&)> receiver);
+    void write(size_t parameter, const Tensor& gradient);
+    void write_loss(const Tensor& loss) const;
 
- private:
-  struct Cut;
-
-  void end_bucket();
-
-  /// What the cuts declare that they overwrite.
-  Tensor order_;
-  /// While the program is written, and while it runs.
-  Bucket planned_;
-  Bucket arrived_;
-  std::function<void(const Bucket&)> receiver_;
-};
-
-/// What one piece of a batch, or all of them together, found for a step.
-struct LossAndGradients {
-  Tensor loss;
-  /// Consolidated, one for each parameter.
-  Gradients gradients;
-
-  /// As a program's inputs or outputs: the loss, and then each gradient's values, which for a
-  /// sparse one follow its ids.
-  Tensors flatten() const;
-  static LossAndGradients unflatten(std::span<const Tensor> tensors);
-};
-
-/// Gives every rank the same sum over all pieces of one step's batch. A rank runs `my_pieces` in
-/// order, passing each one's buckets to `add_bucket` and then its result to `end_piece`. In its
-/// last piece, a bucket leaves for the other ranks at once. Collective.
-///
-/// With `lanes` at 0 there is one piece for each rank, and buckets go through allreduce. Otherwise
-/// there is one for each lane, and the bits do not depend on the number of ranks, which must not
-/// be above `lanes`.
-///
-/// Sparse gradients stay sparse: every rank gets the rows of all pieces, and adds them in order.
-class GradientSum {
- public:
-  /// The communicator is null in a world of one.
-  GradientSum(int64_t lanes, Group& group, comm::Communicator* communicator);
-
-  int64_t piece_count() const { return pieces_; }
-  Range my_pieces() const { return mine_; }
-
-  void add_bucket(const Bucket& bucket);
-  /// The last piece's tensors must last until `total`.
-  void end_piece(const LossAndGradients& piece);
-  LossAndGradients total();
-
- private:
-  struct BucketSum {
-    std::vector<int64_t> parameters;
-    Specs specs;
-    /// The sums of the largest subtrees of the pieces so far; in the end, the one sum of all.
-    Tensors sums;
+   private:
+    GradientBuffer& buffer_;
+    /// For each bucket, how many parameters it still lacks.
+    std::vector<int> unwritten_;
+    size_t next_bucket_ = 0;
   };
 
-  bool is_last_piece() const { return piece_ + 1 == mine_.end; }
+  /// Call these around the gradient program, for each of this rank's lanes in order. Collective.
+  /// The sums are there once the communicator has been waited for. A program that runs outside
+  /// such a pair only overwrites the buffer.
+  void begin_lane(int64_t lane);
+  void end_lane();
 
-  int64_t pieces_;
-  Range mine_;
-  std::optional<GradientExchange> exchange_;
-  int64_t piece_;
-  size_t next_bucket_ = 0;
-  std::vector<BucketSum> buckets_;
-  /// For each parameter with a sparse gradient, the rows of each piece so far.
-  SparseTables tables_;
-  LossAndGradients last_piece_;
+  const Tensor& gradients() const { return gradients_; }
+  /// Two scalars side by side, so that the host reads both at once. The update stores the second.
+  const Tensor& loss() const { return loss_; }
+  const Tensor& clip_factor() const { return clip_factor_; }
+  std::vector<float> read_loss_and_clip_factor() const;
+
+ private:
+  struct BucketReady;
+
+  void send_buckets_before(size_t end);
+
+  comm::Communicator* communicator_;
+  int64_t lanes_;
+  Range my_lanes_;
+  Tensor whole_;
+  Tensor gradients_;
+  Tensor loss_;
+  Tensor clip_factor_;
+  /// By parameter. Both are unused for a sparse one.
+  Tensors places_;
+  std::vector<size_t> bucket_of_;
+  /// The last ends with the loss.
+  std::vector<Range> buckets_;
+  std::vector<int> bucket_members_;
+  /// Empty where an allreduce takes its place.
+  std::optional<comm::TreeSum> tree_;
+
+  std::optional<int64_t> running_lane_;
+  size_t buckets_sent_ = 0;
 };
 
 }  // namespace lockstep::job

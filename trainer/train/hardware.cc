@@ -12,6 +12,7 @@
 #include "trainer/kernels/gemm.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/ops/linear.h"
+#include "trainer/ops/rnn/persistent_rnn.h"
 #include "trainer/tensor/memory.h"
 
 namespace lockstep::job {
@@ -81,14 +82,14 @@ std::string c_library() {
 std::string gradient_sum(const comm::World& world, const config::Job& job, Device device) {
   if (job.train().has_lanes()) return "over lanes";
   std::string ranks = "over " + counted(world.size(), "rank");
-  if (world.size() <= 2) return ranks;  // Two numbers have one sum, whoever adds them.
+  // CPUs follow the lanes' tree, and two numbers have one sum, whoever adds them.
+  if (device == Device::kCpu || world.size() <= 2) return ranks;
+
   const std::set<std::string> hosts(world.hosts().begin(), world.hosts().end());
   const std::string library =
-      device == Device::kCpu
-          ? comm::find_mpi_library().version
-          : with_settings("NCCL " + comm::find_gpu_libraries().nccl,
-                          {"NCCL_ALGO", "NCCL_PROTO", "NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE",
-                           "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_BUFFSIZE"});
+      with_settings("NCCL " + comm::find_gpu_libraries().nccl,
+                    {"NCCL_ALGO", "NCCL_PROTO", "NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE",
+                     "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_BUFFSIZE"});
   return fmt::format("{} on {} by {}", ranks, counted(std::ssize(hosts), "host"), library);
 }
 
@@ -100,6 +101,7 @@ Numerics numerics_of(const Hardware& hardware) {
   } else if constexpr (kBuiltWithCuda) {
     // cuBLASLt promises equal bits for one release, architecture and number of multiprocessors.
     numerics["multiprocessors"] = std::to_string(hardware.multiprocessors);
+    numerics["persistent RNN kernels"] = gpu::persistent_limits().blocks > 0 ? "yes" : "no";
     numerics["CUDA"] = comm::cuda_runtime_version();
     numerics["cuBLASLt"] = with_settings(
         gpu::cublas_version(), {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION",

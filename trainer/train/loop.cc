@@ -211,7 +211,7 @@ void TrainLoop::take_step() {
   StepOutcome outcome;
   {
     const ContextScope profiling({.profiler = timeline_.get()});
-    outcome = learner.step(world_);
+    outcome = state_->take_step(world_);
   }
   const int64_t step = learner.steps_done();
   progress::note_step(step);

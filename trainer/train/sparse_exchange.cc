@@ -1,130 +1,135 @@
 #include "trainer/train/sparse_exchange.h"
-#include <bit>
+
 #include "base/bytes.h"
-#include "trainer/graph/basic_ops.h"
+#include "trainer/kernels/buffers.h"
 
 namespace lockstep::job {
 namespace {
 
-void collect_subtrees(Range subtree, Range held, std::vector<Range>& found) {
-  if (subtree.end <= held.begin || held.end <= subtree.begin) return;
-  if (held.begin <= subtree.begin && subtree.end <= held.end) {
-    found.push_back(subtree);
-    return;
-  }
-  collect_subtrees({subtree.begin, split_point(subtree)}, held, found);
-  collect_subtrees({split_point(subtree), subtree.end}, held, found);
+/// Rows `first` to `first + count` - 1.
+std::span<std::byte> rows_in(const Tensor& tensor, int64_t first, int64_t count) {
+  const size_t row_bytes = tensor.spec().row_bytes();
+  return {tensor.address() + first * row_bytes, count * row_bytes};
+}
+
+void copy_rows(const Tensor& to, int64_t first, const Tensor& from, int64_t count) {
+  const std::span<std::byte> place = rows_in(to, first, count);
+  copy_bytes(to.device(), place.data(), from.address(), place.size());
+}
+
+/// Replaces `tensor` by one with these rows, and copies the first `kept` over.
+void move_to(const Extent& rows, Tensor& tensor, const Tensor& like, int64_t kept) {
+  const Tensor larger =
+      Tensor::uninitialized({like.dtype(), like.device(), rows, like.spec().row_shape});
+  if (kept > 0) copy_rows(larger, 0, tensor, kept);
+  tensor = larger;
+}
+
+/// The update has no use for offsets, and a static graph would copy them.
+Tensor without_offsets(const Tensor& tensor) {
+  Spec spec = tensor.spec();
+  spec.levels.clear();
+  return Tensor::placeholder(std::move(spec)).with_memory(tensor.memory());
 }
 
 }  // namespace
 
-int64_t split_point(Range subtree) {
-  return subtree.begin +
-         static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(subtree.size() - 1)));
-}
-
-std::vector<Range> subtrees_within(Range held, int64_t lanes) {
-  std::vector<Range> found;
-  collect_subtrees({0, lanes}, held, found);
-  return found;
-}
-
-Tensor view_into(const Tensor& buffer, int64_t offset, const Spec& spec) {
-  std::byte* start = buffer.memory().get() + offset * size_of(buffer.dtype());
-  return Tensor::placeholder(spec).with_memory(Memory(buffer.memory(), start));
-}
-
-void GradientExchange::start_gathering(SparseTables& tables) {
-  if (tables.empty()) return;
-  std::vector<int64_t> my_counts;
-  for (const auto& parts : tables) {
-    for (const SparseRows& part : parts) my_counts.push_back(part.ids.rows());
+void SparseExchange::RowList::grow_to(Counts counts, const SparseRows& like) {
+  const auto is_short = [](const Tensor& tensor, int64_t count) {
+    return !tensor.defined() || tensor.spec().rows.capacity() < count;
+  };
+  if (is_short(rows_.ids, counts.ids)) {
+    const Extent rows = Extent::varying(counts.ids, like.ids.device());
+    move_to(rows, rows_.ids, like.ids, counts_.ids);
+    move_to(rows, rows_.sources, like.ids, counts_.ids);
   }
-  const std::vector<std::string> messages = group_.exchange(bytes_of(my_counts));
+  if (is_short(rows_.values, counts.values)) {
+    move_to(Extent::varying(counts.values, like.ids.device()), rows_.values, like.values,
+            counts_.values);
+  }
+  rows_.ids.spec().rows.set_count(counts.ids);
+  rows_.values.spec().rows.set_count(counts.values);
+  counts_ = counts;
+}
 
-  for (size_t table = 0; table < tables.size(); ++table) {
-    std::vector<std::pair<int, int64_t>> arrivals;  // The rank and the row count of each part.
-    int64_t total = 0;
-    for (int peer = 0; peer < group_.size(); ++peer) {
-      const size_t parts = messages[peer].size() / sizeof(int64_t) / tables.size();
-      for (size_t part = 0; part < parts; ++part) {
-        total +=
-            arrivals.emplace_back(peer, load<int64_t>(messages[peer], table * parts + part)).second;
-      }
+void SparseExchange::RowList::put(const SparseRows& part, Counts after) const {
+  const Counts counts = counts_of(part);
+  copy_rows(rows_.ids, after.ids, part.ids, counts.ids);
+  copy_rows(rows_.values, after.values, part.values, counts.values);
+  int32_t* to = rows_.sources.data<int32_t>() + after.ids;
+  const auto shift = static_cast<int32_t>(after.values);
+  if (part.ids.device() == Device::kCpu) {
+    cpu::add_to_each(to, part.sources.data<int32_t>(), counts.ids, shift);
+  } else if constexpr (kBuiltWithCuda) {
+    gpu::add_to_each(to, part.sources.data<int32_t>(), counts.ids, shift);
+  }
+}
+
+SparseExchange::SparseExchange(size_t tables, int64_t my_lane_count,
+                               comm::Communicator* communicator)
+    : has_one_lane_(my_lane_count == 1),
+      communicator_(communicator),
+      mine_(tables),
+      my_lists_(tables),
+      all_(tables) {}
+
+void SparseExchange::begin_step() {
+  for (size_t table = 0; table < mine_.size(); ++table) {
+    mine_[table] = {};
+    my_lists_[table].clear();
+    all_[table].clear();
+  }
+}
+
+void SparseExchange::add_lane(const std::vector<SparseRows>& tables) {
+  for (size_t table = 0; table < mine_.size(); ++table) {
+    const SparseRows& rows = tables.at(table);
+    if (has_one_lane_) {
+      mine_[table] = {without_offsets(rows.ids), without_offsets(rows.values),
+                      without_offsets(rows.sources)};
+      continue;
     }
-    const Spec& values = tables[table].front().values.spec();
-    const Spec ids{DType::kI32, values.device, Extent::varying(total, values.device)};
-    const SparseRows all{Tensor::uninitialized(ids),
-                         Tensor::uninitialized(ids.with_rows_of(values.row_shape))};
-
-    for (const auto member : {&SparseRows::ids, &SparseRows::values}) {
-      for (const SparseRows& part : tables[table]) {
-        for (int peer = 0; peer < group_.size(); ++peer) send(peer, part.*member);
-      }
-      std::span<std::byte> room = (all.*member).bytes();
-      for (const auto& [peer, count] : arrivals) {
-        const size_t size = count * (all.*member).spec().row_bytes();
-        receives_.push_back({peer, room.first(size)});
-        room = room.subspan(size);
-      }
-    }
-    tables[table] = {all};
+    RowList& list = my_lists_[table];
+    const Counts before = list.counts();
+    list.grow_to(before + counts_of(rows), rows);
+    list.put(rows, before);
+    mine_[table] = list.rows();
   }
-  start_transfers();
 }
 
-Tensor GradientExchange::start_sum(const Tensors& parts) {
-  if (lanes_ == 0) {
-    const Tensor& buffer = parts.front();
-    communicator_.allreduce_sum({buffer.data<float>(), static_cast<size_t>(buffer.size())});
-    return buffer;
-  }
-  Tree& tree = trees_.emplace_back(Tree{Tensor::uninitialized(parts.front().spec())});
-  const Spec mine = slice_of(tree.total, group_.rank()).spec();
-  for (int peer = 0; peer < group_.size(); ++peer) {
-    for (const Tensor& part : parts) send(peer, slice_of(part, peer));
-    for (const Range subtree : subtrees_within(share_of(lanes_, peer, group_.size()), lanes_)) {
-      const Tensor& slice = tree.slices[{subtree.begin, subtree.end}] = Tensor::uninitialized(mine);
-      receives_.push_back({peer, slice.bytes()});
-    }
-  }
-  start_transfers();
-  return tree.total;
-}
+std::vector<SparseRows> SparseExchange::gather(Group& group) {
+  if (communicator_ == nullptr || mine_.empty()) return mine_;
+  std::vector<Counts> my_counts;
+  for (const SparseRows& rows : mine_) my_counts.push_back(counts_of(rows));
+  const std::vector<std::string> messages = group.exchange(bytes_of(my_counts));
 
-void GradientExchange::finish() {
-  communicator_.wait();
-  if (trees_.empty()) return;
-  for (const Tree& tree : trees_) {
-    const auto received = [&](Range subtree, Tensor& sum) {
-      const auto found = tree.slices.find({subtree.begin, subtree.end});
-      if (found != tree.slices.end()) sum = found->second;
-      return found != tree.slices.end();
+  std::vector<SparseRows> gathered;
+  std::vector<comm::Transfer> sends;
+  std::vector<comm::Transfer> receives;
+  for (size_t table = 0; table < mine_.size(); ++table) {
+    std::vector<Counts> before(1);
+    for (const std::string& message : messages)
+      before.push_back(before.back() + load<Counts>(message, table));
+    RowList& list = all_[table];
+    list.grow_to(before.back(), mine_[table]);
+    list.put(mine_[table], before[group.rank()]);
+    const SparseRows& all = gathered.emplace_back(list.rows());
+
+    const auto add = [&](std::vector<comm::Transfer>& transfers, int peer, int owner) {
+      const Counts first = before[owner];
+      const Counts end = before[owner + 1];
+      transfers.push_back({peer, rows_in(all.ids, first.ids, end.ids - first.ids)});
+      transfers.push_back({peer, rows_in(all.sources, first.ids, end.ids - first.ids)});
+      transfers.push_back({peer, rows_in(all.values, first.values, end.values - first.values)});
     };
-    const auto finished = sum_along_tree<Tensor>({0, lanes_}, received, add);
-    for (int peer = 0; peer < group_.size(); ++peer) {
-      send(peer, finished);
-      receives_.push_back({peer, slice_of(tree.total, peer).bytes()});
+    for (int peer = 0; peer < group.size(); ++peer) {
+      if (peer == group.rank()) continue;
+      add(sends, peer, group.rank());
+      add(receives, peer, peer);
     }
   }
-  start_transfers();
-  communicator_.wait();
-}
-
-Tensor GradientExchange::slice_of(const Tensor& buffer, int rank) const {
-  const Range slice = share_of(buffer.size(), rank, group_.size());
-  return view_into(buffer, slice.begin, Spec::dense({slice.size()}, buffer.device()));
-}
-
-void GradientExchange::send(int peer, const Tensor& tensor) {
-  in_flight_.push_back(tensor);
-  sends_.push_back({peer, tensor.bytes()});
-}
-
-void GradientExchange::start_transfers() {
-  communicator_.transfer(sends_, receives_);
-  sends_.clear();
-  receives_.clear();
+  communicator_->transfer(sends, receives);
+  return gathered;
 }
 
 }  // namespace lockstep::job

@@ -9,6 +9,7 @@
 #include "trainer/kernels/parallel.h"
 #include "trainer/model/inference_graph.h"
 #include "trainer/model/objective.h"
+#include "trainer/tensor/gpu_runtime.h"
 
 namespace lockstep::job {
 namespace {
@@ -18,12 +19,17 @@ void append(nn::State& state, const nn::State& more) {
 }
 
 checkpoint::Fetch fetch_from(Device device) {
-  if (device != Device::kCpu) return std::bind_front(copy_bytes_to_host, device);
-  return [](char* to, const char* from, size_t bytes) {
-    cpu::parallel_for(static_cast<int64_t>(bytes), 1, [=](int64_t begin, int64_t end) {
-      std::copy(from + begin, from + end, to + begin);
-    });
+  if (device == Device::kCpu) {
+    return {[](char* to, const char* from, size_t bytes) {
+      cpu::parallel_for(static_cast<int64_t>(bytes), 1, [=](int64_t begin, int64_t end) {
+        std::copy(from + begin, from + end, to + begin);
+      });
+    }};
+  }
+  const auto pin = [](char* memory, size_t bytes) {
+    return gpu::pin(memory, bytes) ? std::shared_ptr<void>(memory, gpu::unpin) : nullptr;
   };
+  return {std::bind_front(copy_bytes, device), gpu::synchronize, pin};
 }
 
 data::Summary without_samples(data::Summary summary) {
@@ -55,13 +61,17 @@ bool TrainingState::has_steps_left() const {
   return learner_.steps_done() < learner_.total_steps() && !best_.is_out_of_patience();
 }
 
+StepOutcome TrainingState::take_step(Group& group) {
+  return learner_.step(group, std::bind_front(&FallbackModel::before_update, &fallback_));
+}
+
 void TrainingState::note_step(const Group& group, double loss) {
   const int64_t step = learner_.steps_done();
   losses_.add(step, loss);
   is_evaluation_due_ = !has_steps_left() || is_evaluation_scheduled();
   if (!group.is_leader() || best_.exists()) return;
   if (fallback_.ends_lowest_stretch(loss) && !losses_.is_high()) {
-    fallback_.keep(step, latest_weights());
+    fallback_.keep(step, latest_weights(), learner_.tables());
   }
 }
 
@@ -140,7 +150,7 @@ Evaluation TrainingState::evaluate(Group& group) {
 void TrainingState::settle(Group& group) {
   if (group.is_leader() && has_steps_left() && !best_.exists() && !losses_.is_high() &&
       learner_.steps_done() > 0) {
-    fallback_.keep(learner_.steps_done(), latest_weights());
+    fallback_.keep(learner_.steps_done(), latest_weights(), learner_.tables());
   }
   if (!std::exchange(is_best_score_stale_, false)) return;
   const std::shared_ptr<nn::Layer> model = learner_.model().deep_copy();
@@ -257,7 +267,7 @@ checkpoint::Content TrainingState::content(Group& group, bool needs_copy) const 
   if (!best_is_latest()) append(state, best_.weights(checkpoint::kBestPrefix));
   const bool is_usable_in_place = !needs_copy && hardware_.device == Device::kCpu;
   return {manifest(), nn::buffers_in_place(state), attachments_,
-          is_usable_in_place ? nullptr : fetch_from(hardware_.device)};
+          is_usable_in_place ? checkpoint::Fetch() : fetch_from(hardware_.device)};
 }
 
 size_t TrainingState::content_bytes() {

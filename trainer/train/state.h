@@ -27,6 +27,8 @@ class TrainingState {
   /// Whether the steps are all done or the patience has run out, and no evaluation is due.
   bool is_finished() const { return !has_steps_left() && !is_evaluation_due_; }
 
+  /// Collective.
+  StepOutcome take_step(Group& group);
   /// Call after each of the learner's steps. Throws on all ranks once the loss has exploded.
   void note_step(const Group& group, double loss);
 

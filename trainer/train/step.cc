@@ -2,11 +2,13 @@
 
 #include <cmath>
 
+#include <map>
 #include "base/bytes.h"
 #include "base/text.h"
+#include "trainer/compile/trace.h"
 #include "trainer/data/labels.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/graph/grad.h"
-#include "trainer/kernels/math.h"
 #include "trainer/model/objective.h"
 #include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
@@ -16,9 +18,22 @@
 namespace lockstep::job {
 namespace {
 
-Precision precision_of(const config::Train& settings) {
-  if (settings.precision() == config::Train::BF16) return Precision::kBf16;
-  return settings.precision() == config::Train::TF32 ? Precision::kTf32 : Precision::kF32;
+/// Each table's rows, from the last of a program's inputs or outputs.
+std::vector<SparseRows> tables_in(std::span<const Tensor> tensors) {
+  std::vector<SparseRows> tables;
+  for (size_t i = 0; i < tensors.size(); i += 3)
+    tables.push_back({tensors[i], tensors[i + 1], tensors[i + 2]});
+  return tables;
+}
+
+void append_rows(Tensors& tensors, const SparseRows& rows) {
+  tensors.insert(tensors.end(), {rows.ids, rows.values, rows.sources});
+}
+
+Tensor named_scalar(std::string name, Device device) {
+  Tensor scalar = Tensor::scalar(0, device);
+  scalar.set_name(std::move(name));
+  return scalar;
 }
 
 }  // namespace
@@ -33,13 +48,16 @@ TrainStep::TrainStep(const config::LoadedJob& config, const data::Summary& summa
       feed_(data::Feed::of(job_, rows_)),
       model_(config, summary, feed_->batch({}, {}, hardware.device)),
       carried_(job_.train().batch_size(), model_.carried_widths(), hardware.device),
-      parameters_(nn::tensors_of(model_.parameters())),
-      optimizer_(job_.optimizer(), model_.parameters()),
+      label_weight_tensor_(named_scalar("label_weight", hardware.device)),
+      parameters_(list_parameters()),
+      optimizer_(job_.optimizer(), parameters_),
+      gradients_(parameters_, job_.train().lanes(), hardware.communicator.get()),
+      table_rows_(parameters_.tables().size(), gradients_.my_lanes().size(),
+                  hardware.communicator.get()),
       compute_gradients_(compile_mode.for_training(
           "gradient", std::bind_front(&TrainStep::compute_gradients, this))),
       apply_gradients_(
           compile_mode.for_training("update", std::bind_front(&TrainStep::apply_gradients, this))) {
-  if (job_.train().lanes() > 1 || hardware.communicator) hand_over_.emplace(hardware.device);
   if (job_.optimizer().has_ema_decay())
     average_.emplace(model_, job_.optimizer().ema_decay(), job_.optimizer().ema_debias());
 }
@@ -78,43 +96,84 @@ nn::State TrainStep::carried_state() const {
 }
 
 void TrainStep::share_carried_state(Group& group) const {
-  const int64_t pieces = piece_count(group);
-  const Range mine = share_of(pieces, group.rank(), group.size());
-  carried_.share(group, {rows_of(mine.begin, pieces).begin, rows_of(mine.end - 1, pieces).end});
+  const Range mine = gradients_.my_lanes();
+  carried_.share(group,
+                 {rows_of(mine.begin, position_).begin, rows_of(mine.end - 1, position_).end});
 }
 
-int64_t TrainStep::piece_count(const Group& group) const {
-  return std::max(job_.train().lanes(), group.size());
+optim::ParameterList TrainStep::list_parameters() {
+  std::vector<optim::ParameterList::Use> uses;
+  const auto probe = [&](const Tensors& inputs) {
+    const ContextScope precision(context_with(precision_of(job_.train())));
+    uses.clear();
+    grad([&] { return forward(inputs)[0]; }, nn::tensors_of(model_.parameters()),
+         [&](size_t i, Gradient& gradient) {
+           const bool is_sparse = !gradient.sparse.empty() && !gradient.dense.defined();
+           uses.push_back(
+               {i, is_sparse ? optim::GradientKind::kSparse : optim::GradientKind::kDense});
+           gradient = {};
+         });
+    return Tensors();
+  };
+  const data::Batch batch = feed_->batch({}, {}, hardware_.device);
+  Tensors inputs = carried_.inputs_for(batch, 0);
+  inputs.push_back(batch.labels);
+  // A trace computes nothing, but a model that reads its values has to be run.
+  if (!compile::trace(probe, inputs).program) probe(inputs);
+
+  optim::ParameterList parameters(model_.parameters(), uses,
+                                  precision_of(job_.train()) == Precision::kBf16);
+  model_.rebind(parameters.weights());
+  release_spare_memory(hardware_.device);
+  return parameters;
 }
 
-Range TrainStep::rows_of(int64_t piece, int64_t pieces) const {
-  return share_of(feed_->row_count(position_), piece, pieces);
+Tensors TrainStep::forward(const Tensors& inputs) {
+  Tensors outputs = model_({inputs.begin(), inputs.end() - 1});
+  outputs[0] = losses_of(config::task_of(job_), outputs[0], inputs.back());
+  outputs.insert(outputs.begin(), multiply(sum_rows(outputs[0]), label_weight_tensor_));
+  return outputs;
 }
 
 Tensors TrainStep::compute_gradients(const Tensors& inputs) {
-  const auto labels = inputs.end() - 2;
+  const ContextScope precision(context_with(precision_of(job_.train())));
+  GradientBuffer::Writer writer(gradients_);
+  std::map<size_t, SparseRows> rows_by_table;
+  const auto take = [&](size_t i, Gradient& gradient) {
+    const optim::Parameter& parameter = parameters_.all()[i];
+    if (parameter.kind == optim::GradientKind::kDense) {
+      writer.write(i, dense_gradient(gradient, parameter.weight));
+    } else if (!gradient.dense.defined()) {
+      rows_by_table[i] = joined_rows(gradient.sparse, parameter.weight);
+    } else {
+      throw InputError(
+          "{} was only looked up when the model was built, and is now used whole. Use it in the "
+          "same ways for every batch, an empty one included",
+          parameter.key);
+    }
+    gradient = {};
+  };
   Tensors outputs;
-  auto [loss, gradients] = grad(
-      [&] {
-        outputs = model_({inputs.begin(), labels});
-        outputs[0] = losses_of(config::task_of(job_), outputs[0], *labels);
-        return multiply(sum_rows(outputs[0]), inputs.back());
-      },
-      parameters_,
-      [&](size_t i, Gradient& gradient) {
-        gradient = consolidate(gradient, parameters_[i]);
-        if (hand_over_ && gradient.sparse.empty())
-          hand_over_->add(static_cast<int64_t>(i), gradient.dense);
-      });
-  if (hand_over_) hand_over_->finish(loss);
-  std::ranges::copy(LossAndGradients{loss, gradients}.flatten(), std::back_inserter(outputs));
+  grad([&] { return (outputs = forward(inputs))[0]; }, parameters_.weights(), take);
+  writer.write_loss(outputs[0]);
+  outputs.erase(outputs.begin());
+  for (const auto& [parameter, rows] : rows_by_table) append_rows(outputs, rows);
   return outputs;
 }
 
 Tensors TrainStep::apply_gradients(const Tensors& inputs) const {
-  const auto [loss, gradients] = LossAndGradients::unflatten(inputs);
-  if (average_) average_->before_update(gradients);
-  return {optimizer_.update(loss, gradients)};
+  std::vector<SparseRows> rows_by_table = tables_in(inputs);
+  if (average_) {
+    for (SparseRows& rows : rows_by_table) rows = sum_by_id({rows});
+    average_->before_update(parameters_, rows_by_table);
+  }
+  store(gradients_.clip_factor(),
+        optimizer_.update(gradients_.loss(), gradients_.gradients(), rows_by_table));
+  return {};
+}
+
+Range TrainStep::rows_of(int64_t lane, data::Position position) const {
+  return share_of(feed_->row_count(position), lane, gradients_.lanes());
 }
 
 data::Batch TrainStep::take_batch(Range rows) {
@@ -123,52 +182,67 @@ data::Batch TrainStep::take_batch(Range rows) {
   return feed_->batch(position_, rows, hardware_.device);
 }
 
-void TrainStep::build_batch_ahead(int64_t piece, int64_t pieces) {
+void TrainStep::build_batch_ahead() {
   const data::Position next = feed_->pace().after_batch(position_);
-  const Range rows = share_of(feed_->row_count(next), piece, pieces);
+  const Range rows = rows_of(gradients_.my_lanes().begin, next);
   built_ahead_ = {next, rows, feed_->batch(next, rows, hardware_.device)};
 }
 
-std::pair<LossAndGradients, Tensor> TrainStep::run_piece(int64_t piece, int64_t pieces,
-                                                         GradientSum* sum) {
-  const Range rows = rows_of(piece, pieces);
+Tensors TrainStep::run_lane(int64_t lane) {
+  const Range rows = rows_of(lane, position_);
   const data::Batch batch = take_batch(rows);
   Tensors inputs = carried_.inputs_for(batch, rows.begin);
-  // Each piece is weighted by the global count, so the pieces simply add up, even empty ones.
-  const float weight = 1 / static_cast<float>(feed_->label_count(position_));
-  inputs.insert(inputs.end(), {batch.labels, Tensor::scalar(weight, hardware_.device)});
-
-  const PrecisionScope precision(precision_of(job_.train()));
+  inputs.push_back(batch.labels);
   model_.set_training(true);
   model_.seek({job_.seed(), steps_done_ + 1, rows.begin});
-  const auto program = [&] { return compute_gradients_(inputs); };
-  const Tensors outputs =
-      hand_over_ && sum != nullptr
-          ? hand_over_->run(program, std::bind_front(&GradientSum::add_bucket, sum))
-          : program();
+  Tensors outputs = compute_gradients_(inputs);
   carried_.keep(std::span(outputs).subspan(1), rows.begin);
-  return {LossAndGradients::unflatten(std::span(outputs).subspan(1 + carried_widths().size())),
-          outputs[0]};
+  return outputs;
 }
 
-StepOutcome TrainStep::step(Group& group) {
+void TrainStep::prepare_step() {
+  if (steps_taken_ == 0) parameters_.refresh_copies();  // A resume has loaded the weights by now.
+  // Each lane is weighted by the global count, so the lanes simply add up, even empty ones.
+  const float weight = 1 / static_cast<float>(feed_->label_count(position_));
+  if (std::exchange(label_weight_, weight) != weight)
+    label_weight_tensor_.upload(std::vector{weight});
+  // Memory that no step has used for so long was an evaluation's, or a batch's of a rare size.
+  constexpr uint64_t kIdleSteps = 256;
+  if (++steps_taken_ % kIdleSteps == 0) release_idle_memory(hardware_.device);
+}
+
+StepOutcome TrainStep::step(
+    Group& group, const std::function<void(const Tensor&, const Tensor&)>& before_update) {
   const ProfileSpan span("step");
-  GradientSum sum(job_.train().lanes(), group, hardware_.communicator.get());
-  for (int64_t piece = sum.my_pieces().begin; piece < sum.my_pieces().end; ++piece) {
-    sum.end_piece(run_piece(piece, sum.piece_count(), &sum).first);
+  prepare_step();
+  table_rows_.begin_step();
+  for (int64_t lane = gradients_.my_lanes().begin; lane < gradients_.my_lanes().end; ++lane) {
+    gradients_.begin_lane(lane);
+    const Tensors outputs = run_lane(lane);
+    gradients_.end_lane();
+    table_rows_.add_lane(tables_in(std::span(outputs).subspan(1 + carried_widths().size())));
   }
-  if (hardware_.device != Device::kCpu) build_batch_ahead(sum.my_pieces().begin, sum.piece_count());
-  const LossAndGradients total = sum.total();
+  if (hardware_.device != Device::kCpu) build_batch_ahead();
+  const std::vector<SparseRows> gathered = table_rows_.gather(group);
+  if (hardware_.communicator) {
+    const ProfileSpan waiting("sum over ranks");
+    hardware_.communicator->wait();
+  }
 
   const int64_t step = steps_done_ + 1;
   const double rate = optim::learning_rate(
       job_.optimizer(), {step, position_.epochs_done + 1, total_steps()}, bridge_);
   optimizer_.begin_step(step, rate);
   if (average_) average_->begin_step(step);
-  const std::vector<float> factor_and_loss =
-      items_of({apply_gradients_(total.flatten())[0], total.loss});
-  if (std::isnan(factor_and_loss[0])) report_divergence(group);
-  const StepOutcome outcome{loss_factor_ * factor_and_loss[1], rate, feed_->label_count(position_)};
+  Tensors inputs;
+  for (size_t i = 0; i < gathered.size(); ++i) {
+    if (before_update) before_update(tables()[i], gathered[i].ids);
+    append_rows(inputs, gathered[i]);
+  }
+  apply_gradients_(inputs);
+  const std::vector<float> loss_and_factor = gradients_.read_loss_and_clip_factor();
+  if (std::isnan(loss_and_factor[1])) report_divergence(group);
+  const StepOutcome outcome{loss_factor_ * loss_and_factor[0], rate, feed_->label_count(position_)};
   move_to(step, feed_->pace().after_batch(position_));
   carried_.advance();
   if (position_.examples_done == 0) carried_.reset();
@@ -176,13 +250,11 @@ StepOutcome TrainStep::step(Group& group) {
 }
 
 void TrainStep::report_divergence(Group& group) {
-  // No weight has changed, so running the pieces again gives the same losses.
-  const int64_t pieces = piece_count(group);
-  const Range my_pieces = share_of(pieces, group.rank(), group.size());
+  // No weight has changed, so running the lanes again gives the same losses.
   std::vector<int64_t> mine;
-  for (int64_t piece = my_pieces.begin; piece < my_pieces.end; ++piece) {
-    const std::vector<float> losses = run_piece(piece, pieces).second.to_vector<float>();
-    const std::vector<int64_t> examples = feed_->examples(position_, rows_of(piece, pieces));
+  for (int64_t lane = gradients_.my_lanes().begin; lane < gradients_.my_lanes().end; ++lane) {
+    const std::vector<float> losses = run_lane(lane)[0].to_vector<float>();
+    const std::vector<int64_t> examples = feed_->examples(position_, rows_of(lane, position_));
     for (size_t i = 0; i < losses.size(); ++i) {
       if (!std::isfinite(losses[i])) mine.push_back(examples[i]);
     }
@@ -191,7 +263,7 @@ void TrainStep::report_divergence(Group& group) {
   const char* finding = "the loss is not finite for";
   if (suspects.empty()) {
     finding = "the total loss or a gradient is not finite for the batch of";
-    suspects = feed_->examples(position_, rows_of(0, 1));
+    suspects = feed_->examples(position_, {0, feed_->row_count(position_)});
   }
   suspects.erase(std::ranges::unique(suspects).begin(), suspects.end());
   constexpr size_t kMostNamed = 5;

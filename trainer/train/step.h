@@ -14,6 +14,7 @@
 #include "trainer/report/run_record.h"
 #include "trainer/train/gradient_buffer.h"
 #include "trainer/train/hardware.h"
+#include "trainer/train/sparse_exchange.h"
 
 namespace lockstep::job {
 
@@ -30,7 +31,11 @@ class TrainStep {
 
   /// Trains on the next batch. Collective. If the loss or a gradient is not finite, all ranks
   /// throw, naming the step and the rows, and nothing has changed.
-  StepOutcome step(Group& group);
+  ///
+  /// `before_update` is told the ids of the rows that are about to change in each table.
+  StepOutcome step(
+      Group& group,
+      const std::function<void(const Tensor& table, const Tensor& ids)>& before_update = nullptr);
 
   int64_t steps_done() const { return steps_done_; }
   int64_t total_steps() const;
@@ -40,9 +45,12 @@ class TrainStep {
   void set_bridge(const optim::Bridge& bridge) { bridge_ = bridge; }
 
   nn::Layer& model() { return model_; }
+  /// Its weights whose gradients are sparse.
+  const Tensors& tables() const { return parameters_.tables(); }
   /// A new model that holds the averaged weights. Null if the job does not average.
   std::shared_ptr<nn::Layer> averaged_model() const;
-  /// The tensors of the model, the optimizer and the average.
+  /// The tensors of the model, the optimizer and the average. Only a step may change them, once
+  /// one has been taken.
   nn::State state() const;
   /// What the model takes, for a batch of no rows.
   Tensors empty_inputs() const;
@@ -54,22 +62,29 @@ class TrainStep {
   void share_carried_state(Group& group) const;
 
  private:
-  /// The two programs of a step. The sum over ranks comes between them, and is no op.
-  /// (model's inputs..., labels, weight of a label) -> (labels' losses, states..., loss,
-  /// gradients...)
+  /// Finds which gradients are sparse, and in what order backward finishes the others, from a pass
+  /// over no rows. Moves the model's dense weights to their flat buffer.
+  optim::ParameterList list_parameters();
+
+  /// (model's inputs..., labels) -> (loss, labels' losses, states...)
+  Tensors forward(const Tensors& inputs);
+  /// The two programs of a step. The sums over lanes and ranks come between them, and are no ops.
+  /// A table's rows are its ids, values and sources.
+  ///
+  /// (model's inputs..., labels) -> (labels' losses, states..., each table's rows...), and the loss
+  /// and the dense gradients in the buffer
   Tensors compute_gradients(const Tensors& inputs);
-  /// (loss, gradients...) -> (clip factor)
+  /// (each table's rows...) -> nothing, and the clip factor in the buffer
   Tensors apply_gradients(const Tensors& inputs) const;
 
-  int64_t piece_count(const Group& group) const;
-  Range rows_of(int64_t piece, int64_t pieces) const;
+  Range rows_of(int64_t lane, data::Position position) const;
   data::Batch take_batch(Range rows);
-  /// While a GPU works on this step, the host has time to build and send the next one's first
-  /// piece.
-  void build_batch_ahead(int64_t piece, int64_t pieces);
-  /// Returns each label's loss too. With a `sum`, passes the buckets to it on the way.
-  std::pair<LossAndGradients, Tensor> run_piece(int64_t piece, int64_t pieces,
-                                                GradientSum* sum = nullptr);
+  /// While a GPU works on this step, the host has time to build and send the next one's first lane.
+  void build_batch_ahead();
+  /// Returns the outputs of the gradient program.
+  Tensors run_lane(int64_t lane);
+  /// Brings up to date what the programs read and do not write themselves.
+  void prepare_step();
   [[noreturn]] void report_divergence(Group& group);
 
   const config::Job& job_;
@@ -80,14 +95,19 @@ class TrainStep {
   std::unique_ptr<data::Feed> feed_;
   Network model_;
   CarriedState carried_;
-  Tensors parameters_;
+  /// What each label's loss is multiplied by, and a scalar that holds that.
+  float label_weight_ = 0;
+  Tensor label_weight_tensor_;
+  optim::ParameterList parameters_;
   optim::Optimizer optimizer_;
   std::optional<optim::WeightAverage> average_;
-  /// Unless the batch is one piece.
-  std::optional<HandOver> hand_over_;
+  GradientBuffer gradients_;
+  SparseExchange table_rows_;
   compile::Function compute_gradients_;
   compile::Function apply_gradients_;
   int64_t steps_done_ = 0;
+  /// Those of them that this object has taken.
+  uint64_t steps_taken_ = 0;
   data::Position position_;
   optim::Bridge bridge_;
 

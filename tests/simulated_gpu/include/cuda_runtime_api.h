@@ -15,6 +15,7 @@ enum cudaError_t {
   cudaErrorInvalidConfiguration,
   cudaErrorNoKernelImageForDevice,
   cudaErrorUnsupportedPtxVersion,
+  cudaErrorCooperativeLaunchTooLarge = 720,
   cudaErrorStreamCaptureUnsupported,
   cudaErrorStreamCaptureInvalidated,
 };
@@ -78,6 +79,9 @@ struct cudaPointerAttributes {
 };
 enum cudaMemcpyKind { cudaMemcpyDefault };
 cudaError_t cudaMalloc(void** memory, size_t bytes);
+inline constexpr unsigned cudaHostRegisterDefault = 0;
+cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned flags);
+cudaError_t cudaHostUnregister(void* memory);
 cudaError_t cudaMallocHost(void** memory, size_t bytes);
 cudaError_t cudaFree(void* memory);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address);

@@ -9,6 +9,7 @@
 #include "trainer/compile/dump.h"
 #include "trainer/compile/trace.h"
 #include "trainer/engines/engines.h"
+#include "trainer/graph/apply.h"
 #include "trainer/ops/registry.h"
 
 namespace lockstep::compile {
@@ -24,6 +25,7 @@ class EquivalenceTest : public DeviceTest {
       if (actual[i].dtype() == DType::kI64) {
         ASSERT_EQ(actual[i].to_vector<int64_t>(), expected[i].to_vector<int64_t>());
       } else if (exactly) {
+        ASSERT_THAT(values(expected[i]), Each(Not(testing::IsNan()))) << "tensor " << i;
         ASSERT_TRUE(bytes_of(values(actual[i])) == bytes_of(values(expected[i]))) << "tensor " << i;
       } else {
         float scale = 1;
@@ -59,6 +61,22 @@ class EquivalenceTest : public DeviceTest {
     }
     return ops;
   }
+
+  /// The nodes and the arena's bytes of some of the graphs, which every pass is there to lessen.
+  static size_t total_size(const Options& options) {
+    size_t size = 0;
+    for (uint32_t seed = 0; seed < 10; ++seed) {
+      const RandomGraph graph(seed, device());
+      const Trace traced =
+          trace(std::bind_front(&RandomGraph::step, &graph), graph.make_inputs(3, 0));
+      const Program program =
+          run_passes(traced.program.value_or(Program()), make_pipeline(options.disabled_passes, {}),
+                     [](auto&&...) {});
+      const bool reuse = std::ranges::count(options.disabled_passes, kMemoryPlan) == 0;
+      size += program.graph.nodes.size() + plan_memory(program, false, reuse).bytes;
+    }
+    return size;
+  }
 };
 ON_BOTH_DEVICES(EquivalenceTest);
 
@@ -66,8 +84,12 @@ TEST_P(EquivalenceTest, WithoutFusionTheBitsAreEagersAndEveryOpIsCovered) {
   compare({.disabled_passes = pass_names()}, /*exactly=*/true);
   std::set<std::string> covered = compare({.disabled_passes = {"fusion"}}, /*exactly=*/true);
   covered.merge(compare({}, /*exactly=*/false));
+  {
+    const ContextScope narrow(context_with(Precision::kBf16));
+    covered.merge(compare({.disabled_passes = {"fusion"}}, /*exactly=*/true));
+  }
   EXPECT_THAT(covered, testing::IsSupersetOf(op_names()));
-  EXPECT_TRUE(covered.contains("fused_elementwise"));
+  EXPECT_EQ(covered.contains("fused_elementwise"), device() == Device::kCpu);
 }
 
 TEST_P(EquivalenceTest, EachPassAloneAgrees) {
@@ -76,6 +98,8 @@ TEST_P(EquivalenceTest, EachPassAloneAgrees) {
     Options options{.disabled_passes = pass_names()};
     std::erase(options.disabled_passes, pass);
     compare(options, /*exactly=*/!pass.starts_with("fuse_"));
+    if (pass == "fuse_elementwise" && device() != Device::kCpu) continue;
+    EXPECT_LT(total_size(options), total_size({.disabled_passes = pass_names()}));
   }
 }
 

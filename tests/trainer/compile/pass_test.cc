@@ -79,7 +79,7 @@ TEST(Passes, NeverMoveAReadPastAChangeOfState) {
   const Program program = traced([&](const Tensors& x) {
     const Tensor before = linear(x[0], weight);
     apply(SgdUpdate{},
-          {weight, step_values, Tensor::scalar(1, Device::kCpu), fill_like(weight, 1)});
+          {weight, weight, step_values, Tensor::scalar(1, Device::kCpu), fill_like(weight, 1)});
     return Tensors{activate(before, Activation::kRelu),
                    activate(linear(x[0], weight), Activation::kRelu)};
   });
@@ -103,7 +103,7 @@ TEST(Passes, FuseABagModelSoThatNoRowOfATokenExists) {
       {ids, {DType::kI32, Device::kCpu, ids.levels[0].sequences()}}));
   EXPECT_EQ(list_ops(program),
             "pooled_embedding+fused_linear+softmax_cross_entropy+fill+softmax_cross_entropy_grad+"
-            "activate_grad+matmul+pooled_embedding_grad");
+            "activate_grad+matmul+shared_pool_grad");
 }
 
 TEST(Partition, SplitsAGroupThatWouldMakeACycle) {
@@ -148,7 +148,7 @@ TEST(OneDnn, PassesNanOnThroughEveryActivation) {
     const Tensors x = {weights({1, 1})};
     EXPECT_THAT(
         values(CompiledFunction("f", layer, {.engines = {engines::make_onednn_engine()}})(x)[0]),
-        Near(values(layer(x)[0])));
+        NearOrNan(values(layer(x)[0])));
   }
 }
 

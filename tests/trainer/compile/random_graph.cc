@@ -132,6 +132,7 @@ RandomGraph::RandomGraph(uint32_t seed, Device device) : seed_(seed), device_(de
     state_.push_back(Tensor::zeros(state_[i % kParameters].spec()));
   state_.push_back(Tensor::zeros(state_[0].spec()));
   state_.push_back(Tensor::zeros(state_[0].spec().with_rows_of({}, DType::kI64)));
+  state_.push_back(Tensor::zeros(state_[0].spec()));
   state_.push_back(Tensor::zeros(DropoutWords::spec(device)));
 }
 
@@ -168,7 +169,10 @@ Tensors RandomGraph::step(const Tensors& inputs) const {
   Tensors checked = {loss};
   Tensors outputs = {walk.pick()};
   for (size_t i = 0; i < kParameters; ++i) {
-    const Gradient& whole = gradients[i] = consolidate(gradients[i], state_[i]);
+    Gradient& whole = gradients[i];
+    const bool is_table = !whole.dense.defined() && !whole.sparse.empty();
+    whole = is_table ? Gradient(sum_by_id({joined_rows(whole.sparse, state_[i])}))
+                     : Gradient(dense_gradient(whole, state_[i]));
     checked.push_back(whole.sparse.empty() ? whole.dense : whole.sparse[0].values);
   }
   outputs.insert(outputs.end(), checked.begin(), checked.end());
@@ -179,14 +183,16 @@ Tensors RandomGraph::step(const Tensors& inputs) const {
   const Tensor factor = apply(ClipFactor{1}, checked)[0];
   const Tensor step_values = Tensor::from(StepValues::spec(device_), StepValues{0.1F}.to_vector());
   for (size_t i = 0; i < kParameters; ++i) {
-    Tensors arguments = {state_[i], state_[kParameters + i], step_values, factor, checked[i + 1]};
+    Tensors arguments = {state_[i],   state_[i], state_[kParameters + i],
+                         step_values, factor,    checked[i + 1]};
     if (!gradients[i].sparse.empty()) arguments.push_back(gradients[i].sparse[0].ids);
-    if (i % 2 == 0) arguments.insert(arguments.begin() + 2, state_[2 * kParameters + i]);
+    if (i % 2 == 0) arguments.insert(arguments.begin() + 3, state_[2 * kParameters + i]);
     // A large epsilon keeps Adam from blowing rounding errors up into whole steps.
     const Op with_one_moment =
         i == 1 ? Op(AdagradUpdate{.epsilon = 0.1F}) : Op(SgdUpdate{.momentum = 0.5F});
     apply(i % 2 == 0 ? Op(AdamUpdate{.epsilon = 0.1F}) : with_one_moment, arguments);
   }
+  store(state_[3 * kParameters + 2], matmul(state_[2], state_[3], {.transpose_a = true}));
   outputs.push_back(add_bias(inputs[1], state_[kMatrices]));  // It must see the new bias.
   return outputs;
 }

@@ -86,7 +86,7 @@ TEST_P(ReplayTest, AReplayAllocatesNothingAndReusesItsArena) {
   const int64_t before = memory_use(device()).allocations;
   for (int call = 0; call < 3; ++call) planned(inputs);
   EXPECT_EQ(memory_use(device()).allocations, before);
-  EXPECT_EQ(planned.statistics().arena_bytes, 2 * 256);
+  EXPECT_EQ(planned.statistics().arena_bytes, 256);
   EXPECT_GE(unplanned.statistics().arena_bytes, 10 * 256);
 }
 

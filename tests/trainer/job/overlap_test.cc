@@ -7,31 +7,34 @@
 namespace lockstep::job {
 namespace {
 
-/// Poses as rank 0 of two, and notes where collectives fall among the matmuls.
-struct Witness final : Group, comm::Communicator, Profiler {
+/// Poses as rank 0 of two. It clears what it is to receive, so a bucket that holds only zeros is
+/// one that backward has not reached. It needs no profiler, which would turn CUDA graphs off.
+struct Witness final : Group, comm::Communicator {
   int rank() const override { return 0; }
   int size() const override { return 2; }
   std::vector<std::string> exchange(std::string_view message) override {
     return {std::string(message), std::string(message)};
   }
 
-  void allreduce_sum(std::span<float> /*values*/) override { events.emplace_back("start"); }
+  void allreduce_sum(std::span<float> values) override {
+    const comm::Transfer both{1, std::as_writable_bytes(values)};
+    transfer({both}, {both});
+  }
   void transfer(const std::vector<comm::Transfer>& /*sends*/,
                 const std::vector<comm::Transfer>& receives) override {
-    for (const comm::Transfer& receive : receives)
-      zero_bytes(device, receive.bytes.data(), receive.bytes.size());
-    events.emplace_back("start");
+    std::string bytes(last_bucket.size(), '\0');
+    copy_bytes_to_host(device, bytes.data(), last_bucket.data(), bytes.size());
+    last_bucket_was_written.push_back(bytes.find_first_not_of('\0') != std::string::npos);
+    latest = receives.at(0).bytes;
+    zero_bytes(device, latest.data(), latest.size());
   }
-  void wait() override { events.emplace_back("wait"); }
-
-  void enter(std::string_view name) override {
-    if (name == "matmul" && (events.empty() || events.back() != "compute"))
-      events.emplace_back("compute");
-  }
-  void leave() override {}
+  void enqueue(std::function<void(void*)> work) override { work(nullptr); }
+  void wait() override { last_bucket = latest; }
 
   Device device = Device::kCpu;
-  std::vector<std::string> events;
+  std::span<std::byte> latest;
+  std::span<std::byte> last_bucket;
+  std::vector<bool> last_bucket_was_written;
 };
 
 }  // namespace
@@ -41,8 +44,7 @@ ON_BOTH_DEVICES(OverlapTest);
 
 TEST_P(OverlapTest, ABucketLeavesBeforeBackwardHasReachedTheLayersBelowIt) {
   const TemporaryDirectory scratch;
-  for (const auto& [lanes, expected] : {std::pair{"", "compute start compute start wait"},
-                                        {"4", "compute start compute start wait start wait"}}) {
+  for (const char* lanes : {"", "2"}) {
     const config::LoadedJob config = config::parse_job(
         R"(data { feature { name: "x" numbers {} } }
            model {
@@ -58,17 +60,17 @@ TEST_P(OverlapTest, ABucketLeavesBeforeBackwardHasReachedTheLayersBelowIt) {
     const data::Corpus corpus(config, data::Cache(scratch / "cache"), 1);
     const data::Summary summary = corpus.summary();
     const data::Dataset rows = corpus.encode(summary).train;
-    auto owner = std::make_unique<Witness>();
-    Witness& witness = *owner;
-    witness.device = device();
-    const Hardware hardware{device(), "", std::move(owner)};
-    for (const CompileMode& execution : {CompileMode(), CompileMode({.strict = true})}) {
-      TrainStep learner(config, summary, rows, hardware, compile_mode);
-      learner.step(witness);
-      witness.events.clear();
-      const ContextScope profiling({.profiler = &witness});
-      learner.step(witness);
-      EXPECT_EQ(join(witness.events, " "), expected);
+    for (const CompileMode& mode : {CompileMode(), CompileMode({.strict = true})}) {
+      auto owner = std::make_unique<Witness>();
+      Witness& witness = *owner;
+      witness.device = device();
+      const Hardware hardware{device(), "", std::move(owner)};
+      TrainStep step(config, summary, rows, hardware, mode);
+      for (int warm_up = 0; warm_up < 2; ++warm_up) step.step(witness);
+      witness.last_bucket_was_written.clear();
+      step.step(witness);
+      EXPECT_FALSE(witness.last_bucket_was_written.front());
+      EXPECT_TRUE(witness.last_bucket_was_written.back());
     }
   }
 }

@@ -75,11 +75,8 @@ TEST_P(ForwardTest, AnIdOutsideTheTableIsNeverRead) {
     return values(embedding(table, Tensor::from(Spec::dense({2}, device(), DType::kI32), ids)));
   };
   EXPECT_THAT(look_up({1, 0}), ElementsAre(20, 10));
-  if (device() == Device::kCpu) {
-    EXPECT_EQ(error_of([&] { look_up({1, 2}); }), "id 2 is outside a table of 2 rows");
-  } else {
-    EXPECT_THAT(look_up({1, 2}), Near({20, NAN}));
-  }
+  EXPECT_EQ(error_of([&] { look_up({1, 2}); }), "id 2 is outside a table of 2 rows");
+  EXPECT_THAT(look_up({0, 0}), ElementsAre(10, 10));
 }
 
 TEST_P(ForwardTest, ShapeErrorsNameTheOpAndItsInputs) {

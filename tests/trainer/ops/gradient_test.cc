@@ -91,8 +91,9 @@ TEST_P(GradientTest, AnEmbeddingsIsSparseAndSumsRepeatedIds) {
   expect_right_gradients([&] { return embedding(table, ids); }, {table});
   const Gradient gradient = grad([&] { return embedding(table, ids); }, {table}).gradients[0];
   EXPECT_FALSE(gradient.dense.defined());
-  EXPECT_THAT(gradient.sparse.at(0).ids.to_vector<int32_t>(), ElementsAre(0, 1, 4));
-  EXPECT_THAT(values(gradient.sparse[0].values), ElementsAre(1, 1, 1, 1, 1, 1, 3, 3, 3));
+  const SparseRows summed = sum_by_id(gradient.sparse);
+  EXPECT_THAT(summed.ids.to_vector<int32_t>(), ElementsAre(0, 1, 4));
+  EXPECT_THAT(values(summed.values), ElementsAre(1, 1, 1, 1, 1, 1, 3, 3, 3));
 }
 
 TEST_P(GradientTest, ATableUsedSeveralTimesConsolidatesToOnePiece) {
@@ -106,10 +107,25 @@ TEST_P(GradientTest, ATableUsedSeveralTimesConsolidatesToOnePiece) {
     };
     expect_right_gradients(function, {table});
     const Gradient parts = grad(function, {table}).gradients[0];
-    const Gradient whole = consolidate(parts, table);
-    EXPECT_EQ(whole.dense.defined(), also_dense);
-    EXPECT_EQ(whole.sparse.size(), also_dense ? 0 : 1);
+    const Gradient whole = also_dense ? Gradient(dense_gradient(parts, table))
+                                      : Gradient(joined_rows(parts.sparse, table));
+    EXPECT_EQ(parts.dense.defined(), also_dense);
     EXPECT_THAT(dense_values(whole, table), Near(dense_values(parts, table), 1e-5F));
+  }
+}
+
+TEST_P(GradientTest, TheTokensOfAPooledEmbeddingShareARowUnlessAnotherOpReadsThem) {
+  const Tensor table = random({6, 3});
+  const Tensor ids = random_ids(ragged({{0, 4, 4, 9}}, {}), 6);
+  for (const bool is_read_twice : {false, true}) {
+    const auto function = [&] {
+      const Tensor rows = embedding(table, ids);
+      const Tensor pooled = sequence_pool(rows);
+      return is_read_twice ? multiply(pooled, sequence_pool(rows, false, "SUM")) : pooled;
+    };
+    expect_right_gradients(function, {table});
+    EXPECT_EQ(grad(function, {table}).gradients[0].sparse.at(0).values.rows(),
+              is_read_twice ? 9 : 3);
   }
 }
 
@@ -125,7 +141,7 @@ TEST_P(GradientTest, AWeightedIdScalesItsRowAndItsGradient) {
               ElementsAre(2 * rows[12], 2 * rows[13], 2 * rows[14], -rows[3], -rows[4], -rows[5],
                           rows[12] / 2, rows[13] / 2, rows[14] / 2));
   const Gradient gradient = grad(function, {table}).gradients[0];
-  EXPECT_THAT(values(gradient.sparse.at(0).values), ElementsAre(-1, -1, -1, 2.5, 2.5, 2.5));
+  EXPECT_THAT(values(sum_by_id(gradient.sparse).values), ElementsAre(-1, -1, -1, 2.5, 2.5, 2.5));
 }
 
 TEST_P(GradientTest, AnEmptyBatchGivesZeros) {

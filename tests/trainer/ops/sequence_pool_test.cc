@@ -83,7 +83,7 @@ TEST_P(SequencePoolTest, MaxPropagatesNanAndKeepsMinusInfinity) {
   const Tensor x =
       Tensor::from(ragged({{0, 2}}, {4}), Floats{NAN, 2, -INFINITY, NAN, 2, NAN, -INFINITY, NAN});
   for (const bool is_test : {false, true}) {
-    EXPECT_THAT(values(sequence_pool(x, is_test, "MAX")), Near({NAN, NAN, -INFINITY, NAN}));
+    EXPECT_THAT(values(sequence_pool(x, is_test, "MAX")), NearOrNan({NAN, NAN, -INFINITY, NAN}));
   }
   EXPECT_THAT(max_index(x), ElementsAre(0, 1, 0, 0));
 }

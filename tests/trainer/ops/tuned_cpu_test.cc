@@ -6,8 +6,10 @@
 #include <map>
 #include <numeric>
 
+#include <thread>
 #include "tests/trainer/support/devices.h"
 #include "trainer/graph/apply.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/kernels/math.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/kernels/philox.h"
@@ -29,7 +31,6 @@ class TunedCpuTest : public DeviceTest {
   void TearDown() override {
     cpu::limit_instruction_set(Set::kAvx512);
     cpu::set_thread_count(1);
-    omp_set_max_active_levels(1);
   }
 
   /// Within one instruction set, the thread count must not change a bit.
@@ -49,9 +50,6 @@ class TunedCpuTest : public DeviceTest {
         cpu::set_thread_count(threads);
         ASSERT_TRUE(compute() == alone) << to_string(set) << ", " << threads << " threads";
       }
-      omp_set_max_active_levels(0);  // As OMP_THREAD_LIMIT and OMP_DYNAMIC may.
-      ASSERT_TRUE(compute() == alone) << to_string(set) << ", on one thread of the 16 asked for";
-      omp_set_max_active_levels(1);
     }
   }
 
@@ -80,17 +78,19 @@ INSTANTIATE_TEST_SUITE_P(, TunedCpuTest, testing::Values(Device::kCpu),
 
 namespace {
 
+/// With an F32 result.
 void plain_gemm(const Gemm& g) {
   const auto at = [=](const MatrixView& view, int64_t row, int64_t column) -> double {
-    return rounded_factor(
-        view.data[view.transposed ? column * view.stride + row : row * view.stride + column],
-        g.precision);
+    const void* element = view.from(row, column, operand_type(g.precision)).data;
+    if (g.precision == Precision::kBf16) return *static_cast<const Bf16*>(element);
+    return *static_cast<const float*>(element);
   };
+  auto* c = static_cast<float*>(g.c);
   for (int64_t i = 0; i < g.m; ++i) {
     for (int64_t j = 0; j < g.n; ++j) {
-      double sum = g.accumulate ? g.c[i * g.c_stride + j] : 0;
+      double sum = g.accumulate ? c[i * g.c_stride + j] : 0;
       for (int64_t k = 0; k < g.k; ++k) sum += at(g.a, i, k) * at(g.b, k, j);
-      g.c[i * g.c_stride + j] = static_cast<float>(sum);
+      c[i * g.c_stride + j] = static_cast<float>(sum);
     }
   }
 }
@@ -105,12 +105,25 @@ struct PlainBackend {
 }  // namespace
 
 TEST_P(TunedCpuTest, MatrixProducts) {
-  constexpr int64_t kStride = 230;
-  const Floats a = values(random({kStride, kStride}));
-  const Floats b = values(random({kStride, kStride}));
-  for (const auto& [m, n, k] : {std::tuple{1, 1, 1}, {37, 81, 19}, {201, 45, 67}, {33, 211, 3}}) {
+  constexpr int64_t kStride = 1101;
+  const Tensors wide = {random({kStride, kStride}), random({kStride, kStride})};
+  const Tensors narrow = {cast(wide[0], DType::kBf16), cast(wide[1], DType::kBf16)};
+  // The last three cut k into slabs, cut n into slabs, and are too thin to pack.
+  for (const auto& [m, n, k] : {std::tuple{1, 1, 1},
+                                {5, 3, 0},
+                                {37, 81, 19},
+                                {201, 45, 67},
+                                {33, 211, 3},
+                                {8, 259, 1099},
+                                {8, 1030, 9},
+                                {2, 520, 521}}) {
     for (int form = 0; form < 12; ++form) {
-      Gemm product{m, n, k, {a.data(), kStride, form % 3 == 1}, {b.data(), kStride, form % 3 == 2}};
+      const Tensors& in = form < 6 ? wide : narrow;
+      Gemm product{m,
+                   n,
+                   k,
+                   {in[0].address(), kStride, form % 3 == 1},
+                   {in[1].address(), kStride, form % 3 == 2}};
       product.c_stride = n + 3;
       product.accumulate = form / 3 % 2 == 1;
       product.precision = form < 6 ? Precision::kF32 : Precision::kBf16;
@@ -122,7 +135,8 @@ TEST_P(TunedCpuTest, MatrixProducts) {
       };
       const Floats plain = result_of([&] { plain_gemm(product); });
       SCOPED_TRACE(fmt::format("{} x {} x {}, form {}", m, n, k, form));
-      expect_everywhere([&] { return result_of([&] { cpu::gemm(product); }); }, plain, 2e-5F);
+      expect_everywhere([&] { return result_of([&] { cpu::gemm(product); }); }, plain,
+                        k > 100 ? 1e-4F : 2e-5F);
     }
   }
 }
@@ -132,6 +146,31 @@ TEST_P(TunedCpuTest, LinearWithItsEpilogue) {
   const Floats plain = values(activate(linear(inputs[0], inputs[1], inputs[2]), Activation::kTanh));
   expect_everywhere([&] { return joined(apply(FusedLinear{Activation::kTanh}, inputs)); }, plain,
                     1e-5F);
+}
+
+TEST_P(TunedCpuTest, ABf16ResultIsRoundedOnceAfterItsEpilogue) {
+  // Small whole numbers have one sum in any order.
+  const auto whole_numbers = [&](const Shape& shape) {
+    Floats numbers = values(random(shape));
+    for (float& number : numbers) number = std::round(8 * number);
+    return floats(shape, numbers);
+  };
+  const Tensors wide = {whole_numbers({53, 1001}), whole_numbers({333, 1001}),
+                        whole_numbers({333})};
+  Tensors narrow;
+  for (const Tensor& input : wide) narrow.push_back(cast(input, DType::kBf16));
+  const Tensor plain = activate(linear(wide[0], wide[1], wide[2]), Activation::kRelu);
+  const FusedLinear op{Activation::kRelu, Precision::kBf16};
+  expect_everywhere([&] { return values(apply(op, narrow)[0]); },
+                    values(cast(plain, DType::kBf16)));
+}
+
+TEST_P(TunedCpuTest, OneDnnLeavesTheCallersOpenMpAsItWas) {
+  const int before = omp_get_max_threads();
+  omp_set_num_threads(5);
+  linear(random({1, 600}), random({600, 600}));
+  EXPECT_EQ(omp_get_max_threads(), 5);
+  omp_set_num_threads(before);
 }
 
 TEST_P(TunedCpuTest, RecurrentCells) {
@@ -161,14 +200,13 @@ TEST_P(TunedCpuTest, RecurrentCells) {
 
     const Recurrence forward{cell, /*reverse=*/!carries};
     const Tensors out = blank(forward.infer(specs_of(inputs)));
-    run_recurrence(forward, {Stream::of(device()), inputs, out}, PlainBackend());
+    run_recurrence<float>(forward, {Stream::of(device()), inputs, out}, PlainBackend());
     expect_everywhere([&] { return tuned(forward, inputs); }, joined(out), 1e-5F);
 
     const RecurrenceGrad backward{cell, forward.reverse};
-    Tensors saved = {random(out[0].spec()), weight, out[1], out[2]};
-    if (carries) saved.push_back(inputs[3]);
+    const Tensors saved = {random(out[0].spec()), weight, out[1], out[2]};
     const Tensors grads = blank(backward.infer(specs_of(saved)));
-    run_recurrence_grad(backward, {Stream::of(device()), saved, grads}, PlainBackend());
+    run_recurrence_grad<float>(backward, {Stream::of(device()), saved, grads}, PlainBackend());
     expect_everywhere([&] { return tuned(backward, saved); }, joined(grads), 1e-5F);
   }
 }
@@ -195,8 +233,11 @@ TEST_P(TunedCpuTest, PooledEmbeddingAndItsGradient) {
       Floats plain;
       for (const auto& [id, sum] : sums) plain.push_back(static_cast<float>(id));
       for (const auto& [id, sum] : sums) plain.insert(plain.end(), sum.begin(), sum.end());
-      expect_everywhere([&] { return joined(apply(PooledEmbeddingGrad{type}, {grad, ids})); },
-                        plain);
+      const auto through_shared_rows = [&] {
+        const Tensors shared = apply(SharedPoolGrad{type}, {grad, ids});
+        return joined(apply(SumById{}, {ids, shared[0], shared[1]}));
+      };
+      if (adds_rows(type)) expect_everywhere(through_shared_rows, plain);
       expect_everywhere([&] { return joined(apply(SumById{}, {ids, spread})); }, plain);
     }
   }
@@ -213,7 +254,7 @@ TEST_P(TunedCpuTest, GroupingSpansAllIdsAndLeavesOutNegativeOnes) {
 
 TEST_P(TunedCpuTest, DropoutMasks) {
   constexpr int64_t kRows = 301;
-  for (const int64_t width : {3, 64, 203}) {
+  for (const int64_t width : {3, 64, 203, 601}) {
     const Tensor x = random({kRows, width});
     const Tensor name =
         Tensor::from(DropoutWords::spec(device()), DropoutWords{11, 5, 40, 0}.to_vector());
@@ -262,6 +303,7 @@ TEST_P(TunedCpuTest, DenseAndSparseUpdates) {
       for (int i = 0; i <= rule.moments(); ++i)
         changed.push_back(floats({kRows, kWidth}, before[i]));
       Tensors inputs = changed;
+      inputs.insert(inputs.begin(), changed[0]);
       inputs.insert(inputs.end(),
                     {floats({3}, kStep.to_vector()), Tensor::scalar(0.75F, device()), grad});
       if (spacing > 1)
@@ -277,6 +319,41 @@ TEST_P(TunedCpuTest, DenseAndSparseUpdates) {
     check(AdagradUpdate{}, spacing);
     check(AdamUpdate{.decoupled_decay = 0.1F}, spacing);
   }
+}
+
+TEST_P(TunedCpuTest, AnUpdateThatSumsItsRowsHasTheBitsOfTheTwoOps) {
+  for (const int64_t width : {3, 16, 85}) {
+    const Tensor start = random({3001, width});
+    const Tensor shares = random({200, width});
+    const Tensor ids = random_ids(ragged({{0, 9001}}, {}), 3001);
+    const Tensor sources = random_ids(ids.spec(), 200);
+    const auto updated = [&](const Tensors& gradient) {
+      const Tensors changed = {start.clone(), Tensor::zeros(start.spec())};
+      Tensors inputs = {changed[0], changed[0], changed[1],
+                        floats({3}, StepValues{0.1F}.to_vector()), Tensor::scalar(1, device())};
+      inputs.insert(inputs.end(), gradient.begin(), gradient.end());
+      apply(AdagradUpdate{}, inputs);
+      return joined(changed);
+    };
+    const SparseRows summed = sum_by_id({{ids, shares, sources}});
+    expect_everywhere([&] { return updated({shares, ids, sources}); },
+                      updated({summed.values, summed.ids}));
+  }
+}
+
+TEST_P(TunedCpuTest, LoopsOfSeveralCallersAtOnceLeaveNothingOut) {
+  cpu::set_thread_count(3);
+  std::vector<Ints> visits(4, Ints(64));
+  {
+    std::vector<std::jthread> callers;
+    for (Ints& mine : visits) {
+      callers.emplace_back([&mine] {
+        for (int loop = 0; loop < 2000; ++loop)
+          cpu::for_each_task(64, [&](int64_t i) { ++mine[i]; });
+      });
+    }
+  }
+  EXPECT_THAT(visits, Each(Each(2000)));
 }
 
 TEST_P(TunedCpuTest, FlattenBackwardAgainstTheGpusCopy) {

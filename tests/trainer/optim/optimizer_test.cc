@@ -6,6 +6,7 @@
 
 #include "config/job.pb.h"
 #include "tests/trainer/support/devices.h"
+#include "trainer/graph/basic_ops.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/optim/schedule.h"
 
@@ -24,14 +25,22 @@ class OptimizerTest : public DeviceTest {
  protected:
   /// The weight after one step at rate 0.1 for each gradient.
   static Floats train(const std::string& text, const Tensor& weight, const Gradients& gradients) {
-    const Optimizer optimizer(settings(text), {{"w", weight, true}});
+    const bool is_dense = gradients[0].dense.defined();
+    const ParameterList list({{"w", weight}},
+                             {{0, is_dense ? GradientKind::kDense : GradientKind::kSparse}}, false);
+    const Optimizer optimizer(settings(text), list);
     for (int64_t step = 1; const Gradient& gradient : gradients) {
       optimizer.begin_step(step++, 0.1);
-      optimizer.update(Tensor::scalar(1, device()), {gradient});
+      optimizer.update(Tensor::scalar(1, device()), flat(list, gradient.dense), gradient.sparse);
     }
-    return values(weight);
+    return values(list.weights()[0]);
   }
-
+  /// The flat buffer with the first parameter's gradient, if that is defined.
+  static Tensor flat(const ParameterList& list, const Tensor& gradient) {
+    Tensor buffer = Tensor::zeros(list.flat_weights().spec());
+    if (gradient.defined()) store(ParameterList::part_of(buffer, list.all()[0]), gradient);
+    return buffer;
+  }
   static Floats train_dense(const std::string& text) {
     return train(text, floats({2}, {1, -2}),
                  {floats({2}, {0.5, -1}), floats({2}, {-0.25, 3}), floats({2}, {2, 0})});
@@ -71,12 +80,17 @@ TEST_P(OptimizerTest, UntouchedRowsFeelNeitherMomentumNorDecay) {
 }
 
 TEST_P(OptimizerTest, ClipsByTheNormOfAllGradientsTogether) {
-  const Tensor dense = floats({1}, {0});
   const Tensor table = floats({2, 1}, {0, 0});
-  const Optimizer optimizer(settings("sgd {} clip_norm: 1"), {{"a", dense}, {"b", table}});
+  const ParameterList list({{"a", floats({1}, {0})}, {"b", table}},
+                           {{1, GradientKind::kSparse}, {0, GradientKind::kDense}}, false);
+  const Tensor dense = list.weights()[0];
+  const Optimizer optimizer(settings("sgd {} clip_norm: 1"), list);
   optimizer.begin_step(1, 1);
   const auto update = [&](float a, float b) {
-    return optimizer.update(Tensor::scalar(1, device()), {floats({1}, {a}), rows({1}, {b})}).item();
+    return optimizer
+        .update(Tensor::scalar(1, device()), flat(list, floats({1}, {a})),
+                {rows({1, 1}, {b / 2, b / 2})})
+        .item();
   };
   EXPECT_FLOAT_EQ(update(3e30F, 4e30F), 2e-31F);
   EXPECT_THAT(values(dense), Near({-0.6F}));
@@ -85,16 +99,28 @@ TEST_P(OptimizerTest, ClipsByTheNormOfAllGradientsTogether) {
 }
 
 TEST_P(OptimizerTest, NothingChangesWhenTheLossOrAGradientIsNotFinite) {
-  const Tensor weight = floats({2}, {1, 2});
-  const Optimizer optimizer(settings("adamw {}"), {{"w", weight}});
+  const ParameterList list({{"w", floats({2}, {1, 2})}}, {{0, GradientKind::kDense}}, false);
+  const Tensor weight = list.weights()[0];
+  const Optimizer optimizer(settings("adamw {}"), list);
   optimizer.begin_step(1, 0.1);
   for (const auto& [loss, gradient] :
        {std::pair{NAN, 1.0F}, {INFINITY, 1}, {1, NAN}, {1, -INFINITY}}) {
-    EXPECT_TRUE(
-        std::isnan(optimizer.update(floats({1}, {loss}), {floats({2}, {1, gradient})}).item()));
+    EXPECT_TRUE(std::isnan(
+        optimizer.update(floats({1}, {loss}), flat(list, floats({2}, {1, gradient})), {}).item()));
   }
   EXPECT_THAT(values(weight), ElementsAre(1, 2));
   for (const auto& moment : optimizer.state()) EXPECT_THAT(values(moment.tensor), Each(0));
+}
+
+TEST_P(OptimizerTest, TheUpdateWritesTheBf16CopyOfEachDenseWeight) {
+  const ParameterList list({{"a", floats({1}, {1})}, {"b", floats({1}, {3})}},
+                           {{1, GradientKind::kDense}, {0, GradientKind::kDense}}, true);
+  const Optimizer optimizer(settings("sgd {}"), list);
+  optimizer.begin_step(1, 1);
+  optimizer.update(floats({1}, {1}), flat(list, floats({1}, {-256.5F})), {});
+  EXPECT_THAT(values(list.weights()[0]), ElementsAre(257.5F));
+  EXPECT_THAT(values(*list.weights()[0].bf16_copy()), ElementsAre(258));
+  EXPECT_THAT(values(*list.weights()[1].bf16_copy()), ElementsAre(3));
 }
 
 TEST_P(OptimizerTest, BitsDoNotDependOnTheThreadCount) {

@@ -14,6 +14,7 @@ TEST_P(WeightAverageTest, LazyRowsGiveTheAverageOfEveryStepAndOthersStayUntouche
   nn::Embedding model("table", {.rows = 4, .dim = 1});
   model({Tensor::zeros(one_id)});
   const Tensor table = model.parameters()[0].tensor;
+  const ParameterList list(model.parameters(), {{0, GradientKind::kSparse}}, false);
   const WeightAverage average(model, kDecay);
   Floats weights = values(table);
   Floats sums(weights.size());
@@ -22,7 +23,7 @@ TEST_P(WeightAverageTest, LazyRowsGiveTheAverageOfEveryStepAndOthersStayUntouche
   int64_t step = 0;
   for (const int32_t row : {0, 1, 0, 0, 0, 2, 1}) {
     average.begin_step(++step);
-    average.before_update({SparseRows{Tensor::from(one_id, Ints{row}), floats({1, 1}, {0})}});
+    average.before_update(list, {SparseRows{Tensor::from(one_id, Ints{row}), floats({1, 1}, {0})}});
     weights[row] += static_cast<float>(step);
     table.upload(weights);
     total = kDecay * total + 1;

@@ -42,8 +42,13 @@ class DeviceTest : public testing::TestWithParam<Device> {
 
 Floats values(const Tensor& tensor);
 
+/// No NaN is near anything, so two computations that both fail do not agree.
 inline auto Near(const Floats& expected, float tolerance = 1e-6F) {  // NOLINT(readability-*)
-  return testing::Pointwise(testing::NanSensitiveFloatNear(tolerance), expected);
+  return testing::Pointwise(testing::FloatNear(tolerance), expected);
+}
+
+inline auto NearOrNan(const Floats& expected) {  // NOLINT(readability-*)
+  return testing::Pointwise(testing::NanSensitiveFloatNear(1e-6F), expected);
 }
 
 }  // namespace lockstep

@@ -87,9 +87,44 @@ TEST_P(TensorTest, AnUploadFollowsTheWorkThatStillReadsItsTarget) {
   }
 }
 
-TEST_P(TensorTest, SeveralScalarsAreReadTogether) {
-  EXPECT_THAT(items_of({floats({1}, {3}), floats({1}, {-4})}), ElementsAre(3, -4));
-  EXPECT_THAT(error_of([] { items_of({floats({2}, {3, 4})}); }), HasSubstr("is not a scalar"));
+TEST_P(TensorTest, AViewSharesMemoryAndStaysInsideIt) {
+  const Tensor whole = floats({4}, {1, 2, 3, 4});
+  whole.view(1, Spec::dense({2}, device())).upload(Floats{7, 8});
+  EXPECT_THAT(values(whole), ElementsAre(1, 7, 8, 4));
+  EXPECT_THAT(error_of([&] { whole.view(3, Spec::dense({2}, device())); }), HasSubstr("no room"));
+}
+
+TEST_P(TensorTest, Bf16TakesHalfTheMemoryAndRoundsToEven) {
+  const Tensor x =
+      Tensor::from(Spec::dense({3}, device(), DType::kBf16), Floats{1 + 0x1p-8F, 1 + 0x3p-8F, -3});
+  EXPECT_EQ(x.bytes().size(), 6);
+  EXPECT_THAT(values(x), ElementsAre(1, 1 + 0x1p-6F, -3));
+}
+
+TEST_P(TensorTest, ThePoolKeepsOnlyBlocksThatAreInUse) {
+  if (allocates_each_tensor(device())) GTEST_SKIP() << "the pool is turned off";
+  constexpr size_t kOften = 1 << 20;
+  release_spare_memory(device());
+  allocate(device(), 4 * kOften);
+  for (int step = 0; step < 2; ++step) {
+    allocate(device(), kOften);
+    release_idle_memory(device());
+  }
+  EXPECT_EQ(memory_use(device()).spare_bytes, kOften);
+}
+
+TEST_P(TensorTest, OutgrownArenasAndScratchGoBackAtOnce) {
+  Stream& stream = Stream::of(device());
+  stream.recycle_scratch();
+  const MemoryUse before = memory_use(device());
+  const size_t size = stream.scratch_arena().size() + (size_t{1} << 20);
+  for (size_t times = 1; times <= 8; ++times) {
+    EXPECT_EQ(Arena(device(), times * size).size(), times * size);
+    stream.scratch<char>(times * size);
+    stream.recycle_scratch();
+  }
+  EXPECT_EQ(memory_use(device()).spare_bytes, before.spare_bytes);
+  EXPECT_LT(memory_use(device()).live_bytes, before.live_bytes + 13 * size);
 }
 
 TEST(Ladder, HasFewRungsAndWastesAtMostAQuarter) {

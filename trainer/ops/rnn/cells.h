@@ -7,116 +7,161 @@
 
 // The arithmetic of one time step, for both devices. A call covers a range of one sequence's units.
 //
-// A visit's activations are, for an LSTM, its four gates and its cell state; for a GRU, its three
-// gates and the hidden state's share of the new gate. Before the forward call, their first columns
-// hold the previous hidden state times weight_hh.
+// The tensors, of type T, are by row. A row's activations are, for an LSTM, its four gates and the
+// cell state that it began with; for a GRU, its three gates and the hidden state's share of the new
+// gate. What passes from step to step is F32 scratch memory, by place.
 
 namespace lockstep {
 
 LOCKSTEP_HOST_DEVICE constexpr int64_t activation_count(Cell cell) { return gate_count(cell) + 1; }
 
+template <class T>
 struct CellBuffers {
   Cell cell;
   int64_t units;
+  /// The capacity of the sequences.
+  int64_t places;
   const int32_t* rows;
   const int32_t* sequences;
-  float* activations;
-  float* previous_hidden;
-  /// One row of them.
-  const float* zeros;
-  /// Null if all sequences start from zeros.
-  const float* initial;
+  T* activations;
+  T* previous_hidden;
   TimeSteps::Step step;
 
-  LOCKSTEP_HOST_DEVICE float* activations_at(int64_t visit) const {
-    return activations + visit * activation_count(cell) * units;
+  LOCKSTEP_HOST_DEVICE int64_t gates() const { return gate_count(cell) * units; }
+  LOCKSTEP_HOST_DEVICE int64_t row_of(int64_t place) const { return rows[step.first + place]; }
+  LOCKSTEP_HOST_DEVICE T* activations_at(int64_t row) const {
+    return activations + row * activation_count(cell) * units;
+  }
+};
+
+template <class T>
+struct CellForward : CellBuffers<T> {
+  const T* projected;
+  const float* bias;
+  T* hidden;
+  /// Both are null if all sequences start from zeros.
+  const float* initial;
+  float* final_states;
+  /// The caller sets these to `hidden_before` times weight_hh, before each step that needs it.
+  float* products;
+  /// Two sets that take turns, since a step reads all units while it writes some.
+  float* hidden_states;
+  float* cell_states;
+
+  LOCKSTEP_HOST_DEVICE float* hidden_at(int64_t time) const {
+    return hidden_states + time % 2 * this->places * this->units;
+  }
+  LOCKSTEP_HOST_DEVICE const float* hidden_before() const { return hidden_at(this->step.time); }
+  LOCKSTEP_HOST_DEVICE bool needs_products() const {
+    return this->step.time > 0 || initial != nullptr;
   }
   LOCKSTEP_HOST_DEVICE int64_t state_offset(int64_t place) const {
-    return sequences[place] * state_count(cell) * units;
+    return this->sequences[place] * state_count(this->cell) * this->units;
   }
-  LOCKSTEP_HOST_DEVICE const float* previous_cell_state(int64_t place) const {
-    if (step.first_before >= 0) return activations_at(step.first_before + place) + 4 * units;
-    return initial != nullptr ? initial + state_offset(place) + units : zeros;
-  }
-};
 
-/// Sets the previous hidden states of the first step.
-struct CellStart : CellBuffers {
-  LOCKSTEP_HOST_DEVICE void operator()(int64_t place, int64_t from, int64_t to) const {
-    const float* h = initial != nullptr ? initial + state_offset(place) : zeros;
-    for (int64_t j = from; j < to; ++j) previous_hidden[place * units + j] = h[j];
+  /// Before the first step.
+  LOCKSTEP_HOST_DEVICE void start(int64_t place, int64_t from, int64_t to) const {
+    const int64_t n = this->units;
+    const float* state = initial != nullptr ? initial + state_offset(place) : nullptr;
+    for (int64_t j = from; j < to; ++j) {
+      hidden_states[place * n + j] = state != nullptr ? state[j] : 0;
+      cell_states[place * n + j] = state != nullptr && this->cell == Cell::kLstm ? state[n + j] : 0;
+    }
+    for (int64_t first = place * this->gates(); first < (place + 1) * this->gates(); first += n) {
+      for (int64_t j = from; j < to; ++j) products[first + j] = 0;
+    }
   }
-};
-
-struct CellForward : CellBuffers {
-  const float* projected;
-  const float* bias;
-  float* hidden;
-  /// Null if `initial` is.
-  float* final_states;
 
   LOCKSTEP_HOST_DEVICE void operator()(int64_t place, int64_t from, int64_t to) const {
-    const int64_t n = units;
-    const int64_t visit = step.first + place;
-    const float* x = projected + rows[visit] * gate_count(cell) * n;
+    const int64_t n = this->units;
+    const int64_t row = this->row_of(place);
+    const T* x = projected + row * this->gates();
+    const float* p = products + place * this->gates();
     const float* b = bias;
-    float* a = activations_at(visit);
-    float* h = hidden + rows[visit] * n;
-    if (cell == Cell::kLstm) {
-      const float* c_before = previous_cell_state(place);
+    const float* h_before = hidden_before() + place * n;
+    float* h = hidden_at(this->step.time + 1) + place * n;
+    float* c = cell_states + place * n;
+    T* a = this->activations_at(row);
+    if (this->cell == Cell::kLstm) {
       LOCKSTEP_INDEPENDENT_ITERATIONS
       for (int64_t j = from; j < to; ++j) {
         const auto sum = [=](int64_t gate) {
-          return x[gate * n + j] + (a[gate * n + j] + b[gate * n + j]);
+          return x[gate * n + j] + (p[gate * n + j] + b[gate * n + j]);
         };
-        const float input = a[j] = math::sigmoid(sum(0));
-        const float forget = a[n + j] = math::sigmoid(sum(1));
-        const float candidate = a[2 * n + j] = math::tanh(sum(2));
-        const float output = a[3 * n + j] = math::sigmoid(sum(3));
-        const float c = a[4 * n + j] = forget * c_before[j] + input * candidate;
-        h[j] = output * math::tanh(c);
+        const float input = math::sigmoid(sum(0));
+        const float forget = math::sigmoid(sum(1));
+        const float candidate = math::tanh(sum(2));
+        const float output = math::sigmoid(sum(3));
+        a[j] = input;
+        a[n + j] = forget;
+        a[2 * n + j] = candidate;
+        a[3 * n + j] = output;
+        a[4 * n + j] = c[j];
+        c[j] = forget * c[j] + input * candidate;
+        h[j] = output * math::tanh(c[j]);
       }
     } else {
-      const float* h_before = previous_hidden + visit * n;
       LOCKSTEP_INDEPENDENT_ITERATIONS
       for (int64_t j = from; j < to; ++j) {
-        const float reset = a[j] = math::sigmoid(x[j] + (a[j] + b[j]));
-        const float update = a[n + j] = math::sigmoid(x[n + j] + (a[n + j] + b[n + j]));
-        const float share = a[3 * n + j] = a[2 * n + j] + b[2 * n + j];
-        const float candidate = a[2 * n + j] = math::tanh(x[2 * n + j] + reset * share);
+        const float reset = math::sigmoid(x[j] + (p[j] + b[j]));
+        const float update = math::sigmoid(x[n + j] + (p[n + j] + b[n + j]));
+        const float share = p[2 * n + j] + b[2 * n + j];
+        const float candidate = math::tanh(x[2 * n + j] + reset * share);
+        a[j] = reset;
+        a[n + j] = update;
+        a[2 * n + j] = candidate;
+        a[3 * n + j] = share;
         h[j] = candidate + update * (h_before[j] - candidate);
       }
     }
-    if (place < step.count_after) {
-      float* next = previous_hidden + (visit + step.count) * n;
-      for (int64_t j = from; j < to; ++j) next[j] = h[j];
-    } else if (final_states != nullptr) {
-      float* state = final_states + state_offset(place);
-      for (int64_t j = from; j < to; ++j) state[j] = h[j];
-      for (int64_t j = from; j < to && cell == Cell::kLstm; ++j) state[n + j] = a[4 * n + j];
+    T* stored_before = this->previous_hidden + row * n;
+    T* stored = hidden + row * n;
+    LOCKSTEP_INDEPENDENT_ITERATIONS
+    for (int64_t j = from; j < to; ++j) {
+      stored_before[j] = h_before[j];
+      stored[j] = h[j];
     }
+    if (place < this->step.count_after || final_states == nullptr) return;
+    float* state = final_states + state_offset(place);
+    for (int64_t j = from; j < to; ++j) state[j] = h[j];
+    for (int64_t j = from; j < to && this->cell == Cell::kLstm; ++j) state[n + j] = c[j];
   }
 };
 
-struct CellBackward : CellBuffers {
-  const float* hidden_grad;
-  /// By place: what later steps add to the gradients of the hidden state and the cell state.
+/// A cell's `start`, in the form of a step.
+template <class T>
+struct CellStart : CellForward<T> {
+  LOCKSTEP_HOST_DEVICE void operator()(int64_t place, int64_t from, int64_t to) const {
+    this->start(place, from, to);
+  }
+};
+
+template <class T>
+struct CellBackward : CellBuffers<T> {
+  const T* hidden_grad;
+  T* projected_grad;
+  /// Null for an LSTM.
+  T* recurrent_grad;
+  /// What later steps add to the gradients of the hidden state and the cell state. A step leaves
+  /// what bypasses weight_hh, and the caller adds `products_grad` of that step times weight_hh.
   float* hidden_carry;
   float* cell_carry;
-  float* projected_grad;
-  float* recurrent_grad;
+  /// Two sets that take turns.
+  float* products_grads;
 
-  /// Leaves in `hidden_carry` what bypasses weight_hh. The caller adds the rest.
+  LOCKSTEP_HOST_DEVICE float* products_grad(int64_t time) const {
+    return products_grads + time % 2 * this->places * this->gates();
+  }
+
   LOCKSTEP_HOST_DEVICE void operator()(int64_t place, int64_t from, int64_t to) const {
-    const int64_t n = units;
-    const int64_t visit = step.first + place;
-    const float* a = activations_at(visit);
-    const float* from_above = hidden_grad + rows[visit] * n;
+    const int64_t n = this->units;
+    const int64_t row = this->row_of(place);
+    const T* a = this->activations_at(row);
+    const T* from_above = hidden_grad + row * n;
     float* dh_later = hidden_carry + place * n;
-    float* dx = projected_grad + rows[visit] * gate_count(cell) * n;
-    float* dr = recurrent_grad + visit * gate_count(cell) * n;
-    if (cell == Cell::kLstm) {
-      const float* c_before = previous_cell_state(place);
+    T* dx = projected_grad + row * this->gates();
+    float* dp = products_grad(this->step.time) + place * this->gates();
+    if (this->cell == Cell::kLstm) {
       float* dc_later = cell_carry + place * n;
       LOCKSTEP_INDEPENDENT_ITERATIONS
       for (int64_t j = from; j < to; ++j) {
@@ -124,19 +169,21 @@ struct CellBackward : CellBuffers {
         const float forget = a[n + j];
         const float candidate = a[2 * n + j];
         const float output = a[3 * n + j];
-        const float squashed = math::tanh(a[4 * n + j]);
+        const float c_before = a[4 * n + j];
+        const float squashed = math::tanh(forget * c_before + input * candidate);
         const float dh = from_above[j] + dh_later[j];
         const float dc = dc_later[j] + dh * output * (1 - squashed * squashed);
-        dx[j] = dr[j] = dc * candidate * (input * (1 - input));
-        dx[n + j] = dr[n + j] = dc * c_before[j] * (forget * (1 - forget));
-        dx[2 * n + j] = dr[2 * n + j] = dc * input * (1 - candidate * candidate);
-        dx[3 * n + j] = dr[3 * n + j] = dh * squashed * (output * (1 - output));
+        dx[j] = dp[j] = dc * candidate * (input * (1 - input));
+        dx[n + j] = dp[n + j] = dc * c_before * (forget * (1 - forget));
+        dx[2 * n + j] = dp[2 * n + j] = dc * input * (1 - candidate * candidate);
+        dx[3 * n + j] = dp[3 * n + j] = dh * squashed * (output * (1 - output));
         dc_later[j] = dc * forget;
         dh_later[j] = 0;
       }
       return;
     }
-    const float* h_before = previous_hidden + visit * n;
+    const T* h_before = this->previous_hidden + row * n;
+    T* dr = recurrent_grad + row * this->gates();
     LOCKSTEP_INDEPENDENT_ITERATIONS
     for (int64_t j = from; j < to; ++j) {
       const float reset = a[j];
@@ -144,97 +191,102 @@ struct CellBackward : CellBuffers {
       const float candidate = a[2 * n + j];
       const float dh = from_above[j] + dh_later[j];
       const float d_candidate = dh * (1 - update) * (1 - candidate * candidate);
-      dx[j] = dr[j] = d_candidate * a[3 * n + j] * (reset * (1 - reset));
-      dx[n + j] = dr[n + j] = dh * (h_before[j] - candidate) * (update * (1 - update));
+      dp[j] = d_candidate * a[3 * n + j] * (reset * (1 - reset));
+      dp[n + j] = dh * (h_before[j] - candidate) * (update * (1 - update));
+      dp[2 * n + j] = d_candidate * reset;
+      dx[j] = dp[j];
+      dx[n + j] = dp[n + j];
       dx[2 * n + j] = d_candidate;
-      dr[2 * n + j] = d_candidate * reset;
+      dr[j] = dp[j];
+      dr[n + j] = dp[n + j];
+      dr[2 * n + j] = dp[2 * n + j];
       dh_later[j] = dh * update;
     }
   }
 };
 
-// The plain loops over time, for any device. A Backend has `gemm(Gemm)`, and
-// `for_each_unit(cell)`, which calls the cell for all places and units of its step.
-
-inline float* zeroed_scratch(Stream& stream, int64_t count) {
-  auto* values = stream.scratch<float>(count);
-  zero_bytes(stream.device(), values, count * sizeof(float));
-  return values;
-}
-
-inline float* data_if_present(const Tensors& tensors, size_t position) {
-  return position < tensors.size() ? tensors[position].data<float>() : nullptr;
+template <class T>
+T* data_if_present(const Tensors& tensors, size_t position) {
+  return position < tensors.size() ? tensors[position].data<T>() : nullptr;
 }
 
 /// Also sets the final states to the initial ones, in which an empty sequence ends.
-inline CellForward begin_forward(const Recurrence& op, const KernelArgs& k, const int32_t* rows,
-                                 const int32_t* sequences) {
+template <class T>
+CellForward<T> begin_forward(const Recurrence& op, const KernelArgs& k, const int32_t* rows,
+                             const int32_t* sequences) {
   const int64_t units = k.out[0].width();
-  const CellForward cell{
-      {op.cell, units, rows, sequences, k.out[1].data<float>(), k.out[2].data<float>(),
-       zeroed_scratch(k.stream, units), data_if_present(k.in, 3)},
-      k.in[0].data<float>(),
+  const int64_t places = k.in[0].spec().levels.back().sequences().capacity();
+  const CellForward<T> cell{
+      {op.cell, units, places, rows, sequences, k.out[1].data<T>(), k.out[2].data<T>()},
+      k.in[0].data<T>(),
       k.in[2].data<float>(),
-      k.out[0].data<float>(),
-      data_if_present(k.out, 3)};
+      k.out[0].data<T>(),
+      data_if_present<float>(k.in, 3),
+      data_if_present<float>(k.out, 3),
+      k.stream.scratch<float>(places * k.in[0].width()),
+      k.stream.scratch<float>(2 * places * units),
+      k.stream.scratch<float>(places * units)};
   if (cell.initial != nullptr)
     copy_bytes(k.stream.device(), cell.final_states, cell.initial, k.in[3].spec().capacity_bytes());
   return cell;
 }
 
-inline CellBackward begin_backward(const RecurrenceGrad& op, const KernelArgs& k,
-                                   const int32_t* rows, const int32_t* sequences) {
+template <class T>
+CellBackward<T> begin_backward(const RecurrenceGrad& op, const KernelArgs& k, const int32_t* rows,
+                               const int32_t* sequences) {
   const int64_t units = k.in[0].width();
-  const int64_t carried = k.in[2].spec().levels.back().sequences().capacity() * units;
-  return {{op.cell, units, rows, sequences, k.in[2].data<float>(), k.in[3].data<float>(),
-           zeroed_scratch(k.stream, units), data_if_present(k.in, 4)},
-          k.in[0].data<float>(),
-          zeroed_scratch(k.stream, carried),
-          zeroed_scratch(k.stream, carried),
-          k.out[0].data<float>(),
-          k.out[1].data<float>()};
+  const int64_t places = k.in[2].spec().levels.back().sequences().capacity();
+  auto* carries = k.stream.scratch<float>(2 * places * units);
+  zero_bytes(k.stream.device(), carries, 2 * places * units * sizeof(float));
+  return {{op.cell, units, places, rows, sequences, k.in[2].data<T>(), k.in[3].data<T>()},
+          k.in[0].data<T>(),
+          k.out[0].data<T>(),
+          data_if_present<T>(k.out, 1),
+          carries,
+          carries + places * units,
+          k.stream.scratch<float>(2 * places * k.out[0].width())};
 }
 
+// The plain loops over time, for any device. A Backend has `gemm(Gemm)`, and
+// `for_each_unit(cell)`, which calls the cell for all places and units of its step.
+//
 // Both loops name the type Gemm, or the nvcc of CUDA 12.0 would garble its initializers.
 
-template <class Backend>
+template <class T, class Backend>
 void run_recurrence(const Recurrence& op, const KernelArgs& k, const Backend& backend) {
   const TimeSteps time(k.stream, k.in[0], op.reverse);
-  CellForward cell = begin_forward(op, k, time.rows(), time.sequences());
-  const int64_t units = cell.units;
+  CellForward<T> cell = begin_forward<T>(op, k, time.rows(), time.sequences());
   for (const TimeSteps::Step& step : time.steps()) {
     cell.step = step;
-    const bool is_first = step.first_before < 0;
-    if (is_first) backend.for_each_unit(CellStart{cell});
-    backend.gemm(Gemm{.m = step.count,
-                      .n = gate_count(op.cell) * units,
-                      // A product with zeros only has to clear its result.
-                      .k = is_first && cell.initial == nullptr ? 0 : units,
-                      .a = {cell.previous_hidden + step.first * units, units},
-                      .b = {k.in[1].data<float>(), units, /*transposed=*/true},
-                      .c = cell.activations_at(step.first),
-                      .c_stride = k.out[1].width()});
+    if (step.time == 0) backend.for_each_unit(CellStart<T>{cell});
+    if (cell.needs_products()) {
+      backend.gemm(Gemm{.m = step.count,
+                        .n = cell.gates(),
+                        .k = cell.units,
+                        .a = {cell.hidden_before(), cell.units},
+                        .b = {k.in[1].data<float>(), cell.units, /*transposed=*/true},
+                        .c = cell.products,
+                        .c_stride = cell.gates()});
+    }
     backend.for_each_unit(cell);
   }
 }
 
-template <class Backend>
+template <class T, class Backend>
 void run_recurrence_grad(const RecurrenceGrad& op, const KernelArgs& k, const Backend& backend) {
   const TimeSteps time(k.stream, k.in[2], op.reverse);
-  CellBackward cell = begin_backward(op, k, time.rows(), time.sequences());
-  const int64_t units = cell.units;
-  const int64_t gates = k.out[1].width();
+  CellBackward<T> cell = begin_backward<T>(op, k, time.rows(), time.sequences());
   for (size_t i = time.steps().size(); i-- > 0;) {
     cell.step = time.steps()[i];
     backend.for_each_unit(cell);
     if (i == 0) break;
     backend.gemm(Gemm{.m = cell.step.count,
-                      .n = units,
-                      .k = gates,
-                      .a = {cell.recurrent_grad + cell.step.first * gates, gates},
-                      .b = {k.in[1].data<float>(), units},
+                      .n = cell.units,
+                      .k = cell.gates(),
+                      .a = {cell.products_grad(cell.step.time), cell.gates()},
+                      .b = {k.in[1].data<float>(), cell.units},
                       .c = cell.hidden_carry,
-                      .c_stride = units,
+                      .c_stride = cell.units,
                       .accumulate = true});
   }
 }

@@ -5,7 +5,8 @@
 namespace lockstep::gpu {
 
 std::optional<PersistentPlan> plan_persistent(PersistentPlan::Pass pass, Cell cell, int64_t units,
-                                              int64_t sequences, PersistentLimits limits) {
+                                              int64_t sequences, Precision precision,
+                                              PersistentLimits limits) {
   // Every block of a team reads all of the team's states, so wide slices save traffic. But they
   // also mean few blocks when there are few sequences.
   constexpr int kWidestSlice = 32;
@@ -18,8 +19,8 @@ std::optional<PersistentPlan> plan_persistent(PersistentPlan::Pass pass, Cell ce
   const int64_t tiles = (sequences + PersistentMatrix::kTile - 1) / PersistentMatrix::kTile;
   for (int slice = std::min(kWidestSlice, (n + 3) / 4 * 4); slice > 0; slice -= 4) {
     const PersistentMatrix matrix = pass == PersistentPlan::Pass::kForward
-                                        ? PersistentMatrix{gates * slice, n, matmul_precision()}
-                                        : PersistentMatrix{slice, gates * n, matmul_precision()};
+                                        ? PersistentMatrix{gates * slice, n, precision}
+                                        : PersistentMatrix{slice, gates * n, precision};
     if (matrix.shared_bytes() > limits.shared_bytes) continue;
     const int slices = (n + slice - 1) / slice;
     const auto teams = static_cast<int>(std::min<int64_t>(limits.blocks / slices, tiles));

@@ -12,8 +12,14 @@ namespace lockstep::gpu {
 
 using Quad = Pack<float, 4>;
 
+/// The nearest number that a GEMM's operand of this precision can hold.
+LOCKSTEP_HOST_DEVICE inline float rounded_operand(float x, Precision precision) {
+  if (precision == Precision::kF32) return x;
+  return reinterpret_bits<float>(rounded_bits(x, precision == Precision::kBf16 ? 16 : 13));
+}
+
 /// A matrix of [rows, depth] that stays in one block's shared memory, and multiplies a *tile* of
-/// four vectors at a time. Factors are rounded to the precision; the arithmetic is F32.
+/// four vectors at a time. Operands are rounded to the precision; the arithmetic is F32.
 ///
 /// A thread multiplies four rows by the four vectors, over one *part* of the depth, and the parts
 /// are then added in order. So the bits of a result depend on the matrix's shape, and not on the
@@ -43,7 +49,7 @@ struct PersistentMatrix {
         const int quad = along_depth ? i / depth : i % quads();
         const int k = along_depth ? i % depth : i / quads();
         Quad four;
-        for (int r = 0; r < 4; ++r) four[r] = rounded_factor(element(4 * quad + r, k), precision);
+        for (int r = 0; r < 4; ++r) four[r] = rounded_operand(element(4 * quad + r, k), precision);
         block.shared()[k * quads() + quad] = four;
       }
     });
@@ -78,7 +84,7 @@ struct PersistentMatrix {
     for (int k = thread; k < depth; k += kThreads) {
       Quad four;
       for (int v = 0; v < kTile; ++v)
-        four[v] = rounded_factor(vectors[std::min(v, count - 1) * depth + k], precision);
+        four[v] = rounded_operand(vectors[std::min(v, count - 1) * depth + k], precision);
       shared[tile_at() + k] = four;
     }
   }
@@ -115,6 +121,9 @@ struct PersistentLimits {
   size_t shared_bytes = 0;
 };
 
+/// Of this process's GPU, in a build with CUDA.
+PersistentLimits persistent_limits();
+
 /// How one pass of a recurrence is dealt out to blocks that keep weight_hh in shared memory.
 ///
 /// The units are cut into *slices*, and the tiles of places are dealt in turn to *teams*. A team
@@ -136,7 +145,8 @@ struct PersistentPlan {
 /// each time step is the better way. `sequences` is a capacity, and changes only the teams, on
 /// which no bits depend.
 std::optional<PersistentPlan> plan_persistent(PersistentPlan::Pass pass, Cell cell, int64_t units,
-                                              int64_t sequences, PersistentLimits limits);
+                                              int64_t sequences, Precision precision,
+                                              PersistentLimits limits);
 
 // All time steps of one pass in one kernel, whose blocks keep weight_hh in shared memory.
 //
@@ -196,16 +206,17 @@ class BlockShare {
   int unit_count_;
 };
 
+template <class T>
 struct PersistentForward {
   PersistentPlan plan;
   DeviceTimeSteps steps;
-  CellForward buffers;
+  CellForward<T> buffers;
   const float* weight;
 
   template <class Grid>
   LOCKSTEP_HOST_DEVICE void operator()(const Grid& grid) const {
     using Block = typename Grid::Block;
-    CellForward cell = buffers;
+    CellForward<T> cell = buffers;
     const int64_t units = cell.units;
     const int slice = plan.slice_units;
     cell.step = steps.step(0);
@@ -215,15 +226,15 @@ struct PersistentForward {
         const int i = row % slice;
         return share.has(i) ? weight[(row / slice * units + share.unit(i)) * units + k] : 0.0F;
       });
-      share.run(CellStart{cell});
+      share.run(CellStart<T>{cell});
     });
     for (int64_t time = 0, end = steps.step_count(); time < end; ++time) {
       cell.step = steps.step(time);
       grid.each_block([&](const Block& block) {
         const BlockShare<Block> share(block, plan, units);
-        share.multiply(cell.previous_hidden + cell.step.first * units, cell.step.count,
+        share.multiply(cell.hidden_before(), cell.step.count,
                        [&](int64_t place, int row, float result) {
-                         float* gates = cell.activations_at(cell.step.first + place);
+                         float* gates = cell.products + place * cell.gates();
                          const int i = row % slice;
                          if (share.has(i)) gates[row / slice * units + share.unit(i)] = result;
                        });
@@ -233,16 +244,17 @@ struct PersistentForward {
   }
 };
 
+template <class T>
 struct PersistentBackward {
   PersistentPlan plan;
   DeviceTimeSteps steps;
-  CellBackward buffers;
+  CellBackward<T> buffers;
   const float* weight;
 
   template <class Grid>
   LOCKSTEP_HOST_DEVICE void operator()(const Grid& grid) const {
     using Block = typename Grid::Block;
-    CellBackward cell = buffers;
+    CellBackward<T> cell = buffers;
     const int64_t units = cell.units;
     grid.each_block([&](const Block& block) {
       const BlockShare<Block> share(block, plan, units);
@@ -252,10 +264,9 @@ struct PersistentBackward {
     });
     for (int64_t time = steps.step_count() - 1; time >= 0; --time) {
       cell.step = steps.step(time);
-      const int64_t first_after = cell.step.first + cell.step.count;
       grid.each_block([&](const Block& block) {
         const BlockShare<Block> share(block, plan, units);
-        share.multiply(cell.recurrent_grad + first_after * plan.matrix.depth, cell.step.count_after,
+        share.multiply(cell.products_grad(time + 1), cell.step.count_after,
                        [&](int64_t place, int i, float result) {
                          if (share.has(i))
                            cell.hidden_carry[place * units + share.unit(i)] += result;
@@ -268,20 +279,21 @@ struct PersistentBackward {
 
 // Both enqueue what has to come first, and return the kernel. They use capacities and no count.
 
-template <class Backend>
-PersistentForward prepare_persistent(const Backend& backend, const PersistentPlan& plan,
-                                     const Recurrence& op, const KernelArgs& k) {
+template <class T, class Backend>
+PersistentForward<T> prepare_persistent(const Backend& backend, const PersistentPlan& plan,
+                                        const Recurrence& op, const KernelArgs& k) {
   const DeviceTimeSteps steps =
       schedule_time_steps(backend, k.in[0].spec().levels.back(), op.reverse);
-  return {plan, steps, begin_forward(op, k, steps.rows, steps.sequences), k.in[1].data<float>()};
+  return {plan, steps, begin_forward<T>(op, k, steps.rows, steps.sequences), k.in[1].data<float>()};
 }
 
-template <class Backend>
-PersistentBackward prepare_persistent(const Backend& backend, const PersistentPlan& plan,
-                                      const RecurrenceGrad& op, const KernelArgs& k) {
+template <class T, class Backend>
+PersistentBackward<T> prepare_persistent(const Backend& backend, const PersistentPlan& plan,
+                                         const RecurrenceGrad& op, const KernelArgs& k) {
   const DeviceTimeSteps steps =
       schedule_time_steps(backend, k.in[2].spec().levels.back(), op.reverse);
-  return {plan, steps, begin_backward(op, k, steps.rows, steps.sequences), k.in[1].data<float>()};
+  return {plan, steps, begin_backward<T>(op, k, steps.rows, steps.sequences),
+          k.in[1].data<float>()};
 }
 
 }  // namespace lockstep::gpu

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "trainer/graph/op.h"
+#include "trainer/kernels/gemm.h"
 
 namespace lockstep {
 
@@ -23,22 +24,26 @@ LOCKSTEP_HOST_DEVICE constexpr int64_t state_count(Cell cell) {
 ///
 /// One direction of one recurrent layer, over the innermost sequences. The inputs come already
 /// multiplied by weight_ih, with bias_ih added. Each time step covers only the sequences that are
-/// still going, so nothing is padded. The two intermediates are in the order in which rows were
-/// visited.
+/// still going, so nothing is padded. They may be BF16, and the first three outputs then are too.
+/// The states that pass from step to step are always F32.
 ///
 /// Sequences start from zeros, or from their row of the initial states. No gradient passes through
 /// the initial or the final states.
 struct Recurrence {
   Cell cell = Cell::kLstm;
   bool reverse = false;
+  /// Of the products within a time step on a GPU. On a CPU those are F32.
+  Precision precision = Precision::kF32;
 
   static constexpr OpInfo info{.name = "recurrence",
                                .intermediates = {1, 2},
-                               .saved_inputs = {1, 3},
+                               .saved_inputs = {1},
                                .chooses_by_sequences = true,
-                               .capturable = false};
-  static constexpr auto attributes = std::tuple{AttributeField{"cell", &Recurrence::cell},
-                                                AttributeField{"reverse", &Recurrence::reverse}};
+                               .capturable = false,
+                               .bf16_inputs = {0}};
+  static constexpr auto attributes = std::tuple{
+      AttributeField{"cell", &Recurrence::cell}, AttributeField{"reverse", &Recurrence::reverse},
+      AttributeField{"precision", &Recurrence::precision}};
 
   Specs infer(const Specs& in) const;
   Gradients vjp(const Backward& b) const;
@@ -47,17 +52,23 @@ struct Recurrence {
   bool cuda_is_capturable(const Specs& in) const;
 };
 
-/// (hidden states' gradient, weight_hh, activations, previous hidden states[, initial states])
-///   -> (the projected inputs' gradient, the projected hidden states' gradient in visiting order)
+/// (hidden states' gradient, weight_hh, activations, previous hidden states)
+///   -> (the projected inputs' gradient[, the projected hidden states' gradient])
+///
+/// For an LSTM the two are one.
 struct RecurrenceGrad {
   Cell cell = Cell::kLstm;
   bool reverse = false;
+  Precision precision = Precision::kF32;
 
-  static constexpr OpInfo info{
-      .name = "recurrence_grad", .chooses_by_sequences = true, .capturable = false};
+  static constexpr OpInfo info{.name = "recurrence_grad",
+                               .chooses_by_sequences = true,
+                               .capturable = false,
+                               .bf16_inputs = {0, 2, 3}};
   static constexpr auto attributes =
       std::tuple{AttributeField{"cell", &RecurrenceGrad::cell},
-                 AttributeField{"reverse", &RecurrenceGrad::reverse}};
+                 AttributeField{"reverse", &RecurrenceGrad::reverse},
+                 AttributeField{"precision", &RecurrenceGrad::precision}};
 
   Specs infer(const Specs& in) const;
   void cpu(const KernelArgs& k) const;
@@ -74,7 +85,8 @@ struct RecurrentWeights {
   Tensor bias_hh;
 };
 
-/// The hidden state after each row of `x`. All input projections are one matmul.
+/// The hidden state after each row of `x`. All input projections are one matmul. It takes
+/// the context's precision.
 Tensor recurrent(const Tensor& x, const RecurrentWeights& weights, Recurrence form = {});
 
 /// Likewise from the states `initial`. Returns the hidden states and the final states.

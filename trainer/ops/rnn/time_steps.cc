@@ -16,16 +16,13 @@ TimeSteps::TimeSteps(Stream& stream, const Tensor& ragged, bool reverse)
 
   std::vector<int32_t> rows;
   for (int32_t time = 0; std::ssize(rows) < starts.back(); ++time) {
-    Step step{.first = std::ssize(rows)};
+    Step step{.time = time, .first = std::ssize(rows)};
     for (const int32_t sequence : sequences) {
       if (time >= length_of(sequence)) break;
       rows.push_back(reverse ? starts[sequence + 1] - 1 - time : starts[sequence] + time);
     }
     step.count = std::ssize(rows) - step.first;
-    if (!steps_.empty()) {
-      step.first_before = steps_.back().first;
-      steps_.back().count_after = step.count;
-    }
+    if (!steps_.empty()) steps_.back().count_after = step.count;
     steps_.push_back(step);
   }
   copy_bytes(stream.device(), rows_, rows.data(), rows.size() * sizeof(int32_t));

@@ -13,9 +13,9 @@ namespace lockstep {
 class TimeSteps {
  public:
   struct Step {
-    /// The visit of place 0 in this step and in the one before; -1 for the first step's.
+    int64_t time = 0;
+    /// The visit of place 0.
     int64_t first = 0;
-    int64_t first_before = -1;
     /// How many sequences are going, now and in the next step.
     int64_t count = 0;
     int64_t count_after = 0;
@@ -59,7 +59,7 @@ struct DeviceTimeSteps {
   LOCKSTEP_HOST_DEVICE int64_t length_at(int64_t place) const { return key_of(keys[place]); }
   LOCKSTEP_HOST_DEVICE int64_t step_count() const { return length_at(0); }
   LOCKSTEP_HOST_DEVICE TimeSteps::Step step(int64_t time) const {
-    return {firsts[time], time > 0 ? firsts[time - 1] : -1, counts[time], counts[time + 1]};
+    return {time, firsts[time], counts[time], counts[time + 1]};
   }
 };
 

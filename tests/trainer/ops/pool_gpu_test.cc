@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-class BalancedPoolingTest : public GpuKernelTest {
+class GpuPoolingTest : public GpuKernelTest {
  protected:
   static constexpr std::array kTypes = {PoolType::kAverage, PoolType::kSum,   PoolType::kSqrt,
                                         PoolType::kMax,     PoolType::kFirst, PoolType::kLast};
@@ -24,8 +24,11 @@ class BalancedPoolingTest : public GpuKernelTest {
   }
   static Tensors on_gpu(const PooledEmbedding& op, const Tensors& inputs) {
     return run_gpu_kernel(op, inputs, [&](const KernelArgs& k) {
+      gpu::BadId bad{0, -1};
       gpu::pool_rows(HostBackend(/*downwards=*/true), PoolForward(op.pooling(), k.in[1], k.out),
-                     k.in[1].spec().levels.back(), gpu::LookedUpRows(k.in[0], k.in[1]));
+                     k.in[1].spec().levels.back(), gpu::LookedUpRows(k.in[0], k.in[1], &bad));
+      if (bad.table_rows >= 0)
+        throw InputError("id {} is outside a table of {} rows", bad.id, bad.table_rows);
     });
   }
   static Tensors on_gpu(const SequencePoolGrad& op, const Tensors& inputs) {
@@ -37,16 +40,17 @@ class BalancedPoolingTest : public GpuKernelTest {
   static Tensors on_gpu(const SumById& op, const Tensors& inputs) {
     return run_gpu_kernel(op, inputs, [&](const KernelArgs& k) {
       const size_t parts = k.in.size() / 2;
-      const IdGroups groups = cpu::group_ids(k.stream, std::span(k.in).first(parts), k.out[0]);
-      gpu::sum_parts_by_group(HostBackend(), groups, std::span(k.in).last(parts), k.out[1]);
-    });
-  }
-  static Tensors on_gpu(const PooledEmbeddingGrad& op, const Tensors& inputs) {
-    return run_gpu_kernel(op, inputs, [&](const KernelArgs& k) {
-      const IdGroups groups = cpu::group_ids(k.stream, {&k.in[1], 1}, k.out[0]);
-      gpu::sum_spread_by_group(HostBackend(/*downwards=*/true), groups,
-                               PoolBackward(op.pooltype, k.in), k.in[1].spec().rows.for_kernel(),
-                               k.out[1]);
+      const cpu::SortedIds sorted =
+          cpu::sort_ids(k.stream, std::span(k.in).first(parts),
+                        k.in.size() == 3 ? k.in[2].data<int32_t>() : nullptr);
+      k.out[0].spec().rows.set_count(sorted.groups);
+      std::copy_n(sorted.ids, sorted.groups, k.out[0].data<int32_t>());
+      if (parts > 1) {
+        gpu::sum_parts_by_group(HostBackend(), sorted, std::span(k.in).last(parts), k.out[1]);
+        return;
+      }
+      const gpu::MatrixRows rows{k.in[1].data<float>(), k.in[1].width()};
+      gpu::sum_groups(HostBackend(/*downwards=*/true), sorted, rows, {rows.data}, k.out[1]);
     });
   }
 
@@ -81,9 +85,9 @@ class BalancedPoolingTest : public GpuKernelTest {
     expect_equal(on_gpu(backward, inputs), run_cpu_kernel(backward, inputs));
   }
 };
-ON_BOTH_DEVICES(BalancedPoolingTest);
+ON_BOTH_DEVICES(GpuPoolingTest);
 
-TEST_P(BalancedPoolingTest, MatchesThePlainKernelsAtOddLengthsAndWidths) {
+TEST_P(GpuPoolingTest, MatchesThePlainKernelsAtOddLengthsAndWidths) {
   for (const int64_t width : {1, 7, 16}) {
     for (const Ints& lengths : {odd_lengths(), Ints{}, Ints{0, 0}, Ints{32}, Ints{1024}}) {
       const Tensor x = whole_numbers(sequences_of(lengths, width));
@@ -93,7 +97,7 @@ TEST_P(BalancedPoolingTest, MatchesThePlainKernelsAtOddLengthsAndWidths) {
   }
 }
 
-TEST_P(BalancedPoolingTest, MatchesThemWhereverSequencesFallAmongTheWindows) {
+TEST_P(GpuPoolingTest, MatchesThemWhereverSequencesFallAmongTheWindows) {
   for (int round = 0; round < 40; ++round) {
     Ints lengths(1 + engine_() % 40);
     for (int32_t& length : lengths)
@@ -102,23 +106,23 @@ TEST_P(BalancedPoolingTest, MatchesThemWhereverSequencesFallAmongTheWindows) {
   }
 }
 
-TEST_P(BalancedPoolingTest, MatchesThemForOneHugeSequenceAmongShortOnes) {
+TEST_P(GpuPoolingTest, MatchesThemForOneHugeSequenceAmongShortOnes) {
   const Tensor x = whole_numbers(sequences_of({3, 0, 70001, 5, 1}, 4));
   for (const PoolType type : {PoolType::kAverage, PoolType::kMax})
     expect_plain_results({.pooltype = type}, x);
 }
 
-TEST_P(BalancedPoolingTest, TheFirstNanWinsAcrossPieces) {
+TEST_P(GpuPoolingTest, TheFirstNanWinsAcrossPieces) {
   Floats column(2000, -INFINITY);
   column[40] = 7;
   column[1100] = column[1900] = NAN;
   const Tensors pooled = on_gpu(SequencePool{.pooltype = PoolType::kMax},
                                 {Tensor::from(sequences_of({39, 1961}, 1), column)});
-  EXPECT_THAT(values(pooled[0]), Near({-INFINITY, NAN}));
+  EXPECT_THAT(values(pooled[0]), NearOrNan({-INFINITY, NAN}));
   EXPECT_THAT(pooled[1].to_vector<int32_t>(), ElementsAre(0, 1100));
 }
 
-TEST_P(BalancedPoolingTest, AddsInRunsOf32FromEachSequencesOwnStart) {
+TEST_P(GpuPoolingTest, AddsInRunsOf32FromEachSequencesOwnStart) {
   const auto sum_in_runs = [](Floats terms) {
     while (terms.size() > 1) {
       Floats sums((terms.size() + 31) / 32);
@@ -137,7 +141,7 @@ TEST_P(BalancedPoolingTest, AddsInRunsOf32FromEachSequencesOwnStart) {
   EXPECT_EQ(values(on_gpu(SequencePool{.pooltype = PoolType::kSum}, {x})[0]), expected);
 }
 
-TEST_P(BalancedPoolingTest, SumsByIdMatchThePlainKernelOverSeveralParts) {
+TEST_P(GpuPoolingTest, SumsByIdMatchThePlainKernelOverSeveralParts) {
   for (const int64_t width : {3, 8}) {
     const Spec first = Spec::dense({301, width}, Device::kCpu);
     const Spec second = sequences_of({9001}, width);
@@ -149,7 +153,7 @@ TEST_P(BalancedPoolingTest, SumsByIdMatchThePlainKernelOverSeveralParts) {
   }
 }
 
-TEST_P(BalancedPoolingTest, FusedFormsGiveTheBitsOfThePairsThatTheyStandFor) {
+TEST_P(GpuPoolingTest, FusedFormsGiveTheBitsOfThePairsThatTheyStandFor) {
   for (const int64_t width : {3, 8}) {
     for (const Ints& lengths : {odd_lengths(), Ints{0}}) {
       const Tensor table = random(Spec::dense({1024, width}, Device::kCpu));
@@ -161,21 +165,25 @@ TEST_P(BalancedPoolingTest, FusedFormsGiveTheBitsOfThePairsThatTheyStandFor) {
         const Tensors pooled = on_gpu(fused.pooling(), {rows});
         expect_equal(on_gpu(fused, {table, ids}), pooled);
 
-        Tensors inputs = backward_inputs(rows, pooled);
+        if (!adds_rows(type)) continue;
+        const Tensors inputs = backward_inputs(rows, pooled);
         const Tensor spread = on_gpu(SequencePoolGrad{type}, inputs)[0];
-        inputs[1] = ids;
-        expect_equal(on_gpu(PooledEmbeddingGrad{type}, inputs), on_gpu(SumById(), {ids, spread}));
+        const Op share = SharedPoolGrad{type};
+        const Tensors shared = run_gpu_kernel(
+            share, inputs, [&](const KernelArgs& k) { share.run(k.stream, k.in, k.out); });
+        expect_equal(on_gpu(SumById(), {ids, shared[0], shared[1]}),
+                     on_gpu(SumById(), {ids, spread}));
       }
     }
   }
 }
 
-TEST_P(BalancedPoolingTest, AnIdOutsideTheTableGivesNan) {
+TEST_P(GpuPoolingTest, AnIdOutsideTheTableIsNamed) {
   const Tensor table = Tensor::from(Spec::dense({2, 1}, Device::kCpu), Floats{3, 4});
   const Tensor ids =
-      Tensor::from(sequences_of({2, 2, 1}, 1).with_rows_of({}, DType::kI32), Ints{0, 1, 0, 2, -1});
-  EXPECT_THAT(values(on_gpu(PooledEmbedding{.pooltype = PoolType::kSum}, {table, ids})[0]),
-              Near({7, NAN, NAN}));
+      Tensor::from(sequences_of({2, 2, 1}, 1).with_rows_of({}, DType::kI32), Ints{0, 1, 0, 5, 1});
+  EXPECT_THAT(error_of([&] { on_gpu(PooledEmbedding{}, {table, ids}); }),
+              HasSubstr("id 5 is outside a table of 2 rows"));
 }
 
 TEST(PackSize, IsFourOnlyIfEveryRowIsAligned) {

@@ -20,11 +20,13 @@ class PersistentRecurrenceTest : public GpuKernelTest {
     return run_gpu_kernel(op, inputs, [&](const KernelArgs& k) {
       const Pass pass = std::is_same_v<Definition, Recurrence> ? Pass::kForward : Pass::kBackward;
       const int64_t sequences = k.in[0].spec().levels.back().sequences().capacity();
-      const auto plan =
-          gpu::plan_persistent(pass, op.cell, k.in[1].width(), sequences, emulation.limits);
+      const auto plan = gpu::plan_persistent(pass, op.cell, k.in[1].width(), sequences,
+                                             op.precision, emulation.limits);
       if (!plan) FAIL() << "there is no plan";
       const HostBackend backend(emulation.downwards);
-      backend.launch_cooperative(gpu::prepare_persistent(backend, *plan, op, k));
+      with_float_type(k.in[0], [&]<class T>() {
+        backend.launch_cooperative(gpu::prepare_persistent<T>(backend, *plan, op, k));
+      });
     });
   }
 
@@ -49,8 +51,7 @@ class PersistentRecurrenceTest : public GpuKernelTest {
     const Tensors forward = run_cpu_kernel(op, inputs);
     expect_near(on_gpu(op, inputs, emulation), forward, tolerance);
 
-    Tensors saved = {random(forward[0].spec()), inputs[1], forward[1], forward[2]};
-    saved.insert(saved.end(), inputs.begin() + 3, inputs.end());
+    const Tensors saved = {random(forward[0].spec()), inputs[1], forward[1], forward[2]};
     const RecurrenceGrad backward{op.cell, op.reverse};
     expect_near(on_gpu(backward, saved, emulation), run_cpu_kernel(backward, saved), tolerance);
   }
@@ -72,6 +73,14 @@ TEST_P(PersistentRecurrenceTest, MatchesThePlainKernelsAtOddSizes) {
                              {.downwards = flipped});
       }
     }
+  }
+}
+
+TEST_P(PersistentRecurrenceTest, MatchesThemOnBf16Tensors) {
+  for (const Cell cell : {Cell::kLstm, Cell::kGru}) {
+    Tensors inputs = forward_inputs(cell, 13, random_lengths(23, 6), true);
+    inputs[0] = Tensor::from(inputs[0].spec().as(DType::kBf16), values(inputs[0]));
+    expect_plain_results({cell}, inputs, {}, 0x1p-6F);
   }
 }
 
@@ -105,13 +114,13 @@ TEST_P(PersistentRecurrenceTest, RoundsBothFactorsToThePrecision) {
     Tensors rounded = inputs;
     for (const int factor : {1, 3}) {
       Floats numbers = values(inputs[factor]);
-      for (float& number : numbers) number = rounded_factor(number, precision);
+      for (float& number : numbers) number = gpu::rounded_operand(number, precision);
       rounded[factor] = Tensor::from(inputs[factor].spec(), numbers);
     }
     // The activations of a GRU's first step take the initial state through the product alone.
     const Tensor expected = run_cpu_kernel(Recurrence{Cell::kGru}, rounded)[1];
-    const PrecisionScope scope(precision);
-    expect_near({on_gpu(Recurrence{Cell::kGru}, inputs, {})[1]}, {expected}, 2e-6F);
+    expect_near({on_gpu(Recurrence{Cell::kGru, false, precision}, inputs, {})[1]}, {expected},
+                2e-6F);
   }
 }
 
@@ -135,18 +144,19 @@ TEST(PersistentPlan, StaysWithinTheGpuAndCoversAllUnits) {
   for (const gpu::PersistentLimits limits : {kA100, kH100}) {
     for (const Pass pass : {Pass::kForward, Pass::kBackward}) {
       for (int units = 1; units <= 650; ++units) {
-        const auto plan = gpu::plan_persistent(pass, Cell::kLstm, units, 20, limits);
+        const auto plan =
+            gpu::plan_persistent(pass, Cell::kLstm, units, 20, Precision::kF32, limits);
         if (!plan) FAIL() << "no plan for " << units;
         EXPECT_LE(plan->blocks(), limits.blocks);
         EXPECT_LE(plan->matrix.shared_bytes(), limits.shared_bytes);
         EXPECT_EQ(plan->slices, (units + plan->slice_units - 1) / plan->slice_units);
       }
-      EXPECT_TRUE(gpu::plan_persistent(pass, Cell::kLstm, 256, 128, limits));
-      EXPECT_FALSE(gpu::plan_persistent(pass, Cell::kLstm, 256, 1024, limits));
-      EXPECT_FALSE(gpu::plan_persistent(pass, Cell::kLstm, 2048, 16, limits));
+      EXPECT_TRUE(gpu::plan_persistent(pass, Cell::kLstm, 256, 128, Precision::kF32, limits));
+      EXPECT_FALSE(gpu::plan_persistent(pass, Cell::kLstm, 256, 1024, Precision::kF32, limits));
+      EXPECT_FALSE(gpu::plan_persistent(pass, Cell::kLstm, 2048, 16, Precision::kF32, limits));
     }
   }
-  EXPECT_FALSE(gpu::plan_persistent(Pass::kForward, Cell::kGru, 8, 16, {}));
+  EXPECT_FALSE(gpu::plan_persistent(Pass::kForward, Cell::kGru, 8, 16, Precision::kF32, {}));
 }
 
 }  // namespace lockstep

@@ -5,9 +5,9 @@
 
 namespace lockstep::job {
 
-class LearnerTest : public DeviceTest {
+class StepTest : public DeviceTest {
  protected:
-  LearnerTest()
+  StepTest()
       : config_(config::parse_job(
             R"(data { label: "y" feature { name: "text" text { min_count: 1 } } }
                model {
@@ -33,9 +33,9 @@ class LearnerTest : public DeviceTest {
   data::Dataset rows_;
   Hardware hardware_;
 };
-ON_BOTH_DEVICES(LearnerTest);
+ON_BOTH_DEVICES(StepTest);
 
-TEST_P(LearnerTest, StaticStepsFollowTheRateWithOneTraceAndNoNewMemory) {
+TEST_P(StepTest, StaticStepsFollowTheRateWithOneTraceAndNoNewMemory) {
   TrainStep eager(config_, summary_, rows_, hardware_, CompileMode());
   TrainStep compiled(
       config_, summary_, rows_, hardware_,
@@ -56,7 +56,7 @@ TEST_P(LearnerTest, StaticStepsFollowTheRateWithOneTraceAndNoNewMemory) {
   EXPECT_EQ(memory_use(device()).fresh_allocations, before);
 }
 
-TEST_P(LearnerTest, TheSavedGraphComputesWhatTheModelDoes) {
+TEST_P(StepTest, TheSavedGraphComputesWhatTheModelDoes) {
   TrainingState state(config_, corpus_, summary_, hardware_, CompileMode(), {});
   for (int step = 0; step < 4; ++step) state.learner().step(solo_group());
   publish(local_file_system(), scratch_ / "model", state.final_model());
@@ -72,6 +72,24 @@ TEST_P(LearnerTest, TheSavedGraphComputesWhatTheModelDoes) {
   EXPECT_THAT(
       error_of([&] { checkpoint::Reader(local_file_system(), scratch_ / "model").verify(); }),
       HasSubstr("graph.pb"));
+}
+
+TEST_P(StepTest, TheWeightsToFallBackOnAreThoseOfTheirStep) {
+  TrainStep step(config_, summary_, rows_, hardware_, CompileMode());
+  const auto all_values = [](const nn::State& state) {
+    std::vector<Floats> all;
+    for (const nn::KeyedTensor& entry : state) all.push_back(values(entry.tensor));
+    return all;
+  };
+  FallbackModel fallback;
+  for (int stretch = 0; stretch < 2; ++stretch) {
+    const std::vector<Floats> kept = all_values(step.model().parameters());
+    fallback.keep(1, step.model().parameters(), step.tables());
+    for (int i = 0; i < 5; ++i)
+      step.step(solo_group(), std::bind_front(&FallbackModel::before_update, &fallback));
+    EXPECT_EQ(all_values(fallback.weights()), kept);
+    EXPECT_NE(all_values(step.model().parameters())[0], kept[0]);
+  }
 }
 
 }  // namespace lockstep::job
