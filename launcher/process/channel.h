@@ -4,13 +4,9 @@
 #include <string>
 #include <vector>
 
+#include <google/protobuf/message.h>
 #include "base/clock.h"
 #include "base/local_files.h"
-
-namespace google::protobuf {
-class Message;
-class MessageLite;
-}  // namespace google::protobuf
 
 // How the launcher and its keepers talk: protobuf messages over TCP, or as lines of text.
 

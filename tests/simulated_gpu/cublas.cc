@@ -30,6 +30,7 @@ struct cublasLtMatmulDesc {
 
 struct cublasLtMatmulPreference {
   cublasLtMatmulAlgo_t limits = {0, {256, 256, 256, 256}, 0};
+  uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK;
 };
 
 namespace simulated_gpu {
@@ -171,6 +172,8 @@ cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* prefer
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
                                                     cublasLtMatmulPreferenceAttributes_t attribute,
                                                     const void* value, size_t bytes) {
+  if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
+    return sim::assign(preference->reduction_schemes, value, bytes);
   return attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
              ? sim::assign(preference->limits.workspace_bytes, value, bytes)
              : sim::assign(preference->limits.alignments[attribute], value, bytes);
@@ -191,6 +194,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
   if (operation->epilogue != CUBLASLT_EPILOGUE_DEFAULT && d->rows == 1) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
+  if (d->type != CUDA_R_32F &&
+      preference->reduction_schemes != CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE)
+    sim::fault("cuBLASLt is free to keep partial sums in BF16");
   results->algo = preference->limits;
   results->algo.splits = static_cast<int>(1 + (d->rows + d->columns + left.columns()) % 3);
   *found = 1;

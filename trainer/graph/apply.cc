@@ -44,6 +44,11 @@ Tensors run_or_record(const Op& op, const Tensors& inputs) {
     nodes.push_back(context.tracing ? std::move(node) : for_tape(std::move(node)));
   }
 
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (op.info().overwritten_inputs.contains(i) && inputs[i].bf16_copy() != nullptr)
+      store(*inputs[i].bf16_copy(), apply(Cast{}, {inputs[i]})[0]);
+  }
+
   Tensors visible;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!op.info().intermediates.contains(i)) visible.push_back(std::move(outputs[i]));

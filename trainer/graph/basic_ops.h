@@ -58,7 +58,7 @@ Tensor cast(const Tensor& x, DType dtype);
 /// Overwrites a tensor of fixed rows. A static graph has the value computed there, if it can, and
 /// then nothing is copied.
 struct Store {
-  static constexpr OpInfo info{.name = "store", .overwritten_inputs = {0}};
+  static constexpr OpInfo info{.name = "store", .overwritten_inputs = {0}, .bf16_inputs = {0, 1}};
 
   Specs infer(const Specs& in) const;
   void cpu(const KernelArgs& k) const;

@@ -25,7 +25,7 @@ struct AddTerms {
 
 void add_buffers(void* stream, std::span<float> out, std::span<const float* const> terms) {
   AddTerms body{.count = static_cast<int>(terms.size()), .out = out.data()};
-  std::copy(terms.begin(), terms.end(), body.terms);
+  for (size_t i = 0; i < terms.size(); ++i) body.terms[i] = terms[i];
   const auto size = static_cast<int64_t>(out.size());
   launch_on(static_cast<cudaStream_t>(stream), blocks_for(size), for_each_kernel<AddTerms>,
             RowCount{size}, int64_t{1}, body);

@@ -140,6 +140,10 @@ class Multiplier {
     set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, code_of(epilogue));
     // The choice of algorithm takes the bias's alignment from its address.
     if (epilogue.bias != nullptr) set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.bias);
+    // Where the library splits k, it may by default keep the partial sums in the result's type.
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+           static_cast<uint32_t>(g.c_type == DType::kF32 ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                                         : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
     plan.algorithm = choose_algorithm(plan, alignment);
     return plans_[key] = plan;
   }

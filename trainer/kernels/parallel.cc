@@ -144,7 +144,9 @@ class ThreadPool {
     for (int64_t turn = 0; turn < loop.shares && own < loop.shares; ++turn) {
       const int64_t share = (own + turn) % loop.shares;
       std::atomic<int64_t>& taken = shares_[share].ranges_taken;
-      for (int64_t next = 0; taken < loop.ranges_each && (next = taken++) < loop.ranges_each;) {
+      while (taken < loop.ranges_each) {
+        const int64_t next = taken++;
+        if (next >= loop.ranges_each) break;
         const int64_t range = share * loop.ranges_each + next;
         loop.function(loop.body, loop.count * range / ranges, loop.count * (range + 1) / ranges);
       }
@@ -176,12 +178,12 @@ class ThreadPool {
     }
   }
 
+  /// The workers in the loop, plus kOpen while more may join.
+  alignas(128) std::atomic<uint32_t> members_ = 0;
   std::mutex mutex_;
   /// These two change only while `members_` is 0.
   Loop loop_;
   std::deque<Share> shares_;
-  /// The workers in the loop, plus kOpen while more may join.
-  alignas(128) std::atomic<uint32_t> members_ = 0;
 };
 
 }  // namespace

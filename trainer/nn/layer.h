@@ -103,8 +103,7 @@ class Layer {
   /// Puts a tensor of the same spec in the place of this layer's own with this key.
   void replace_tensor(const std::string& key, const Tensor& replacement);
 
-  /// Wherever this layer or a sublayer holds one of these values, it takes this handle to it, and
-  /// so its memory.
+  /// Wherever this layer or a sublayer holds one of these values, it takes this handle to it.
   void rebind(const Tensors& moved);
 
   /// Shares no memory with this layer. Tied tensors and shared sublayers stay so within the copy.

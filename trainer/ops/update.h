@@ -11,7 +11,8 @@ namespace lockstep {
 /// (loss, gradient 1, ..., gradient n) -> the factor by which an update scales every gradient
 ///
 /// It is 1, or less where the norm of all gradients together is above `max_norm`. If the loss or
-/// any gradient is not finite it is NaN, and updates then do nothing.
+/// any gradient is not finite it is NaN, and updates then do nothing. So it is if there is no
+/// limit and the norm is above 2^96, since a sum of such rows might not be finite.
 struct ClipFactor {
   /// 0 for no limit.
   float max_norm = 0;
@@ -22,6 +23,7 @@ struct ClipFactor {
   /// Squares are summed as doubles, where those of finite floats cannot overflow.
   LOCKSTEP_HOST_DEVICE float factor(float loss, double sum_of_squares) const {
     const double norm = sqrt(sum_of_squares);
+    if (max_norm == 0 && norm > 0x1p96) return NAN;
     if (!(fabs(loss + norm) < double{INFINITY})) return NAN;
     return max_norm > 0 && norm > max_norm ? static_cast<float>(max_norm / norm) : 1.0F;
   }

@@ -33,6 +33,7 @@ ParameterList::ParameterList(const nn::State& parameters, const std::vector<Use>
     }
     const Tensor home = part_of(flat_weights_, parameter);
     store(home, parameter.weight);
+    parameter.weight.move_to(home.memory());
     parameter.weight = parameter.weight.with_memory(home.memory());
     if (!with_bf16_copies) continue;
     const Tensor copy = part_of(flat_copies_, parameter);

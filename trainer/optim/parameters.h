@@ -34,7 +34,8 @@ class ParameterList {
   };
 
   /// `uses` names each of the parameters, of which there is at least one, once, in the order of
-  /// their places. The dense weights move: pass `weights` to the `rebind` of their model.
+  /// their places. The dense weights move: pass `weights` to the `rebind` of their model, so that
+  /// it lets go of their first memory.
   ParameterList(const nn::State& parameters, const std::vector<Use>& uses, bool with_bf16_copies);
 
   /// In the model's order.

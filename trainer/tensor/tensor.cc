@@ -69,7 +69,7 @@ Tensor Tensor::view(int64_t first, Spec spec) const {
     throw InputError("{} has no room for {} at {}", to_string(this->spec()), to_string(spec),
                      first);
   }
-  return placeholder(std::move(spec)).with_memory(Memory(memory_, memory_.get() + offset));
+  return placeholder(std::move(spec)).with_memory(Memory(memory(), memory().get() + offset));
 }
 
 void Tensor::set_bf16_copy(const Tensor& copy) const {
@@ -111,7 +111,7 @@ std::byte* Tensor::checked_bytes(DType expected) const {
   if (dtype() != expected) {
     throw InputError("cannot use {} as {}", to_string(spec()), to_string(expected));
   }
-  return memory_.get();
+  return memory().get();
 }
 
 void Tensor::check_size(size_t count) const {

@@ -116,12 +116,15 @@ class Tensor {
   bool is_placeholder() const { return memory_ == nullptr; }
   /// The same value, held in `memory`, or a placeholder for it if that is null.
   Tensor with_memory(Memory memory) const { return {identity_, std::move(memory)}; }
-  const Memory& memory() const { return memory_; }
+  const Memory& memory() const { return memory_ && identity_->home ? identity_->home : memory_; }
+  /// From now on all handles to this value find it in `memory`, where the caller has copied it. An
+  /// older handle still keeps the older memory alive.
+  void move_to(Memory memory) const { identity_->home = std::move(memory); }
   /// A new value of this spec, which shares the memory from element `first` on.
   Tensor view(int64_t first, Spec spec) const;
 
-  /// A weight may have a BF16 copy, which its owner keeps up to date. Products then read the copy,
-  /// and `grad` gives the copy's gradient to the weight.
+  /// A weight may have a BF16 copy, which its owner keeps up to date, as do `upload` and `apply`.
+  /// Products then read the copy, and `grad` gives the copy's gradient to the weight.
   void set_bf16_copy(const Tensor& copy) const;
   /// Null if there is none.
   const Tensor* bf16_copy() const { return identity_->bf16_copy.get(); }
@@ -157,7 +160,11 @@ class Tensor {
   template <class T>
   void upload(const std::vector<T>& values) const {
     if constexpr (std::is_same_v<T, float>) {
-      if (dtype() == DType::kBf16) return upload(std::vector<Bf16>(values.begin(), values.end()));
+      if (bf16_copy() != nullptr) bf16_copy()->upload(values);
+      if (dtype() == DType::kBf16) {
+        upload(std::vector<Bf16>(values.begin(), values.end()));
+        return;
+      }
     }
     check_size(values.size());
     copy_bytes(device(), data<T>(), values.data(), values.size() * sizeof(T));
@@ -175,6 +182,8 @@ class Tensor {
     Spec spec;
     std::string name;
     bool is_traced = false;
+    /// Set once the value has moved.
+    Memory home;
     std::shared_ptr<const Tensor> bf16_copy;
     std::optional<uint64_t> original_id;
   };

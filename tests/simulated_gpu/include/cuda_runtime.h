@@ -58,7 +58,7 @@ template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
   static_assert((std::is_trivially_copyable_v<Parameters> && ...), "arguments travel as bytes");
-  static_assert((sizeof(Parameters) + ... + 0) <= 4096, "a kernel takes at most 4 KiB");
+  static_assert(sizeof(std::tuple<Parameters...>) <= 4096, "a kernel takes at most 4 KiB");
   return simulated_gpu::launch(
       *config, reinterpret_cast<const void*>(kernel),
       [kernel, copies = std::tuple<Parameters...>(arguments...)] { std::apply(kernel, copies); });

@@ -15,7 +15,7 @@ enum cudaError_t {
   cudaErrorInvalidConfiguration,
   cudaErrorNoKernelImageForDevice,
   cudaErrorUnsupportedPtxVersion,
-  cudaErrorCooperativeLaunchTooLarge = 720,
+  cudaErrorCooperativeLaunchTooLarge,
   cudaErrorStreamCaptureUnsupported,
   cudaErrorStreamCaptureInvalidated,
 };

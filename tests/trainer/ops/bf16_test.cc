@@ -68,4 +68,15 @@ TEST_P(Bf16Test, GradientsThroughEveryKindOfLayerStayNearThoseOfF32) {
   }
 }
 
+TEST_P(Bf16Test, TheCopyFollowsWhateverOverwritesItsWeight) {
+  const Tensor x = floats({1, 1}, {1});
+  const Tensor weight = floats({1, 1}, {1});
+  weight.set_bf16_copy(cast(weight, DType::kBf16));
+  const ContextScope scope(context_with(Precision::kBf16));
+  store(weight, floats({1, 1}, {3}));
+  EXPECT_THAT(values(linear(x, weight)), ElementsAre(3));
+  weight.upload(Floats{5});
+  EXPECT_THAT(values(linear(x, weight)), ElementsAre(5));
+}
+
 }  // namespace lockstep

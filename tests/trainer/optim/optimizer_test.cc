@@ -33,7 +33,7 @@ class OptimizerTest : public DeviceTest {
       optimizer.begin_step(step++, 0.1);
       optimizer.update(Tensor::scalar(1, device()), flat(list, gradient.dense), gradient.sparse);
     }
-    return values(list.weights()[0]);
+    return values(weight);  // A handle from before the move to the flat buffer.
   }
   /// The flat buffer with the first parameter's gradient, if that is defined.
   static Tensor flat(const ParameterList& list, const Tensor& gradient) {
@@ -110,6 +110,12 @@ TEST_P(OptimizerTest, NothingChangesWhenTheLossOrAGradientIsNotFinite) {
   }
   EXPECT_THAT(values(weight), ElementsAre(1, 2));
   for (const auto& moment : optimizer.state()) EXPECT_THAT(values(moment.tensor), Each(0));
+}
+
+TEST_P(OptimizerTest, NothingChangesWhenFiniteRowsAddUpToInfinity) {
+  SparseRows twice = rows({0, 0}, {3e38F, 3e38F});
+  twice.sources = Tensor::from(twice.ids.spec(), Ints{0, 1});
+  EXPECT_THAT(train("sgd {}", floats({1, 1}, {1}), {twice}), ElementsAre(1));
 }
 
 TEST_P(OptimizerTest, TheUpdateWritesTheBf16CopyOfEachDenseWeight) {
