@@ -16,6 +16,8 @@ class StepCosts:
 
     ids: float
     distinct_ids: float
+    # Of the table: one for each sequence if it is pooled at once, or else one for each id.
+    gradient_rows: float
     dense_parameters: int
     # In matrix products, forward and backward.
     flops: float
@@ -40,6 +42,7 @@ def step_costs(workload: Workload) -> StepCosts:
     return StepCosts(
         ids=ids,
         distinct_ids=float(np.mean([len(np.unique(batch.words)) for batch in batches])),
+        gradient_rows=ids if workload.lstm_layers else workload.batch_size * workload.slots,
         dense_parameters=lstm_weights + head_weights,
         flops=6 * (ids * lstm_weights + head_rows * head_weights),
         serial_cells=2 * workload.lstm_layers * longest,

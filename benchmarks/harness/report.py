@@ -83,6 +83,6 @@ def _scaling_row(workload: Workload, results: Measurements) -> list[str]:
         workload.name,
         f"{duration(step)}, {'measured' if on_gpu else 'assumed'}",
         size(scaling_model.dense_bytes(costs)),
-        f"{costs.distinct_ids:,.0f}: {size(scaling_model.sparse_bytes(workload, costs))}",
+        f"{costs.gradient_rows:,.0f}: {size(scaling_model.sparse_bytes(workload, costs))}",
         *(f"{100 * each.efficiency:.2g}%, {each.limit}" for each in predictions),
     ]

@@ -1,8 +1,8 @@
 """A model, not a measurement: weak scaling on hosts of eight H100s, joined by InfiniBand.
 
 Each GPU keeps the workload's batch. A step computes, exchanges gradients and updates, with no
-overlap. Dense gradients go through allreduce. Every rank sends its distinct table rows straight to
-every other, and then adds up and applies the rows of all.
+overlap. Dense gradients have the traffic of a ring allreduce. Every rank sends its ids and its
+table's gradient rows straight to every other, and then adds up and applies the rows of all.
 """
 
 import math
@@ -60,8 +60,8 @@ def dense_bytes(costs: StepCosts) -> float:
 
 
 def sparse_bytes(workload: Workload, costs: StepCosts) -> float:
-    """What one rank sends to each other: an id and a row for each distinct id."""
-    return costs.distinct_ids * 4 * (1 + workload.width)
+    """What one rank sends to each other: the rows, and each id with the number of its row."""
+    return 4 * (costs.gradient_rows * workload.width + 2 * costs.ids)
 
 
 def assumed_step_seconds(workload: Workload, costs: StepCosts) -> float:
@@ -86,7 +86,7 @@ def predict(workload: Workload, costs: StepCosts, step_seconds: float, gpus: int
         * max(neighbours / nvlink, strangers / infiniband),
         "applying rows": _table_seconds(
             workload,
-            rows_read=(gpus - 1) * costs.distinct_ids,
+            rows_read=(gpus - 1) * costs.ids,
             rows_updated=expected_distinct_ids(workload, gpus * costs.ids) - costs.distinct_ids,
         ),
     }
