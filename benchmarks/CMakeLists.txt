@@ -7,3 +7,8 @@ target_link_libraries(static_graphs PRIVATE lockstep::train benchmark::benchmark
 add_executable(kernels kernels.cc)
 target_link_libraries(kernels PRIVATE lockstep::ops lockstep::comm benchmark::benchmark
                                       deps::dnnl OpenMP::OpenMP_CXX)
+
+# An op checks its inputs when it runs, so a benchmark that compiles may still be out of date.
+foreach(program kernels static_graphs)
+  add_test(NAME BenchmarkRuns.${program} COMMAND ${program} --benchmark_min_time=0.001)
+endforeach()

@@ -190,7 +190,9 @@ void dropout_mask(benchmark::State& state, Device device) {
 
 void adam(benchmark::State& state, Device device) {
   const Tensor grad = noise({16'384, 1024}, device);
-  const Tensors inputs = {noise(grad.shape(), device),
+  const Tensor weight = noise(grad.shape(), device);
+  const Tensors inputs = {weight,
+                          weight,  // In the place of a BF16 copy.
                           Tensor::zeros(grad.spec()),
                           Tensor::zeros(grad.spec()),
                           Tensor::from(StepValues::spec(device), StepValues{0.001F}.to_vector()),
