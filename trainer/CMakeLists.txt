@@ -2,9 +2,11 @@ lockstep_library(tensor DIRECTORY tensor PUBLIC lockstep::base PRIVATE deps::cud
 lockstep_library(kernels DIRECTORY kernels
   PUBLIC lockstep::tensor
   PRIVATE deps::dnnl deps::random123 OpenMP::OpenMP_CXX deps::cudart)
-# GCC would turn the short copies of packing into calls.
+# GCC would turn the short copies of packing into calls, and would not fuse a lone chain of
+# multiply-adds, which gives a tile of one row other bits.
+set(gcc_gemm_flags -fno-tree-loop-distribute-patterns --param=avoid-fma-max-bits=0)
 set_source_files_properties(kernels/packed_matrix.cc PROPERTIES COMPILE_OPTIONS
-  "-ffp-contract=fast;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>")
+  "-ffp-contract=fast;$<$<CXX_COMPILER_ID:GNU>:${gcc_gemm_flags}>")
 lockstep_library(graph DIRECTORY graph PUBLIC lockstep::kernels PRIVATE deps::cudart)
 lockstep_library(ops DIRECTORY ops ops/rnn PUBLIC lockstep::graph PRIVATE deps::random123 deps::cudart)
 lockstep_library(compile DIRECTORY compile

@@ -20,7 +20,8 @@ def report(results: Measurements) -> str:
     targets = targets_for(results)
     measured = [(target, results[target.key]) for target in targets if target.key in results]
     header = ["row", "ours", "peer", "against", "ratio", "spread", "must reach", "met"]
-    scaling_header = ["workload", "step on one GPU", "dense gradient", "table rows of a rank"]
+    scaling_header = ["workload", "step on one GPU", "dense gradient"]
+    scaling_header += ["a rank's table rows: count and size"]
     scaling_header += [f"{gpus} GPUs" for gpus in scaling_model.GPU_COUNTS]
     sections = [
         "## Results",

@@ -54,7 +54,8 @@ IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tenso
       const bool is_id = i < rows.get() && ids[i] >= 0;
       const int64_t position = first + i;
       keys[position] = is_id ? ids[i] : kNoId;
-      positions[position] = is_id && names != nullptr ? names[i] : static_cast<int32_t>(position);
+      positions[position] =
+          is_id && names != nullptr ? names[position] : static_cast<int32_t>(position);
     });
     first += rows.capacity;
   }

@@ -168,14 +168,14 @@ void BestModel::restore(const checkpoint::Reader& stored, const nn::State& like)
       nn::HostState(weights(stored.has_best_apart() ? checkpoint::kBestPrefix : "")).buffers());
 }
 
-bool FallbackModel::ends_lowest_stretch(double loss) {
+bool FallbackModel::ends_lowest_stretch(double loss, bool is_loss_high) {
   constexpr uint64_t kFirstStretch = 8;
   sum_ += loss;
   ++count_;
   ++steps_seen_;
   if (steps_seen_ < kFirstStretch || !std::has_single_bit(steps_seen_)) return false;
   const double mean = std::exchange(sum_, 0) / std::exchange(count_, 0);
-  if (mean >= lowest_mean_) return false;
+  if (is_loss_high || mean >= lowest_mean_) return false;
   lowest_mean_ = mean;
   return true;
 }

@@ -96,8 +96,9 @@ class BestModel {
 /// checkpoint holds them: a resume begins with the weights that it restores.
 class FallbackModel {
  public:
-  /// Returns whether the weights after this step should be kept.
-  bool ends_lowest_stretch(double loss);
+  /// Returns whether the weights after this step should be kept. A stretch that ends while the
+  /// loss is high does not count, now or as the one to beat.
+  bool ends_lowest_stretch(double loss, bool is_loss_high);
   /// Of those `weights` that are among `tables` and on the CPU, a row is copied only when it is
   /// about to change. So `before_update` must hear of every such change.
   void keep(int64_t step, const nn::State& weights, const Tensors& tables);

@@ -70,9 +70,8 @@ void TrainingState::note_step(const Group& group, double loss) {
   losses_.add(step, loss);
   is_evaluation_due_ = !has_steps_left() || is_evaluation_scheduled();
   if (!group.is_leader() || best_.exists()) return;
-  if (fallback_.ends_lowest_stretch(loss) && !losses_.is_high()) {
+  if (fallback_.ends_lowest_stretch(loss, losses_.is_high()))
     fallback_.keep(step, latest_weights(), learner_.tables());
-  }
 }
 
 nn::State TrainingState::latest_weights() {

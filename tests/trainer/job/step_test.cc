@@ -74,6 +74,16 @@ TEST_P(StepTest, TheSavedGraphComputesWhatTheModelDoes) {
       HasSubstr("graph.pb"));
 }
 
+TEST(FallbackModel, AStretchThatEndsInAnExplosionIsNotTheOneToBeat) {
+  FallbackModel fallback;
+  std::vector<int> kept;
+  for (int step = 1; step <= 64; ++step) {
+    const double loss = step <= 8 ? 1.0 : step <= 16 ? 0.5 : step <= 32 ? 0.6 : 0.7;
+    if (fallback.ends_lowest_stretch(loss, /*is_loss_high=*/step == 16)) kept.push_back(step);
+  }
+  EXPECT_THAT(kept, testing::ElementsAre(8, 32));
+}
+
 TEST_P(StepTest, TheWeightsToFallBackOnAreThoseOfTheirStep) {
   TrainStep step(config_, summary_, rows_, hardware_, CompileMode());
   const auto all_values = [](const nn::State& state) {

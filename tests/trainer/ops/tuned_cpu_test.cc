@@ -141,6 +141,26 @@ TEST_P(TunedCpuTest, MatrixProducts) {
   }
 }
 
+TEST_P(TunedCpuTest, ARowOfAProductDoesNotDependOnTheOtherRows) {
+  constexpr int64_t kDepth = 100;
+  const Tensor a = random({13, kDepth});
+  const Tensor b = random({kDepth, 64});
+  for (const Set set : {Set::kBaseline, Set::kAvx2, Set::kAvx512}) {
+    cpu::limit_instruction_set(set);
+    for (const int64_t columns : {3, 7, 15, 31, 64}) {
+      const auto first_row_among = [&](int64_t rows) {
+        Floats c(rows * columns);
+        cpu::gemm(
+            {rows, columns, kDepth, {a.address(), kDepth}, {b.address(), 64}, c.data(), columns});
+        c.resize(columns);
+        return c;
+      };
+      for (int64_t rows = 2; rows <= a.rows(); ++rows)
+        ASSERT_EQ(first_row_among(rows), first_row_among(1)) << to_string(set) << ", " << rows;
+    }
+  }
+}
+
 TEST_P(TunedCpuTest, LinearWithItsEpilogue) {
   const Tensors inputs = {random({403, 51}), random({133, 51}), random({133})};
   const Floats plain = values(activate(linear(inputs[0], inputs[1], inputs[2]), Activation::kTanh));

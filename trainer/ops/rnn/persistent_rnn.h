@@ -142,8 +142,8 @@ struct PersistentPlan {
 };
 
 /// Empty if the weights do not fit, or if there are so many sequences that one library product for
-/// each time step is the better way. `sequences` is a capacity, and changes only the teams, on
-/// which no bits depend.
+/// each time step is the better way. `sequences` is a capacity. Besides that choice, which shows in
+/// the bits, it changes only the teams, which do not.
 std::optional<PersistentPlan> plan_persistent(PersistentPlan::Pass pass, Cell cell, int64_t units,
                                               int64_t sequences, Precision precision,
                                               PersistentLimits limits);
