@@ -38,7 +38,7 @@ model {{
   loss: BINARY_CROSS_ENTROPY
 }}
 optimizer {{ adagrad {{}} learning_rate: {RATE} }}
-train {{ epochs: {EPOCHS} batch_size: {BATCH} mode: STATIC }}
+train {{ epochs: {EPOCHS} batch_size: {BATCH} mode: STATIC best_metric: "last" }}
 """
 
 
