@@ -2,7 +2,7 @@
 # Builds for CPUs under sanitizers, in build-<kind>/, and runs tests. Further arguments go to ctest.
 #
 #   scripts/sanitize.sh address   all tests, under ASan and UBSan
-#   scripts/sanitize.sh thread    those that reach the loader's and the checkpoints' threads, under TSan
+#   scripts/sanitize.sh thread    those that reach the threads of kernels, loader and checkpoints, under TSan
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,8 +10,8 @@ kind=${1:-}
 case $kind in
   address) sanitizers=address,undefined targets=(all) chosen=. ;;
   thread)
-    sanitizers=thread targets=({data,checkpoint,e2e}_tests)
-    chosen='Cache|Corpus|Store|ResumeTest|FileFault|TensorBoardTest|RanksTest'
+    sanitizers=thread targets=({comm,ops,data,checkpoint,e2e}_tests)
+    chosen='^(TreeSum|TunedCpu)|Cache|Corpus|Store|ResumeTest|FileFault|TensorBoardTest|RanksTest'
     ;;
   *)
     echo "usage: $0 address|thread [arguments for ctest]" >&2

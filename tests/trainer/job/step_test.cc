@@ -1,3 +1,5 @@
+#include <map>
+
 #include "base/local_files.h"
 #include "tests/trainer/support/devices.h"
 #include "trainer/model/inference_graph.h"
@@ -76,9 +78,10 @@ TEST_P(StepTest, TheSavedGraphComputesWhatTheModelDoes) {
 
 TEST(FallbackModel, AStretchThatEndsInAnExplosionIsNotTheOneToBeat) {
   FallbackModel fallback;
+  const std::map<int, double> loss_up_to_step{{8, 1.0}, {16, 0.5}, {32, 0.6}, {64, 0.7}};
   std::vector<int> kept;
   for (int step = 1; step <= 64; ++step) {
-    const double loss = step <= 8 ? 1.0 : step <= 16 ? 0.5 : step <= 32 ? 0.6 : 0.7;
+    const double loss = loss_up_to_step.lower_bound(step)->second;
     if (fallback.ends_lowest_stretch(loss, /*is_loss_high=*/step == 16)) kept.push_back(step);
   }
   EXPECT_THAT(kept, testing::ElementsAre(8, 32));
