@@ -27,9 +27,13 @@ namespace {
 [[gnu::tls_model("initial-exec")]] thread_local sigjmp_buf* way_out = nullptr;
 struct sigaction earlier_action;
 
-void on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
+void on_bus_error(int signal, siginfo_t* info, void* context) {
   const bool is_fault = info->si_code > 0;
-  if (is_fault && way_out != nullptr) siglongjmp(*way_out, 1);
+  if (is_fault && way_out != nullptr) {
+    // The mask is restored from here, since saving it would cost each copy a system call.
+    ::pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+    siglongjmp(*way_out, 1);
+  }
   // It is not ours. A fault happens again on return, and meets the earlier action.
   ::sigaction(signal, &earlier_action, nullptr);
   if (!is_fault) ::raise(signal);
@@ -38,7 +42,7 @@ void on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
 void catch_bus_errors() {
   struct sigaction action = {};
   action.sa_sigaction = on_bus_error;
-  action.sa_flags = SA_SIGINFO | SA_NODEFER;  // So a jump has no signal mask to restore.
+  action.sa_flags = SA_SIGINFO;
   ::sigaction(SIGBUS, &action, &earlier_action);
 }
 
