@@ -135,8 +135,8 @@ for part in "$@"; do
   case $part in
     kernels | headers) "try_$part" ;;
     oldest) try_libraries oldest ;;
-    # These need the C++ library that came with them.
-    newest) try_libraries newest -DCMAKE_EXE_LINKER_FLAGS="-L$store/newest/lib" ;;
+    # These need the C++ library that came with them. CMake leaves a folder named by -L out of the rpath.
+    newest) try_libraries newest -DCMAKE_EXE_LINKER_FLAGS="-L$store/newest/lib -Wl,-rpath,$store/newest/lib" ;;
     *) fail "there is no part $part; the parts are kernels, headers, oldest and newest" ;;
   esac
 done

@@ -133,8 +133,13 @@ concept OpDefinition = requires(const T op, const Specs& specs, const KernelArgs
   op.cpu(args);
 };
 
+// These have names since the nvcc of CUDA 12.0 rejects such a `requires` inside an `if constexpr`.
 template <class T>
 concept HasCudaKernel = requires(const T op, const KernelArgs& args) { op.cuda(args); };
+template <class T>
+concept ChoosesCapture = requires(const T op, const Specs& specs) { op.cuda_is_capturable(specs); };
+template <class T>
+concept HasVjp = requires(const T op, const Backward& backward) { op.vjp(backward); };
 
 /// Any op, as an immutable value.
 class Op {
@@ -197,7 +202,7 @@ class Op {
     }
 
     bool is_capturable([[maybe_unused]] const Specs& inputs) const override {
-      if constexpr (kBuiltWithCuda && requires { op.cuda_is_capturable(inputs); }) {
+      if constexpr (kBuiltWithCuda && ChoosesCapture<Definition>) {
         return op.cuda_is_capturable(inputs);
       } else {
         return info().capturable;
@@ -205,7 +210,7 @@ class Op {
     }
 
     Gradients vjp([[maybe_unused]] const Backward& backward) const override {
-      if constexpr (requires { op.vjp(backward); }) {
+      if constexpr (HasVjp<Definition>) {
         return op.vjp(backward);
       } else {
         throw InputError("{} has no gradient", info().name);
