@@ -27,6 +27,9 @@ function(lockstep_library name)
   endif()
 
   set(target lockstep_${name})
+  if(LOCKSTEP_UNITY)
+    lockstep_join_kernels(${target} sources)
+  endif()
   add_library(${target} STATIC ${sources})
   add_library(lockstep::${name} ALIAS ${target})
   set_property(GLOBAL APPEND PROPERTY LOCKSTEP_LIBRARIES ${target})
@@ -38,13 +41,29 @@ function(lockstep_library name)
   endif()
 
   # Most of a file's time goes to the headers that its folder shares. The simulated GPU's programs
-  # replace the GPU sources one by one, so those stay apart.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 8)
+  # replace the objects of the GPU sources, so those stay apart from the rest.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   set_source_files_properties(${with_cuda} ${without_cuda} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
   foreach(schema ${schemas})
     lockstep_add_schema(${target} ${schema})
   endforeach()
+endfunction()
+
+# Replaces the .cu files in the list `sources_variable` by one that includes them all. CMake's own
+# unity builds leave CUDA out before 3.31.
+function(lockstep_join_kernels target sources_variable)
+  set(kernels ${${sources_variable}})
+  list(FILTER kernels INCLUDE REGEX "\\.cu$")
+  if(NOT kernels)
+    return()
+  endif()
+  set(unit ${CMAKE_CURRENT_BINARY_DIR}/${target}.cu)
+  list(JOIN kernels "\"\n#include \"" names)
+  file(CONFIGURE OUTPUT ${unit} @ONLY CONTENT "#include \"@names@\"\n")
+  set_source_files_properties(${unit} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  list(REMOVE_ITEM ${sources_variable} ${kernels})
+  set(${sources_variable} ${${sources_variable}} ${unit} PARENT_SCOPE)
 endfunction()
 
 # Compiles folder/name.proto into `target`, to be included as "folder/name.pb.h".

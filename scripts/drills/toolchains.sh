@@ -58,7 +58,7 @@ configure_for_cuda() {
   once cuda get_nvcc
   build=$store/build-cuda
   CUDACXX=$store/cuda/bin/nvcc CUDAARCHS=80-real cmake -S . -B "$build" -G Ninja \
-    --log-level=WARNING -DLOCKSTEP_TESTS=OFF -DLOCKSTEP_WERROR=ON >/dev/null
+    --log-level=WARNING -DLOCKSTEP_TESTS=OFF -DLOCKSTEP_WERROR=ON -DLOCKSTEP_UNITY=OFF >/dev/null
   grep -qx LOCKSTEP_WITH_CUDA:INTERNAL=ON "$build/CMakeCache.txt" || fail "CUDA 12.0 was refused"
   git ls-files '*.proto' | xargs protoc -I. --cpp_out="$build/generated"
 }
@@ -101,14 +101,13 @@ try_headers() {
 }
 
 # try_libraries NAME [CMAKE_ARGUMENT...]
-# Builds without optimization and with each folder as one unit, to be quick.
+# Builds without optimization, to be quick.
 try_libraries() {
   once "$1" "get_$1"
   local cmake=$store/$1/bin/cmake build=$store/build-$1 code=0
   "$cmake" -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$store/$1" \
     -DLOCKSTEP_CUDA=OFF -DLOCKSTEP_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
-    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 "${@:2}" &>"$work/log" ||
-    fail "$(<"$work/log")"
+    "${@:2}" &>"$work/log" || fail "$(<"$work/log")"
   "$cmake" --build "$build" --parallel "${JOBS:-$(nproc)}" \
     --target trainer launcher ckpt config_reference base_tests config_tests >"$work/log" || fail "$(grep -v '^\[' "$work/log")"
   bin=$build/bin
