@@ -16,6 +16,19 @@
 
 namespace lockstep {
 
+size_t read_at(const FileDescriptor& file, const std::string& path, int64_t offset,
+               std::span<char> bytes) {
+  size_t done = 0;
+  while (done < bytes.size()) {
+    const ssize_t got = TEMP_FAILURE_RETRY(::pread(file.get(), &bytes[done], bytes.size() - done,
+                                                   offset + static_cast<int64_t>(done)));
+    if (got < 0) throw RuntimeError("cannot read {}: {}", path, describe_errno(errno));
+    if (got == 0) break;
+    done += got;
+  }
+  return done;
+}
+
 DirectoryPin::DirectoryPin(std::string path)
     : path_(std::move(path)),
       directory_(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -32,6 +33,11 @@ class FileDescriptor {
  private:
   int descriptor_;
 };
+
+/// Returns how many bytes it got, which is fewer only at the end of the file. Throws a
+/// RuntimeError, which names `path`.
+size_t read_at(const FileDescriptor& file, const std::string& path, int64_t offset,
+               std::span<char> bytes);
 
 /// Tells a directory from any other that later has its path, even from a copy of it.
 class DirectoryPin {

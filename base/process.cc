@@ -52,9 +52,11 @@ void reserve_standard_streams() {
   }
 }
 
-SharedLibrary::SharedLibrary(std::string name, const std::string& advice)
-    : name_(std::move(name)), handle_(::dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+SharedLibrary::SharedLibrary(std::string name, const std::string& advice, Scope scope)
+    : name_(std::move(name)),
+      handle_(::dlopen(name_.c_str(), RTLD_NOW | (scope == Scope::kGlobal ? RTLD_GLOBAL : 0))) {
   if (handle_ == nullptr) throw InputError("cannot load {}; {}", ::dlerror(), advice);
+  if (scope == Scope::kGlobal) handle_ = RTLD_DEFAULT;
 }
 
 void* SharedLibrary::address_of(const char* symbol) const {

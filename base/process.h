@@ -25,12 +25,16 @@ void set_default_environment(const char* name, const std::string& value);
 /// written into them. Using such a stream still fails. Call it first in main().
 void reserve_standard_streams();
 
-/// A library opened at run time, and kept open for the life of the process. NVIDIA's libraries
-/// are used this way, so that a CPU run neither needs nor pays for them.
+/// A library opened at run time, and kept open for the life of the process. NVIDIA's libraries and
+/// MPI are used this way, so that a run which needs none of them does not pay for them either.
 class SharedLibrary {
  public:
+  /// kGlobal is as if the program had linked it: its plug-ins see its symbols, and where the
+  /// program or a preloaded library has one of them too, that one counts.
+  enum class Scope { kLocal, kGlobal };
+
   /// Throws an InputError, ending in `advice`, if the library cannot be loaded.
-  SharedLibrary(std::string name, const std::string& advice);
+  SharedLibrary(std::string name, const std::string& advice, Scope scope = Scope::kLocal);
 
   template <class Function>
   Function* find(const char* symbol) const {

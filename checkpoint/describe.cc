@@ -46,13 +46,17 @@ std::string split_of(const Manifest& manifest) {
   return scored != 0 && scored != manifest.data().fingerprint() ? "valid" : "train";
 }
 
-std::string describe_metrics(const Metrics& metrics, std::string_view split, int64_t step) {
+std::string list_metrics(const Metrics& metrics) {
   std::vector<std::string> figures;
   for (const auto& [name, value] : metrics)
     figures.push_back(fmt::format("{} {}", name, format_metric(value)));
+  return join(figures);
+}
+
+std::string describe_metrics(const Metrics& metrics, std::string_view split, int64_t step) {
   std::string_view rows = split == "valid" ? "validation" : "training";
   if (split.empty()) rows = "either training or validation";
-  return fmt::format("{} on {} rows at {}", join(figures), rows,
+  return fmt::format("{} on {} rows at {}", list_metrics(metrics), rows,
                      step > 0 ? fmt::format("step {}", step) : "an unknown step");
 }
 

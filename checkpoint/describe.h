@@ -18,6 +18,9 @@ std::string format_metric(double value);
 /// "valid" or "train": the rows that the manifest's metrics are of.
 std::string split_of(const Manifest& manifest);
 
+/// Such as "accuracy 0.9100, loss 0.2500".
+std::string list_metrics(const Metrics& metrics);
+
 /// Such as "accuracy 0.9100, loss 0.2500 on validation rows at step 200". An empty `split` and a
 /// `step` of 0 stand for what was not recorded.
 std::string describe_metrics(const Metrics& metrics, std::string_view split, int64_t step);

@@ -1,3 +1,4 @@
+# MPI is opened on first use. Naming it here gives its header, and puts its folder on the run path.
 lockstep_library(comm DIRECTORY . PUBLIC lockstep::run PRIVATE MPI::MPI_CXX deps::cudart)
 
 # The lowest compute capability that the kernels are built for, or 0 if CMake was told "native".

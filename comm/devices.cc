@@ -25,6 +25,8 @@ int quota_in_cores() {
 
 }  // namespace
 
+void count_gpus_by_bus() { set_default_environment("CUDA_DEVICE_ORDER", "PCI_BUS_ID"); }
+
 int share_of_cores(World& world) {
   cpu_set_t mine = {};
   ::sched_getaffinity(0, sizeof(mine), &mine);
@@ -84,18 +86,24 @@ int choose_gpu(Group& group, const VisibleGpus& visible, const std::string& host
 }
 
 MpiLibrary find_mpi_library() {
+  try {
+    mpi();
+  } catch (const InputError& error) {
+    return {.trouble = error.what()};
+  }
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text = {};
   int length = 0;
-  check_mpi(MPI_Get_library_version(text.data(), &length));
+  check_mpi(mpi().MPI_Get_library_version(text.data(), &length));
   const std::string version = text.data();
   Dl_info symbol = {};
-  const bool is_shared = ::dladdr(::dlsym(RTLD_DEFAULT, "MPI_Init_thread"), &symbol) != 0;
-  return {version.substr(0, version.find_first_of(",\n")),
-          is_shared ? symbol.dli_fname : executable_path()};
+  ::dladdr(reinterpret_cast<void*>(mpi().MPI_Init_thread), &symbol);
+  return {version.substr(0, version.find_first_of(",\n")), symbol.dli_fname};
 }
 
 std::string describe_libraries(const MpiLibrary& mpi, const GpuLibraries& gpu) {
-  const std::string first = fmt::format("MPI: {}, from {}\n", mpi.version, mpi.file);
+  const std::string first = mpi.trouble.empty()
+                                ? fmt::format("MPI: {}, from {}\n", mpi.version, mpi.file)
+                                : fmt::format("MPI: {}\n", mpi.trouble);
   if (gpu.cuda_runtime.empty()) return first + "CUDA: built without CUDA\n";
   return fmt::format("{}CUDA runtime: {}\nNVIDIA driver: {}\nNCCL: {}\n", first, gpu.cuda_runtime,
                      gpu.cuda_driver.empty() ? "no driver" : "for CUDA " + gpu.cuda_driver,

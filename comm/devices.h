@@ -31,8 +31,12 @@ struct VisibleGpus {
 /// Opens the driver if there is one. A missing or old driver means no GPUs, not an error.
 VisibleGpus find_gpus();
 
-/// Makes GPU `index` of the visible ones this thread's device.
-void use_gpu(int index);
+/// Makes CUDA count GPUs as nvidia-smi and Slurm do. It is for a program's start, since it changes
+/// the environment.
+void count_gpus_by_bus();
+
+/// Makes GPU `index` of the visible ones this thread's device. Returns the one that was.
+int use_gpu(int index);
 
 /// Picks this rank's GPU, as an index into `visible`. It works whether ranks see all GPUs of their
 /// host or one each. Collective: if a rank has none, or two would share a card without `share_gpu`,
@@ -47,6 +51,8 @@ struct MpiLibrary {
   /// Such as "Open MPI v4.1.4".
   std::string version;
   std::string file;
+  /// Why there is none. Empty if there is one.
+  std::string trouble;
 };
 
 /// A version is empty if its library is absent, and all are in a build without CUDA.

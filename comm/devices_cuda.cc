@@ -1,14 +1,12 @@
 #include <fmt/format.h>
 #include <span>
 #include "base/cuda_check.h"
-#include "base/process.h"
 #include "comm/devices.h"
 #include "comm/nccl.h"
 
 namespace lockstep::comm {
 
 VisibleGpus find_gpus() {
-  set_default_environment("CUDA_DEVICE_ORDER", "PCI_BUS_ID");  // As nvidia-smi and Slurm count.
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     cudaGetLastError();
@@ -44,7 +42,12 @@ VisibleGpus find_gpus() {
   return visible;
 }
 
-void use_gpu(int index) { check_cuda(cudaSetDevice(index), "select a GPU"); }
+int use_gpu(int index) {
+  int before = 0;
+  check_cuda(cudaGetDevice(&before), "find the selected GPU");
+  check_cuda(cudaSetDevice(index), "select a GPU");
+  return before;
+}
 
 namespace {
 

@@ -5,7 +5,7 @@ namespace lockstep::comm {
 
 VisibleGpus find_gpus() { return {.why_none = "this build has no CUDA kernels"}; }
 
-void use_gpu(int /*index*/) { throw InputError("{}", find_gpus().why_none); }
+int use_gpu(int /*index*/) { throw InputError("{}", find_gpus().why_none); }
 
 std::unique_ptr<Communicator> make_device_communicator(World& /*world*/, void* /*stream*/,
                                                        bool /*share_gpu*/) {

@@ -4,21 +4,31 @@
 #include <deque>
 #include "comm/communicator.h"
 #include "comm/deadline.h"
+#include "run/supervision.h"
 
 namespace lockstep::comm {
+
+Mpi::Mpi()
+    : library(environment(kMpiLibraryVariable).value_or("libmpi.so.40"), kAdviceOnMissingMpi,
+              SharedLibrary::Scope::kGlobal) {}
+
+const Mpi& mpi() {
+  static const Mpi opened;
+  return opened;
+}
 
 void check_mpi(int status) {
   if (status == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> text = {};
   int length = 0;
-  MPI_Error_string(status, text.data(), &length);
+  mpi().MPI_Error_string(status, text.data(), &length);
   throw RuntimeError("MPI failed: {}", text.data());
 }
 
 bool MpiRequests::test() {
   int done = 0;
-  check_mpi(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
-                        MPI_STATUSES_IGNORE));
+  check_mpi(mpi().MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
+                              MPI_STATUSES_IGNORE));
   if (done != 0) requests_.clear();
   return done != 0;
 }
@@ -51,8 +61,8 @@ class MpiCommunicator final : public Communicator {
     // It cannot wait in the queue: MPI needs it in one order with the World's own collectives.
     wait();
     in_parts(values, [&](float* part, int count) {
-      return MPI_Iallreduce(MPI_IN_PLACE, part, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
-                            requests_.add());
+      return mpi().MPI_Iallreduce(MPI_IN_PLACE, part, count, mpi().real, mpi().sum, mpi().world,
+                                  requests_.add());
     });
   }
 
@@ -61,12 +71,14 @@ class MpiCommunicator final : public Communicator {
     enqueue([this, sends, receives](void* /*stream*/) {
       for (const Transfer& receive : receives) {
         in_parts(receive.bytes, [&](std::byte* part, int count) {
-          return MPI_Irecv(part, count, MPI_BYTE, receive.peer, 0, MPI_COMM_WORLD, requests_.add());
+          return mpi().MPI_Irecv(part, count, mpi().byte, receive.peer, 0, mpi().world,
+                                 requests_.add());
         });
       }
       for (const Transfer& send : sends) {
         in_parts(send.bytes, [&](const std::byte* part, int count) {
-          return MPI_Isend(part, count, MPI_BYTE, send.peer, 0, MPI_COMM_WORLD, requests_.add());
+          return mpi().MPI_Isend(part, count, mpi().byte, send.peer, 0, mpi().world,
+                                 requests_.add());
         });
       }
     });

@@ -104,10 +104,10 @@ World::World() {
     ExitDeadline deadline("the other ranks to start");
     deadline.arm(timeout_);
     int provided = 0;
-    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
-    check_mpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
-    check_mpi(MPI_Comm_rank(MPI_COMM_WORLD, &rank_));
-    check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &size_));
+    check_mpi(mpi().MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
+    check_mpi(mpi().MPI_Comm_set_errhandler(mpi().world, mpi().errors_return));
+    check_mpi(mpi().MPI_Comm_rank(mpi().world, &rank_));
+    check_mpi(mpi().MPI_Comm_size(mpi().world, &size_));
   }
   if (!is_alone) check_against_starter(size_);
   hosts_ = exchange(host_name());
@@ -119,8 +119,8 @@ std::vector<std::string> World::exchange(std::string_view message) {
   message.copy(mine.text.data(), mine.text.size());
   std::vector<Envelope> envelopes(size_);
   MpiRequests requests;
-  check_mpi(MPI_Iallgather(&mine, sizeof(mine), MPI_BYTE, envelopes.data(), sizeof(mine), MPI_BYTE,
-                           MPI_COMM_WORLD, requests.add()));
+  check_mpi(mpi().MPI_Iallgather(&mine, sizeof(mine), mpi().byte, envelopes.data(), sizeof(mine),
+                                 mpi().byte, mpi().world, requests.add()));
   requests.wait(timeout_, "the other ranks");
 
   std::vector<std::string> messages;
@@ -137,9 +137,9 @@ std::vector<std::string> World::exchange(std::string_view message) {
   if (total > INT_MAX) throw RuntimeError("cannot exchange {} at once", format_bytes(total));
 
   std::string tails(total, '\0');
-  check_mpi(MPI_Iallgatherv(message.data() + messages[rank_].size(), tail_sizes[rank_], MPI_BYTE,
-                            tails.data(), tail_sizes.data(), tail_offsets.data(), MPI_BYTE,
-                            MPI_COMM_WORLD, requests.add()));
+  check_mpi(mpi().MPI_Iallgatherv(message.data() + messages[rank_].size(), tail_sizes[rank_],
+                                  mpi().byte, tails.data(), tail_sizes.data(), tail_offsets.data(),
+                                  mpi().byte, mpi().world, requests.add()));
   requests.wait(timeout_, "the other ranks");
   for (int peer = 0; peer < size_; ++peer) {
     messages[peer].append(tails, tail_offsets[peer], tail_sizes[peer]);
@@ -167,8 +167,8 @@ void World::leave(ExitCode code) {
   if (!uses_mpi_) return;
   ExitDeadline deadline("MPI to shut down", code);
   deadline.arm(std::min(timeout_, Seconds(30)));
-  MPI_Barrier(MPI_COMM_WORLD);
-  MPI_Finalize();
+  mpi().MPI_Barrier(mpi().world);
+  mpi().MPI_Finalize();
   uses_mpi_ = false;
 }
 
@@ -176,9 +176,5 @@ void World::leave(ExitCode code) {
 
 #ifdef __SANITIZE_ADDRESS__
 /// Open MPI leaks in plug-ins that it has unloaded by the end, which no suppression can name.
-extern "C" int __lsan_is_turned_off() {
-  int has_used_mpi = 0;
-  MPI_Initialized(&has_used_mpi);
-  return has_used_mpi;
-}
+extern "C" int __lsan_is_turned_off() { return lockstep::comm::started_by_mpi_launcher() ? 1 : 0; }
 #endif

@@ -2,9 +2,11 @@
 
 #include <mutex>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "comm/devices.h"
-#include "trainer/infer/trained_model.h"
+#include "trainer/infer/file_inference.h"
+#include "trainer/infer/generation.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/model/objective.h"
 
@@ -20,14 +22,25 @@ class Turn {
     if (options.on_gpu) {
       static const comm::VisibleGpus visible = comm::find_gpus();
       if (visible.gpus.empty()) throw InputError("there is no GPU: {}", visible.why_none);
-      comm::use_gpu(0);
+      callers_gpu_ = comm::use_gpu(0);
     }
     cpu::set_thread_count(options.threads);
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    try {
+      if (callers_gpu_ != 0) comm::use_gpu(callers_gpu_);
+    } catch (const std::exception& error) {
+      log::write(log::Level::kWarning, error.what());
+    }
   }
 
  private:
   static inline std::mutex mutex;
   std::scoped_lock<std::mutex> lock_{mutex};
+  int callers_gpu_ = 0;
 };
 
 data::Example example_of(const Model::Row& row, const data::Schema& schema) {
@@ -51,6 +64,26 @@ struct Model::Loaded {
         schema(model.manifest().config(), data::Labels::kIgnored,
                model.manifest().data().vocabulary()),
         rows(model.manifest().config(), schema, model.manifest().data()) {}
+
+  void predict(const std::vector<Row>& given, bool all_scores,
+               const std::function<void(job::Prediction&)>& take) const {
+    const Turn turn(options);
+    rows.restart();
+    for (size_t added = 0, taken = 0; added < given.size();) {
+      try {
+        rows.add(example_of(given[added], schema));
+      } catch (const InputError& error) {
+        throw InputError("rows[{}]: {}", added, error.what());
+      }
+      if (++added < given.size() && !rows.is_full()) continue;
+      for (job::Prediction& made : model.predict(rows, all_scores)) {
+        if (!made.is_finite) throw InputError("rows[{}]: {}", taken, job::kNotFinite);
+        take(made);
+        ++taken;
+      }
+      rows.clear();
+    }
+  }
 
   Options options;
   job::TrainedModel model;
@@ -79,28 +112,30 @@ std::vector<std::string> Model::labels() const {
 
 std::string Model::positive_label() const { return loaded_->model.positive_label(); }
 
+bool Model::has_decimal_comma() const { return loaded_->schema.settings().decimal_comma(); }
+
 std::vector<Model::Prediction> Model::predict(const std::vector<Row>& rows, bool all_scores) const {
-  const Turn turn(loaded_->options);
   const job::TrainedModel& model = loaded_->model;
-  job::EncodedRows& held = loaded_->rows;
   const bool has_labels = model.task() != config::Task::kRegression;
   std::vector<Prediction> predictions;
-  held.restart();
-  for (size_t i = 0; i < rows.size(); ++i) {
-    try {
-      held.add(example_of(rows[i], loaded_->schema));
-    } catch (const InputError& error) {
-      throw InputError("rows[{}]: {}", i, error.what());
-    }
-    if (!held.is_full() && i + 1 < rows.size()) continue;
-    for (job::Prediction& made : model.predict(held, all_scores)) {
-      if (!made.is_finite) throw InputError("rows[{}]: {}", predictions.size(), job::kNotFinite);
-      predictions.push_back({has_labels ? model.name_of(made.choice) : "", made.score,
-                             std::move(made.probabilities), made.log_probability, made.value});
-    }
-    held.clear();
-  }
+  loaded_->predict(rows, all_scores, [&](job::Prediction& made) {
+    predictions.push_back({has_labels ? model.name_of(made.choice) : "", made.score,
+                           std::move(made.probabilities), made.log_probability, made.value});
+  });
   return predictions;
+}
+
+void Model::predict_json(const std::vector<Row>& rows, bool all_scores, const Sink& take) const {
+  loaded_->predict(rows, all_scores, [&](const job::Prediction& made) {
+    take(job::prediction_json(loaded_->model, made));
+  });
+}
+
+void Model::generate(std::string_view prompt, const Generation& settings, const Sink& take) const {
+  const job::Sampling sampling{settings.temperature, settings.top_k, settings.top_p, settings.seed};
+  job::check_generation(settings.max_tokens, sampling, "");
+  const Turn turn(loaded_->options);
+  job::generate(loaded_->model, prompt, settings.max_tokens, sampling, take);
 }
 
 }  // namespace lockstep

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -10,7 +13,8 @@
 namespace lockstep {
 
 /// A trained model inside your own program. It needs no MPI launch, and predicts what `trainer
-/// predict` does. Any number of threads may use models; their calls take turns.
+/// predict` does. Any number of threads may use models; their calls take turns. It sets
+/// no variable, signal handler or current GPU of the program's.
 class Model {
  public:
   struct Options {
@@ -37,6 +41,18 @@ class Model {
     double value = 0;
   };
 
+  /// As the flags of `trainer generate`.
+  struct Generation {
+    int32_t max_tokens = 200;
+    double temperature = 1;
+    int32_t top_k = 0;
+    double top_p = 1;
+    uint64_t seed = 1;
+  };
+
+  /// Takes output as it comes. It may throw to end the call, and must not use a Model.
+  using Sink = std::function<void(std::string_view)>;
+
   /// `path` is a model directory, or a finished run. Throws an Error if it is missing or damaged,
   /// or uses a custom op that has not been registered.
   explicit Model(const std::string& path) : Model(path, Options()) {}
@@ -48,10 +64,18 @@ class Model {
   std::vector<std::string> labels() const;
   /// For a binary loss, the label whose probability every `score` is. Otherwise empty.
   std::string positive_label() const;
+  /// Whether numbers in rows are written like 1,5.
+  bool has_decimal_comma() const;
 
   /// One for each row. Throws an InputError, which names the row by its index, for a missing
   /// column, a bad number, a text of more than a million tokens, or a score that is not finite.
   std::vector<Prediction> predict(const std::vector<Row>& rows, bool all_scores = false) const;
+  /// The same, as the JSON objects that `trainer predict` prints.
+  void predict_json(const std::vector<Row>& rows, bool all_scores, const Sink& take) const;
+
+  /// Continues `prompt`, in pieces of valid UTF-8. Throws an InputError unless this is a language
+  /// model.
+  void generate(std::string_view prompt, const Generation& settings, const Sink& take) const;
 
  private:
   struct Loaded;

@@ -66,7 +66,8 @@ class BoardText {
 };
 
 /// A page of memory that a rank writes and its parent process reads. So a rank needs no thread to
-/// report, and its last state can be read when it is frozen or dead.
+/// report, and its last state can be read when it is frozen or dead. python/lockstep/_board.py
+/// repeats its layout.
 struct Board {
   /// Grows whenever the rank gets further. Zero for a program that knows nothing of the board.
   std::atomic<uint64_t> work = 0;
@@ -76,6 +77,8 @@ struct Board {
   std::atomic<int64_t> step = -1;
   std::atomic<int64_t> checkpoint_step = -1;
   std::atomic<int> exit_code = -1;
+  /// The rank does long work that shows no progress, and is no hang.
+  std::atomic<bool> is_busy = false;
 
   std::atomic<double> training_seconds = 0;
   /// The part of the training time that went on waiting for other ranks.

@@ -47,7 +47,8 @@ struct RunStatus {
   std::vector<Rank> ranks;
   /// Of the latest evaluation, or once the run has finished, of its model.
   Metrics metrics;
-  /// Which rows they are of: "valid" or "train". Empty if that is not known.
+  /// Which rows they are of: "valid" or "train". Empty if that is not known, and "script" for the
+  /// latest of each that a script has logged.
   std::string metrics_split;
   /// The step whose weights they are of. 0 if that is not known.
   int64_t metrics_step = 0;

@@ -1,7 +1,6 @@
 #include "checkpoint/huggingface/weight_files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,7 +11,6 @@
 
 #include "base/bytes.h"
 #include "base/file_system.h"
-#include "base/guarded_copy.h"
 #include "base/local_files.h"
 #include "base/text.h"
 #include "checkpoint/huggingface/folder.h"
@@ -70,25 +68,20 @@ InputError lack_of_weights(const std::string& folder) {
 }  // namespace
 
 WeightFile::WeightFile(std::string path) : path_(std::move(path)) {
-  map();
+  open();
   read_header();
 }
 
-void WeightFile::map() {
-  const auto read_error = [&] {
-    return InputError("cannot read {}: {}", path_, describe_errno(errno));
-  };
-  const FileDescriptor file(::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+void WeightFile::open() {
+  file_ = FileDescriptor(::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   struct stat info = {};
-  if (!file || ::fstat(file.get(), &info) != 0) throw read_error();
+  if (!file_ || ::fstat(file_.get(), &info) != 0)
+    throw InputError("cannot read {}: {}", path_, describe_errno(errno));
   size_ = info.st_size;
   if (size_ < sizeof(uint64_t)) {
     throw InputError("{} is cut off: it has {}. Download it again", path_,
                      counted(info.st_size, "byte"));
   }
-  void* start = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.get(), 0);
-  if (start == MAP_FAILED) throw read_error();
-  start_.reset(static_cast<char*>(start), [size = size_](char* first) { ::munmap(first, size); });
 }
 
 void WeightFile::read_header() {
@@ -113,8 +106,8 @@ void WeightFile::read_header() {
 }
 
 void WeightFile::copy(size_t offset, std::span<char> bytes) const {
-  if (guarded_copy(start_.get() + offset, bytes)) return;
-  throw InputError("{} was cut short while it was being read, or its storage has failed", path_);
+  if (read_at(file_, path_, static_cast<int64_t>(offset), bytes) == bytes.size()) return;
+  throw InputError("{} was cut short while it was being read", path_);
 }
 
 void WeightFile::check(const std::string& name, const std::vector<int64_t>& shape) const {
@@ -141,7 +134,7 @@ void WeightFile::read(const std::string& name, size_t first, std::span<float> va
     copy(offset, chars_of(values));
   } else {
     const bool is_f16 = place.dtype == "F16";
-    std::array<uint16_t, 4096> narrow;
+    std::array<uint16_t, 32768> narrow;
     for (size_t done = 0; done < values.size(); done += narrow.size()) {
       const auto piece = std::span(narrow).first(std::min(narrow.size(), values.size() - done));
       copy(offset + done * element, chars_of(piece));
@@ -152,9 +145,6 @@ void WeightFile::read(const std::string& name, size_t first, std::span<float> va
       }
     }
   }
-  // All pages, since a fault maps their neighbours too. They stay in the system's cache for the
-  // host's other ranks, but no longer count as ours.
-  ::madvise(start_.get(), size_, MADV_DONTNEED);
   if (!are_finite(values)) {
     throw InputError("{} has a value that is not finite in {}", path_, quote(name));
   }

@@ -2,16 +2,16 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/local_files.h"
 #include "checkpoint/safetensors.h"
 
-// The safetensors files of a Hugging Face folder. They are mapped, and every error is an InputError
-// that names the file and the cause.
+// The safetensors files of a Hugging Face folder. Every error names
+// the file and the cause.
 
 namespace lockstep::huggingface {
 
@@ -27,17 +27,16 @@ class WeightFile {
   /// Throws unless the file has the tensor in this shape, as F32, F16 or BF16.
   void check(const std::string& name, const std::vector<int64_t>& shape) const;
 
-  /// Converts elements of a checked tensor, from `first` on, and lets go of the pages that held
-  /// them. Throws if one is not finite.
+  /// Converts elements of a checked tensor, from `first` on. Throws if one is not finite.
   void read(const std::string& name, size_t first, std::span<float> values) const;
 
  private:
-  void map();
+  void open();
   void read_header();
   void copy(size_t offset, std::span<char> bytes) const;
 
   std::string path_;
-  std::shared_ptr<char> start_;
+  FileDescriptor file_;
   size_t size_ = 0;
   size_t data_offset_ = 0;
   checkpoint::Places places_;

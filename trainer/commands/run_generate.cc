@@ -1,7 +1,5 @@
 #include <gflags/gflags.h>
 
-#include <cmath>
-
 #include "base/text.h"
 #include "trainer/commands/command.h"
 #include "trainer/infer/generation.h"
@@ -23,19 +21,14 @@ void run_generate(const config::CommandLine& line) {
                      quote(line.arguments[0]));
   }
   if (FLAGS_model.empty()) throw InputError("generate needs --model");
-  if (FLAGS_max_tokens < 0 || FLAGS_top_k < 0)
-    throw InputError("--{} cannot be negative", FLAGS_top_k < 0 ? "top_k" : "max_tokens");
-  if (!std::isfinite(FLAGS_temperature) || FLAGS_temperature < 0)
-    throw InputError("--temperature must be a finite number, at least 0");
-  if (std::isnan(FLAGS_top_p) || FLAGS_top_p <= 0 || FLAGS_top_p > 1)
-    throw InputError("--top_p must be above 0, and at most 1");
+  const job::Sampling sampling{FLAGS_temperature, FLAGS_top_k, FLAGS_top_p, FLAGS_seed};
+  job::check_generation(FLAGS_max_tokens, sampling, "--");
 
   comm::World world;
   if (world.size() > 1) throw InputError("generate runs in one process; start it without mpirun");
   const auto model = job::TrainedModel::load(
       FLAGS_model, job::set_up_hardware(world, config::read_run_options(line)).device);
-  job::generate(model, FLAGS_prompt, FLAGS_max_tokens,
-                {FLAGS_temperature, FLAGS_top_k, FLAGS_top_p, FLAGS_seed}, write_output);
+  job::generate(model, FLAGS_prompt, FLAGS_max_tokens, sampling, write_output);
   world.leave(ExitCode::kFinished);
 }
 

@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/local_files.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "comm/devices.h"
 #include "config/validate.h"
@@ -217,6 +218,10 @@ AttemptId agree_on_attempt(Group& group, const RunDirectory& run, FileDescriptor
   const std::vector<int64_t> id = load_all<int64_t>(group.from_leader([&] {
     AttemptId attempt;
     if (const auto supervision = Supervision::of_run(run.path())) {
+      // Each would train the whole job, and write over the others.
+      if (group.size() < parse_integer(environment("WORLD_SIZE").value_or("")).value_or(1)) {
+        throw InputError("these ranks cannot see each other; give the launcher --mpi");
+      }
       attempt = {supervision->attempt, supervision->token};
     } else {
       lock = run.claim(local_file_system());

@@ -73,5 +73,6 @@ ExitCode run_command(const std::vector<std::string>& words) {
 
 int lockstep::run_trainer(int argc, char** argv) {
   reserve_standard_streams();
+  comm::count_gpus_by_bus();
   return run_program([&] { return commands::run_command({argv + 1, argv + argc}); });
 }

@@ -24,6 +24,7 @@ void check_libraries(config::DeviceChoice device) {
   print_fact(fmt::format("build: {:?} checksum: {}", build_id(),
                          hash(local_file_system().read(executable_path()))));
   const comm::MpiLibrary mpi = comm::find_mpi_library();
+  if (!mpi.trouble.empty()) throw InputError("{}", mpi.trouble);
   print_fact(fmt::format("mpi: {:?} mpi_file: {:?}", mpi.version, mpi.file));
   if (device == config::DeviceChoice::kCpu) return;
   const comm::GpuLibraries found = comm::find_gpu_libraries();

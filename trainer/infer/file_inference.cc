@@ -212,6 +212,10 @@ void evaluate_tokens(const TrainedModel& model, data::TokenStream stream, const 
 
 }  // namespace
 
+std::string prediction_json(const TrainedModel& model, const Prediction& prediction) {
+  return text_with(OutputLine::object(), prediction, model);
+}
+
 void evaluate_file(const TrainedModel& model, const InputFile& input) {
   const checkpoint::Manifest& manifest = model.manifest();
   if (std::optional<data::TokenStream> stream = open_as_tokens(manifest, input)) {

@@ -26,4 +26,7 @@ void evaluate_file(const TrainedModel& model, const InputFile& input);
 void predict_file(const TrainedModel& model, const InputFile& input,
                   const PredictionOptions& options);
 
+/// What that prints for one row, without the newline.
+std::string prediction_json(const TrainedModel& model, const Prediction& prediction);
+
 }  // namespace lockstep::job

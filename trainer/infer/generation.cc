@@ -51,6 +51,15 @@ std::string take_characters(std::string& bytes, bool is_last) {
 
 }  // namespace
 
+void check_generation(int64_t most_tokens, const Sampling& sampling, std::string_view prefix) {
+  if (most_tokens < 0 || sampling.top_k < 0)
+    throw InputError("{}{} cannot be negative", prefix, most_tokens < 0 ? "max_tokens" : "top_k");
+  if (!std::isfinite(sampling.temperature) || sampling.temperature < 0)
+    throw InputError("{}temperature must be a finite number, at least 0", prefix);
+  if (std::isnan(sampling.top_p) || sampling.top_p <= 0 || sampling.top_p > 1)
+    throw InputError("{}top_p must be above 0, and at most 1", prefix);
+}
+
 int32_t draw_token(std::span<const float> logits, const Sampling& sampling, int64_t index) {
   const auto likeliest = std::ranges::max_element(logits);
   if (sampling.temperature == 0) return static_cast<int32_t>(likeliest - logits.begin());

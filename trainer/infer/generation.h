@@ -19,6 +19,9 @@ struct Sampling {
   uint64_t seed = 1;
 };
 
+/// Throws an InputError for a setting out of range, whose name it writes after `prefix`.
+void check_generation(int64_t most_tokens, const Sampling& sampling, std::string_view prefix);
+
 /// The `index`th token of a continuation. A logit of minus infinity rules its token out; at least
 /// one must be finite, and none NaN.
 int32_t draw_token(std::span<const float> logits, const Sampling& sampling, int64_t index);

@@ -28,20 +28,6 @@ struct HeaderKind {
 };
 constexpr HeaderKind kHeaderKinds[] = {{20240520, 1, 2}, {20240801, 7, 4}};
 
-/// Returns how many bytes it got, which is fewer only at the end of the file.
-size_t read_at(const FileDescriptor& file, const std::string& path, int64_t offset,
-               std::span<char> bytes) {
-  size_t done = 0;
-  while (done < bytes.size()) {
-    const ssize_t got = TEMP_FAILURE_RETRY(::pread(file.get(), &bytes[done], bytes.size() - done,
-                                                   offset + static_cast<int64_t>(done)));
-    if (got < 0) throw RuntimeError("cannot read {}: {}", path, describe_errno(errno));
-    if (got == 0) break;
-    done += got;
-  }
-  return done;
-}
-
 FileDescriptor open_regular_file(const std::string& path) {
   if (std::error_code ignored; path == "-" || !std::filesystem::is_regular_file(path, ignored)) {
     throw InputError("{} is not a regular file, which TOKENS must be to be read in place",
