@@ -1,6 +1,6 @@
 lockstep_library(launcher COLD DIRECTORY . process hosts supervise status doctor
   PUBLIC lockstep::run lockstep::config
-  PRIVATE lockstep::checkpoint)
+  PRIVATE lockstep::checkpoint nlohmann_json::nlohmann_json)
 lockstep_program(launcher lockstep::launcher)
 
 # The launcher carries this library inside itself, so that a copy of the program is complete.

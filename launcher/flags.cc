@@ -5,42 +5,36 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
-#include <functional>
+#include <filesystem>
 #include <span>
 
 #include "base/error.h"
 #include "base/file_system.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "config/run_options.h"
 #include "config/validate.h"
-#include "launcher/hosts/slurm.h"
+#include "launcher/host_flags.h"
 #include "launcher/process/child_process.h"
 #include "run/stop_signal.h"
 
 DEFINE_string(trainer, "",
               "A trainer of your own, built on Lockstep's library: a path, or a name in PATH. "
               "Default: the `trainer` beside the launcher.");
-DEFINE_int32(nproc, 0,
-             "How many ranks to start. Default: one for each slot of the hostfile or task that a "
-             "Slurm job names; else one for each GPU, or 1 on CPUs.");
-DEFINE_int32(min_nproc, 0, "Goes on without lost hosts while this many ranks are left.");
-DEFINE_string(hostfile, "",
-              "Lines of `host slots=N`, reached over ssh. The job follows changes to the file.");
-DEFINE_string(address, "", "How the other hosts reach this one. Default: its host name.");
-DEFINE_string(export, "",
-              "Variables to send to other hosts, besides PATH, LD_LIBRARY_PATH, PYTHONPATH, OMP_* "
-              "and NCCL_*.");
 DEFINE_int32(max_restarts, 5, "Gives up after this many restarts without a new checkpoint.");
 DEFINE_double(
     hang_timeout, 300,
     "Seconds that a rank may be frozen or out of reach, or the job make no progress, "
     "before it is restarted. `doctor` waits this long, or else 60 s, for each round of checks.");
+DEFINE_double(silence_timeout, 0,
+              "Seconds for which no rank of a script or program may print anything, before the job "
+              "is restarted. Default: no limit.");
+DEFINE_bool(mpi, false, "For a script or program that uses MPI: lets it see MPI's variables.");
 DEFINE_double(grace, 600, "Seconds that the job has to save after a stop signal.");
 DEFINE_string(stop_signal, "",
-              "What asks the program after -- to save and stop. Default: the signal that the "
+              "What asks a script or program to save and stop. Default: the signal that the "
               "launcher got, or SIGTERM after a failure.");
 DECLARE_string(run_dir);
 
@@ -57,97 +51,6 @@ int count_gpus(const std::string& trainer, Seconds patience = Seconds(120)) {
   }
 }
 
-std::optional<int> count_if_given(const config::CommandLine& line, std::string_view name,
-                                  int value) {
-  if (!config::is_given(line, name)) return std::nullopt;
-  if (value < 1) throw InputError("--{} must be at least 1", name);
-  return value;
-}
-
-std::vector<std::string> exported_names(const config::CommandLine& line) {
-  std::vector<std::string> names = split_list(config::joined_values(line, "export"));
-  for (const std::string& name : names) {
-    if (!environment(name.c_str())) throw InputError("--export: {} is not set", quote(name));
-  }
-  return names;
-}
-
-/// ssh passes on no environment. The other starters pass on all of it.
-std::vector<std::string> exported_variables(std::vector<std::string> names) {
-  names.insert(names.end(), {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH"});
-  std::vector<std::string> variables;
-  for (char* const* entry = environ; *entry != nullptr; ++entry) {
-    const std::string variable = *entry;
-    if (variable.starts_with("OMP_") || variable.starts_with("NCCL_") ||
-        std::ranges::count(names, variable.substr(0, variable.find('='))) > 0) {
-      variables.push_back(variable);
-    }
-  }
-  return variables;
-}
-
-void refuse_flags_for_other_hosts(const config::CommandLine& line) {
-  for (const char* name : {"min_nproc", "address"}) {
-    if (!config::is_given(line, name)) continue;
-    throw InputError(
-        "--{} is for several hosts, and this job has only this one; give --hostfile, or leave it "
-        "out",
-        name);
-  }
-}
-
-/// Without a hostfile: the nodes of a Slurm allocation, or else this host.
-void find_hosts(const std::optional<Allocation>& allocation, const RankWish& wish,
-                const std::function<int()>& local_gpus, HostOptions& options) {
-  if (allocation && !stays_on_this_host(*allocation, wish)) {
-    options.starter = Starter::kSrun;
-    options.hosts = choose_slots(*allocation, wish);
-    options.allocation = *allocation;
-  } else {
-    int ranks = wish.ranks ? *wish.ranks : local_gpus();
-    // A build without CUDA finds none, though a program after -- would.
-    if (ranks == 0 && allocation && wish.may_use_gpus) ranks = total_slots(allocation->gpu_slots());
-    options.hosts = {{host_name(), std::max(ranks, 1)}};
-  }
-  if (!allocation) return;
-  const int ranks = total_slots(place(options.hosts, wish.ranks.value_or(INT_MAX)));
-  if (const std::string warning = gpu_mismatch(*allocation, wish, ranks); !warning.empty()) {
-    log::warn("{}", warning);
-  }
-}
-
-/// Where the flags, or else a Slurm allocation, put the ranks. `local_gpus` is called only if
-/// nothing else says how many there are. Throws an InputError.
-HostOptions read_host_options(const config::CommandLine& line, bool may_use_gpus,
-                              const std::function<int()>& local_gpus) {
-  HostOptions options{.hostfile = FLAGS_hostfile,
-                      .most_ranks = count_if_given(line, "nproc", FLAGS_nproc),
-                      .fewest_ranks = count_if_given(line, "min_nproc", FLAGS_min_nproc),
-                      .address = FLAGS_address.empty() ? host_name() : FLAGS_address};
-  if (options.most_ranks && FLAGS_min_nproc > FLAGS_nproc) {
-    throw InputError("--min_nproc={} is above --nproc={}", FLAGS_min_nproc, FLAGS_nproc);
-  }
-  if (config::is_given(line, "address") && FLAGS_address.empty())
-    throw InputError("--address is empty");
-  const std::vector<std::string> exported = exported_names(line);
-  if (config::is_given(line, "hostfile")) {
-    options.starter = Starter::kMpirunOverSsh;
-    options.hosts = read_hostfile(FLAGS_hostfile);
-    options.variables = exported_variables(exported);
-  } else {
-    const std::optional<Allocation> allocation = read_allocation();
-    if (!allocation) refuse_flags_for_other_hosts(line);
-    find_hosts(allocation, {options.most_ranks, may_use_gpus}, local_gpus, options);
-  }
-
-  const int needed = options.fewest_ranks.value_or(FLAGS_nproc);
-  if (needed > total_slots(options.hosts)) {
-    throw InputError("--{}={} needs more than there is room for: {}",
-                     options.fewest_ranks ? "min_nproc" : "nproc", needed, describe(options.hosts));
-  }
-  return options;
-}
-
 bool is_launcher_flag(const std::string& name) {
   const std::string source = gflags::GetCommandLineFlagInfoOrDie(name.c_str()).filename;
   return base_name(parent_path(source)) == "launcher";
@@ -160,6 +63,7 @@ Seconds read_hang_timeout() {
 
 void check_limits() {
   if (!(FLAGS_grace >= 0)) throw InputError("--grace must be at least 0");
+  if (!(FLAGS_silence_timeout >= 0)) throw InputError("--silence_timeout must be at least 0");
   if (FLAGS_max_restarts < 0) throw InputError("--max_restarts must be at least 0");
 }
 
@@ -169,24 +73,29 @@ void leave_spares(int lanes, HostOptions& hosts) {
   hosts.most_ranks = std::max(lanes, hosts.fewest_ranks.value_or(0));
 }
 
-JobSpec read_trainer_job(const config::CommandLine& line) {
-  if (config::is_given(line, "stop_signal"))
-    throw InputError("--stop_signal is for a program after --");
-  if (!config::is_given(line, "config") && !line.arguments.empty()) {
-    throw InputError(
-        "--config is missing. For another program, write `-- {}`; the only commands are `doctor` "
-        "and `status`",
-        line.arguments[0]);
+void refuse_flags_for_scripts(const Arguments& arguments) {
+  for (const auto& [name, value] : arguments.torchrun) {
+    if (name == "nnodes" || name == "nproc-per-node" || name == "standalone") continue;
+    throw InputError("--{} is for a script, or a program after --", name);
   }
+}
+
+JobSpec read_trainer_job(const config::CommandLine& line, const Arguments& arguments) {
+  for (const char* name : {"stop_signal", "silence_timeout", "mpi"}) {
+    if (config::is_given(line, name))
+      throw InputError("--{} is for a program after --, or a script", name);
+  }
+  refuse_flags_for_scripts(arguments);
   const config::Invocation invocation = config::read_invocation(line);
   const std::string trainer = find_trainer(line);
   const bool may_use_gpus = invocation.options.device != config::DeviceChoice::kCpu;
   JobSpec job{.words = {trainer},
               .is_trainer = true,
+              .uses_mpi = true,
               .is_dry_run = invocation.options.dry_run,
               .config_text = invocation.config_text,
               .run_dir = invocation.options.run_dir,
-              .hosts = read_host_options(line, may_use_gpus,
+              .hosts = read_host_options(line, arguments, may_use_gpus,
                                          [&] { return may_use_gpus ? count_gpus(trainer) : 0; }),
               .stop_signal = SIGUSR1};
   // A rank cannot tell a long wait from a hang, and the launcher can. A flag given later wins.
@@ -214,6 +123,29 @@ std::string default_run_dir(const std::vector<std::string>& program) {
   return join_path("runs", base_name(program[0]));
 }
 
+/// torchrun keeps nothing between runs, so other arguments must neither wait for this run's lock
+/// nor resume its checkpoints.
+std::string script_run_dir(std::vector<std::string> script) {
+  script[0] = std::filesystem::absolute(script[0])
+                  .lexically_proximate(std::filesystem::current_path())
+                  .lexically_normal();
+  const std::string named = join_path("runs", base_name(script[0]));
+  if (script == std::vector{base_name(script[0])}) return named;
+  return fmt::format("{}-{:08x}", named, hash(join(script, std::string_view("\0", 1))) >> 32);
+}
+
+/// The trainer counts the GPUs that its own kernels can run on, and PyTorch may know others.
+int count_gpus_for(const Arguments& arguments, const std::string& trainer) {
+  const int ours = count_gpus(trainer);
+  if (ours > 0 || !arguments.is_script || arguments.torchrun.contains("no-python")) return ours;
+  const std::vector<std::string> lines =
+      output_lines({python_program(), "-c",
+                    "import importlib.util as u; print(__import__('torch').cuda.device_count() if "
+                    "u.find_spec('torch') else 0)"},
+                   Seconds(120));
+  return static_cast<int>(parse_integer(lines.empty() ? "" : lines.back()).value_or(0));
+}
+
 std::optional<int> read_stop_signal(const config::CommandLine& line) {
   if (!config::is_given(line, "stop_signal")) return std::nullopt;
   const std::optional<int> signal = parse_signal(FLAGS_stop_signal);
@@ -224,24 +156,36 @@ std::optional<int> read_stop_signal(const config::CommandLine& line) {
   return signal;
 }
 
-JobSpec read_program_job(const config::CommandLine& line, const std::vector<std::string>& program) {
-  if (program.empty()) throw InputError("a program must follow --");
+JobSpec read_program_job(const config::CommandLine& line, const Arguments& arguments,
+                         const std::vector<std::string>& program) {
+  const std::vector<std::string> command = program_command(arguments);
   if (config::is_given(line, "trainer")) {
     throw InputError("--trainer and a program after -- both say what to run; give one of them");
   }
   for (const config::CommandLine::Flag& flag : line.flags) {
     if (flag.name == "run_dir" || is_launcher_flag(flag.name)) continue;
-    throw InputError("--{} is for the trainer, and not for a program after --", flag.name);
+    throw InputError("--{} is for the trainer, and not for a script or a program after --",
+                     flag.name);
   }
   if (!line.arguments.empty()) throw InputError("{} belongs after --", quote(line.arguments[0]));
   if (config::is_given(line, "run_dir") && FLAGS_run_dir.empty())
     throw InputError("--run_dir is empty");
   const std::optional<int> signal = read_stop_signal(line);
-  JobSpec job{.words = program,
-              .run_dir = FLAGS_run_dir.empty() ? default_run_dir(program) : FLAGS_run_dir,
-              .hosts = read_host_options(line, /*may_use_gpus=*/true,
-                                         [&] { return count_gpus(find_trainer(line)); }),
-              .stop_signal = signal};
+  JobSpec job{
+      .words = command,
+      .is_script = arguments.is_script,
+      .uses_mpi = FLAGS_mpi,
+      .run_dir = FLAGS_run_dir,
+      .hosts = read_host_options(line, arguments, /*may_use_gpus=*/true,
+                                 [&] { return count_gpus_for(arguments, find_trainer(line)); }),
+      .stop_signal = signal,
+      .ends_on_repeated_exception = arguments.is_script && !config::is_given(line, "max_restarts"),
+      .silence_timeout = Seconds(FLAGS_silence_timeout)};
+  if (job.run_dir.empty()) {
+    job.run_dir = job.is_script ? script_run_dir(program) : default_run_dir(program);
+    if (job.is_script) log::info("the run directory is {}; --run_dir names another", job.run_dir);
+  }
+  apply_torchrun_flags(arguments.torchrun, job);
   // As torchrun does.
   const auto set_default = [&](const char* name) {
     job.variables.push_back(fmt::format("{}={}", name, environment(name).value_or("1")));
@@ -277,17 +221,18 @@ std::string find_trainer(const config::CommandLine& line) {
   }
 }
 
-JobSpec read_job(const config::CommandLine& line,
-                 const std::optional<std::vector<std::string>>& program) {
+JobSpec read_job(const config::CommandLine& line, const Arguments& arguments) {
   check_limits();
-  JobSpec job = program ? read_program_job(line, *program) : read_trainer_job(line);
+  JobSpec job = arguments.program ? read_program_job(line, arguments, *arguments.program)
+                                  : read_trainer_job(line, arguments);
   job.max_restarts = FLAGS_max_restarts;
   job.hang_timeout = read_hang_timeout();
   job.grace = Seconds(FLAGS_grace);
   return job;
 }
 
-Setup read_setup(const config::CommandLine& line) {
+Setup read_setup(const config::CommandLine& line, const Arguments& arguments) {
+  refuse_flags_for_scripts(arguments);
   const bool has_config = config::is_given(line, "config");
   refuse_flags_of_no_bearing(line);
   if (!has_config && !line.arguments.empty()) {
@@ -307,7 +252,7 @@ Setup read_setup(const config::CommandLine& line) {
               .allow_mixed_hardware = options.allow_mixed_hardware};
   if (config::is_given(line, "hang_timeout")) setup.patience = read_hang_timeout();
   const bool may_use_gpus = options.device != config::DeviceChoice::kCpu;
-  setup.hosts = read_host_options(line, may_use_gpus, [&] {
+  setup.hosts = read_host_options(line, arguments, may_use_gpus, [&] {
     constexpr int kFewestForASum = 2;
     if (!may_use_gpus) return kFewestForASum;
     try {

@@ -1,6 +1,6 @@
 // `launcher`: starts the ranks of a job, and keeps them going.
 
-#include <algorithm>
+#include <sys/prctl.h>
 
 #include "base/process.h"
 #include "base/text.h"
@@ -22,6 +22,7 @@ constexpr std::string_view kUsage =
 
 Usage:
   launcher --config FILE [flags] [field.path=value ...]
+  launcher [flags] SCRIPT.py [arguments]       in torchrun's place, with torchrun's flags too
   launcher [flags] -- PROGRAM [arguments]      any program, with torchrun's variables
   launcher doctor [flags]                      checks the hosts, and says how to mend them
   launcher status RUN_DIR
@@ -31,11 +32,15 @@ Examples:
   launcher --config job.pbtxt --nproc 2 train.epochs=5
   launcher --config job.pbtxt --hostfile hosts --min_nproc 4 train.lanes=8
   launcher --config job.pbtxt --trainer build/my_trainer
-  launcher --nproc 2 --run_dir runs/b -- python train.py
+  launcher --nproc-per-node 2 train.py --lr 0.1
+  launcher --nproc 2 --run_dir runs/b -- ./train.sh
   launcher doctor --hostfile hosts --run_dir /shared/runs/a
 
 The same command starts a run, resumes it, or finds it finished. SIGINT, SIGTERM, SIGHUP, SIGUSR1
 and SIGUSR2 make the job save and exit with code 75. A repeated Ctrl-C ends it unsaved.
+
+Of torchrun's flags it takes --nproc-per-node, --nnodes, --standalone, -m, --no-python, --log-dir,
+--tee, --redirects, --local-ranks-filter, --role and --master-port. For the others it names its way.
 )";
 
 /// What `launcher --version` prints: this build, the mpirun that it would use, and what `trainer`
@@ -58,42 +63,48 @@ std::string version_report(const std::string& trainer) {
   return text;
 }
 
-ExitCode run_doctor(config::CommandLine line) {
+ExitCode run_doctor(config::CommandLine line, const Arguments& arguments) {
   line.arguments.erase(line.arguments.begin());
-  const Setup setup = read_setup(line);
+  const Setup setup = read_setup(line, arguments);
   catch_stop_signals();
   const Findings findings = run_checks(examine(setup));
   fmt::print("{}", findings.report());
   return findings.problem_count() == 0 ? ExitCode::kFinished : ExitCode::kFailure;
 }
 
-ExitCode run(std::vector<std::string> words) {
+/// A job that `lockstep.train` has started saves and stops if its caller is killed.
+void stop_with_parent() {
+  const auto parent = parse_integer(environment("LOCKSTEP_STOP_WITH").value_or(""));
+  if (!parent) return;
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (::getppid() != *parent) ::raise(SIGTERM);
+}
+
+ExitCode run(const std::vector<std::string>& words) {
   if (words == std::vector<std::string>{kKeeperCommand}) return keep_rank();
   if (words.size() == 3 && words[0] == kExamineCommand) {
     examine_this_host(words[1], words[2]);
     return ExitCode::kFinished;
   }
-  std::optional<std::vector<std::string>> program;
-  if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end()) {
-    program.emplace(dashes + 1, words.end());
-    words.erase(dashes, words.end());
-  }
-  const config::CommandLine line = config::parse_command_line(words);
+  const Arguments arguments = split_arguments(words);
+  const config::CommandLine line = config::parse_command_line(arguments.own);
   if (line.wants_help) {
     fmt::print("{}", config::help_text(kUsage));
   } else if (line.wants_version) {
     fmt::print("{}", version_report(find_trainer(line)));
   } else if (!words.empty() && words[0] == "status") {
-    if (program || words.size() != 2 || line.arguments.size() != 2)
+    if (words.size() != 2 || line.arguments.size() != 2)
       throw InputError("usage: launcher status RUN_DIR");
     fmt::print("{}", status_report(RunDirectory(words[1])));
   } else if (!line.arguments.empty() && line.arguments[0] == "doctor") {
-    if (program) throw InputError("`launcher doctor` takes no program after --; see --trainer");
-    return run_doctor(line);
+    if (arguments.program)
+      throw InputError("`launcher doctor` takes no program after --; see --trainer");
+    return run_doctor(line, arguments);
   } else {
     catch_stop_signals();
     std::signal(SIGPIPE, SIG_IGN);  // A job outlives whoever reads its output.
-    return supervise(read_job(line, program));
+    stop_with_parent();
+    return supervise(read_job(line, arguments));
   }
   return ExitCode::kFinished;
 }

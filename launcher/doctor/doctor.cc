@@ -43,7 +43,8 @@ struct RemoteCommandResult {
 Plan plan_command(const HostOptions& options, const RemoteCommand& command, Seconds patience) {
   // A keeper behind a firewall gives up in time to say so.
   Plan plan = make_plan(options, command.words, /*lease=*/patience / 2);
-  plan.set_is_trainer(true);  // It needs MPI, and must leave no log.
+  plan.set_is_trainer(true);  // It must leave no log.
+  plan.set_uses_mpi(true);
   return plan;
 }
 

@@ -11,7 +11,6 @@
 #include "launcher/supervise/diagnosis.h"
 
 namespace lockstep::launcher {
-namespace {
 
 bool names_this_host(const std::string& name) {
   const std::string own = host_name();
@@ -19,7 +18,11 @@ bool names_this_host(const std::string& name) {
          name == own.substr(0, own.find('.'));
 }
 
-}  // namespace
+Hosts HostOptions::listed_hosts() const {
+  Hosts listed = read_hostfile(hostfile);
+  for (Host& host : listed) host.slots = slots_of_each.value_or(host.slots);
+  return listed;
+}
 
 Site HostOptions::site(Hosts placement, std::string scratch, bool is_trial) const {
   const bool is_local = starter == Starter::kMpirunOverSsh && placement.size() == 1 &&
@@ -119,7 +122,7 @@ bool HostPool::reread_hostfile() {
   since_hostfile_read_ = {};
   if (options_.hostfile.empty()) return false;
   try {
-    const Hosts before = std::exchange(options_.hosts, read_hostfile(options_.hostfile));
+    const Hosts before = std::exchange(options_.hosts, options_.listed_hosts());
     hostfile_error_.clear();
     return before != options_.hosts;
   } catch (const InputError& error) {

@@ -15,6 +15,8 @@ struct HostOptions {
   Hosts hosts;
   /// Where `hosts` came from, if they came from a file.
   std::string hostfile;
+  /// Takes the place of the slots that the file gives.
+  std::optional<int> slots_of_each;
   /// Empty for one rank on each slot.
   std::optional<int> most_ranks;
   /// Empty if the job needs all of its ranks.
@@ -26,9 +28,13 @@ struct HostOptions {
   /// For srun.
   Allocation allocation;
 
+  /// Throws an InputError.
+  Hosts listed_hosts() const;
   /// A placement on this host alone needs no ssh and no network, even if it is from a hostfile.
   Site site(Hosts placement, std::string scratch, bool is_trial = false) const;
 };
+
+bool names_this_host(const std::string& name);
 
 /// The hosts that a job may use, and which of them work. A *survey* asks each to run a command.
 class HostPool {
@@ -54,7 +60,7 @@ class HostPool {
 
  private:
   struct Probe {
-    Probe(std::string name, const Command& command) : host(std::move(name)), process(command) {}
+    Probe(std::string name, const Command& command) : host(std::move(name)), process({command}) {}
     std::string host;
     StarterProcess process;
   };

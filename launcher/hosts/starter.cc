@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "launcher/hosts/mpirun.h"
+#include "run/supervision.h"
 
 namespace lockstep::launcher {
 namespace {
@@ -96,6 +97,14 @@ void ask_for_gpus(const Site& site, const StartRequest& request, Command& comman
   }
 }
 
+bool has_mpirun() {
+  try {
+    return !find_program("mpirun").empty();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 Command writing_to(const OutputPipe& pipe, Command command) {
   command.stdout_file = command.stderr_file = pipe.inlet();
   return command;
@@ -104,6 +113,8 @@ Command writing_to(const OutputPipe& pipe, Command command) {
 }  // namespace
 
 Command start_command(const Site& site, const StartRequest& request) {
+  if (site.starter != Starter::kSrun && !has_mpirun())
+    throw InputError("there is no mpirun in PATH; {}", kAdviceOnMissingMpi);
   Command command = bare_command(site, request);
   if (!request.variable.empty()) command.variables.push_back(request.variable);
   // No setting moves mpirun's own files alone, and this also moves those of ranks on this host.
@@ -113,6 +124,22 @@ Command start_command(const Site& site, const StartRequest& request) {
   // Keepers end their ranks by themselves, and a frozen or hung starter would outlast SIGTERM.
   command.orphan_signal = SIGKILL;
   return command;
+}
+
+std::vector<Command> start_commands(const Site& site, const StartRequest& request) {
+  const int ranks = total_slots(site.placement);
+  if (site.starter != Starter::kLocalMpirun || (request.needs_mpi && (ranks > 1 || has_mpirun())))
+    return {start_command(site, request)};
+  std::vector<Command> commands;
+  commands.reserve(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    // A keeper outlives the launcher, for as long as it takes to end its rank.
+    commands.push_back({.words = request.program,
+                        .variables = {request.variable, fmt::format("{}={}", kTaskVariable, rank)},
+                        .blocks_stop_signals = true,
+                        .orphan_signal = 0});
+  }
+  return commands;
 }
 
 Command srun_command(const Site& site, const StartRequest& request) {
@@ -130,9 +157,21 @@ Command srun_command(const Site& site, const StartRequest& request) {
   return command;
 }
 
-StarterProcess::StarterProcess(const Command& command)
-    : name_(command.words[0]), process_(writing_to(pipe_, command)) {
+StarterProcess::StarterProcess(const std::vector<Command>& commands)
+    : name_(commands.at(0).words[0]) {
+  for (const Command& command : commands) processes_.emplace_back(writing_to(pipe_, command));
   pipe_.close_inlet();
+}
+
+std::optional<Termination> StarterProcess::wait(Seconds timeout) {
+  for (ChildProcess& process : processes_) {
+    if (const auto end = process.wait(timeout / processes_.size())) return end;
+  }
+  return std::nullopt;
+}
+
+void StarterProcess::send(int signal) const {
+  for (const ChildProcess& process : processes_) process.send(signal);
 }
 
 std::string StarterProcess::listen() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,7 +10,7 @@
 #include "launcher/process/child_process.h"
 
 // The *starter* is the mpirun or srun that starts one process for each rank: its command, and its
-// process.
+// process. Ranks on this host that need no MPI are started directly.
 
 namespace lockstep::launcher {
 
@@ -45,7 +46,14 @@ struct StartRequest {
   bool needs_gpus = true;
 };
 
+/// Gives its rank to a process that is started directly.
+inline constexpr const char* kTaskVariable = "LOCKSTEP_TASK";
+
 Command start_command(const Site& site, const StartRequest& request);
+
+/// That command, or else one for each rank. Throws an InputError, with the cure, if the ranks need
+/// an mpirun and there is none.
+std::vector<Command> start_commands(const Site& site, const StartRequest& request);
 
 /// The srun command for one step of `site.allocation`, with a file of its own in `site.scratch`.
 /// Each rank sees all of the job's GPUs on its node, as NCCL and LOCAL_RANK need.
@@ -55,17 +63,18 @@ Command srun_command(const Site& site, const StartRequest& request);
 /// printed. When a start fails, they are the only account of why.
 class StarterProcess {
  public:
-  /// Throws an InputError if it cannot be run.
-  explicit StarterProcess(const Command& command);
+  /// Several commands are ranks that start directly. Throws an InputError if one cannot be run.
+  explicit StarterProcess(const std::vector<Command>& commands);
 
   /// What it has printed since the last call. Never waits, and must be called now and then.
   std::string listen();
-  /// Empty if it is still running after `timeout`.
-  std::optional<Termination> wait(Seconds timeout) { return process_.wait(timeout); }
-  void send(int signal) const { process_.send(signal); }
+  /// Empty if it is still running after `timeout`. Of several, the end of any counts.
+  std::optional<Termination> wait(Seconds timeout);
+  void send(int signal) const;
   void kill() const { send(SIGKILL); }
 
   const std::string& name() const { return name_; }
+  bool is_direct() const { return name_ != "mpirun" && name_ != "srun"; }
   /// What `listen` has heard, or the first of it if it is much.
   const std::string& words() const { return words_; }
   void forget_words() { words_.clear(); }
@@ -73,7 +82,7 @@ class StarterProcess {
  private:
   std::string name_;
   OutputPipe pipe_;
-  ChildProcess process_;
+  std::list<ChildProcess> processes_;
   std::string words_;
 };
 

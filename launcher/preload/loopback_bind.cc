@@ -46,7 +46,8 @@ int bind_ipv6(int socket, sockaddr_in6 address) {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" int bind(int socket, const sockaddr* address, socklen_t size) noexcept {
+extern "C" [[gnu::visibility("default")]] int bind(int socket, const sockaddr* address,
+                                                   socklen_t size) noexcept {
   if (size >= sizeof(sockaddr_in) && address->sa_family == AF_INET) {
     return bind_ipv4(socket, *reinterpret_cast<const sockaddr_in*>(address));
   }

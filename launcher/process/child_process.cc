@@ -1,7 +1,9 @@
 #include "launcher/process/child_process.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +12,7 @@
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <set>
 #include <thread>
 
@@ -50,6 +53,14 @@ bool redirect(int target, const char* path, int flags) {
   return *path == '\0' || ::dup2(::open(path, flags | O_CLOEXEC, 0666), target) >= 0;
 }
 
+/// Job control stops a background process that reads its controlling terminal, so that is given up.
+void take_input(const char* path) {
+  // Opening a pipe would otherwise wait for a writer, though the last may have gone.
+  if (*path == '\0' || !redirect(STDIN_FILENO, path, O_RDONLY | O_NOCTTY | O_NONBLOCK)) return;
+  ::fcntl(STDIN_FILENO, F_SETFL, 0);
+  ::ioctl(STDIN_FILENO, TIOCNOTTY);
+}
+
 /// Runs between fork and exec, so it must not allocate. Returns only on failure.
 void become(const Command& command, char* const* words, char* const* variables, pid_t parent) {
   sigset_t blocked;
@@ -66,6 +77,7 @@ void become(const Command& command, char* const* words, char* const* variables, 
   if (::getppid() == parent && redirect(STDIN_FILENO, "/dev/null", O_RDONLY) &&
       redirect(STDOUT_FILENO, command.stdout_file.c_str(), kWrite) &&
       redirect(STDERR_FILENO, command.stderr_file.c_str(), kWrite)) {
+    take_input(command.stdin_file.c_str());
     ::execvpe(words[0], words, variables);
   }
 }
@@ -140,6 +152,17 @@ bool ChildProcess::is_suspended() const {
   siginfo_t info = {};
   return !termination_ && ::waitid(P_PID, pid_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
          info.si_pid != 0;
+}
+
+bool ChildProcess::waits_for_typing() const {
+  std::error_code ignored;
+  const std::string input =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/fd/0", pid_), ignored);
+  if (!input.starts_with("/dev/pts/") && !input.starts_with("/dev/tty")) return false;
+  int call = -1;
+  std::string descriptor;
+  std::ifstream(fmt::format("/proc/{}/syscall", pid_)) >> call >> descriptor;
+  return call == SYS_read && descriptor == "0x0";
 }
 
 std::optional<Termination> ChildProcess::wait(Seconds timeout) {

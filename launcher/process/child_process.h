@@ -74,6 +74,8 @@ struct Command {
   int orphan_signal = SIGTERM;
   /// The names of this process's variables that it does not get.
   std::vector<std::string> removed_variables;
+  /// Its input is empty unless this can be opened. A terminal can be read from any process group.
+  std::string stdin_file;
 };
 
 /// A process that this one started.
@@ -90,6 +92,8 @@ class ChildProcess {
   void send(int signal) const;
   /// Whether a signal such as SIGSTOP has suspended it.
   bool is_suspended() const;
+  /// Whether its main thread waits to read its stdin, which is a terminal.
+  bool waits_for_typing() const;
   /// Empty if the process is still running after `timeout`.
   std::optional<Termination> wait(Seconds timeout);
   /// One SIGTERM, and SIGKILL after `patience`. A second SIGTERM makes mpirun skip its clean-up.

@@ -180,7 +180,9 @@ std::string status_report(const RunStatus& status, const History& history, bool 
   if (const auto budget = time_budget(history, is_alive)) {
     text += report_line("goodput", describe_budget(*budget));
   }
-  if (!status.metrics.empty()) {
+  if (status.metrics_split == "script") {
+    text += report_line("metrics", checkpoint::list_metrics(status.metrics));
+  } else if (!status.metrics.empty()) {
     text += report_line("metrics", checkpoint::describe_metrics(
                                        status.metrics, status.metrics_split, status.metrics_step));
   }

@@ -74,6 +74,10 @@ std::optional<Ending> AttemptWatch::check() {
 
   if (has_seen_signal_ && has_nothing_to_save()) return Ending{ExitCode::kStopped};
   if (auto hang = find_hang(ranks, group_.idle_for(), job_.hang_timeout)) return fail(*hang);
+  if (job_.silence_timeout.count() > 0 && group_.quiet_for() > job_.silence_timeout &&
+      !since_stop_request_) {
+    return fail(explain_silence(ranks, job_.silence_timeout));
+  }
   if (since_stop_request_ && since_stop_request_->elapsed() > job_.grace) {
     return fail(explain_late_stop(ranks, job_.grace));
   }
@@ -196,7 +200,9 @@ Ending AttemptWatch::judge_ended_group() {
   };
   if (!std::ranges::all_of(ranks, has_done_well)) {
     if (auto verdict = find_root_cause(ranks, since_stop_request_.has_value(), starter_end)) {
-      return {verdict->code, std::move(verdict->failure)};
+      return {.code = verdict->code,
+              .failure = std::move(verdict->failure),
+              .traceback = std::move(verdict->traceback)};
     }
   }
   const bool has_finished = std::ranges::all_of(

@@ -8,6 +8,7 @@
 #include "launcher/hosts/host_pool.h"
 #include "launcher/supervise/journal.h"
 #include "launcher/supervise/rank_group.h"
+#include "launcher/supervise/rank_output.h"
 
 namespace lockstep::launcher {
 
@@ -19,6 +20,9 @@ struct JobSpec {
   std::vector<std::string> variables;
   /// The trainer keeps status.json up to date by itself, and saves when it is asked to stop.
   bool is_trainer = false;
+  /// It was given as to torchrun.
+  bool is_script = false;
+  bool uses_mpi = false;
   /// It gets one attempt, and the launcher keeps its records out of `run_dir`.
   bool is_dry_run = false;
   /// The trainer's config as it was at launch. Restarts use this, whatever becomes of the file.
@@ -26,11 +30,20 @@ struct JobSpec {
   std::string run_dir;
 
   HostOptions hosts;
+  /// 0 for any that is free.
+  int master_port = 0;
+  /// For this launch's files in torchrun's layout. May be empty.
+  std::string log_dir;
+  ConsoleRules console;
 
   /// What asks a rank to stop. Empty for the signal that the launcher got, or else SIGTERM.
   std::optional<int> stop_signal;
   int max_restarts = 0;
+  /// An exception that comes twice without a checkpoint in between is taken for a bug.
+  bool ends_on_repeated_exception = false;
   Seconds hang_timeout{0};
+  /// Zero for none.
+  Seconds silence_timeout{0};
   Seconds grace{0};
 };
 

@@ -60,15 +60,22 @@ class ErrorReader {
   void read(std::string_view line) {
     if (trim(line).empty()) return;
     last_line_ = line;
+    if (is_in_traceback_) unfinished_.append(line).push_back('\n');
     if (starts_with_any(line,
                         {"Exception ignored", "Error in atexit", "Exception in thread Thread"})) {
       is_survived_ = true;
     } else if (line.starts_with("Traceback (most recent call last)")) {
       is_in_traceback_ = true;
+      if (!std::exchange(is_chained_, false)) unfinished_.clear();
+      unfinished_.append(line).push_back('\n');
+    } else if (starts_with_any(line, {"During handling of the above", "The above exception was"})) {
+      is_chained_ = true;
+      unfinished_ += fmt::format("\n{}\n\n", line);
     } else if (trim(line).starts_with("what():")) {
       note_error(trim(trim(line).substr(std::string_view("what():").size())));
     } else if (is_in_traceback_ ? !line.starts_with(' ') : is_error_message(line)) {
       if (!is_survived_) note_error(line);
+      if (!is_survived_ && is_in_traceback_) traceback_ = unfinished_;
       is_in_traceback_ = is_survived_ = false;
     } else if (!is_aside(line)) {
       is_survived_ = false;
@@ -81,6 +88,8 @@ class ErrorReader {
     return shortened(error_) + (remark_.empty() ? "" : " [...] " + shortened(remark_));
   }
 
+  std::string traceback() const { return error_.empty() ? "" : std::string(trim(traceback_)); }
+
  private:
   static std::string shortened(std::string_view line) {
     constexpr size_t kLongestLine = 600;
@@ -89,6 +98,7 @@ class ErrorReader {
 
   void note_error(std::string_view line) {
     error_ = trim(line);
+    traceback_.clear();
     remark_ = {};
     remarks_since_error_ = 0;
   }
@@ -104,11 +114,25 @@ class ErrorReader {
   /// The last plain line after `error_`.
   std::string_view remark_;
   std::string_view last_line_;
+  /// Of `error_`, and the one that is being read.
+  std::string traceback_;
+  std::string unfinished_;
+  bool is_chained_ = false;
   int remarks_since_error_ = 0;
   bool is_in_traceback_ = false;
   /// Python has announced an exception that does not end the program.
   bool is_survived_ = false;
 };
+
+ErrorReader read_errors(std::string_view errors) {
+  ErrorReader reader;
+  while (!errors.empty()) {
+    const std::string_view line = errors.substr(0, errors.find_first_of("\r\n"));
+    reader.read(without_rank(line));
+    errors.remove_prefix(std::min(line.size() + 1, errors.size()));
+  }
+  return reader;
+}
 
 /// How a failed rank is involved, from the likeliest cause to the surest victim.
 enum class Role { kRaisedTheError, kKilled, kEndedBadly, kVanished, kLostAPeer, kFailedWaiting };
@@ -173,6 +197,13 @@ Failure explain_stall(const RankStates& ranks, const std::string& symptom) {
       return blame(ranks, rank, "left before the others; " + symptom);
     }
   }
+  // A loop that is not ours reports its steps, and not whom it waits for.
+  const auto is_level = [&](const RankState& rank) {
+    return rank.last.has_step() && rank.last.step() == ranks[0].last.step() && rank.is_script &&
+           !is_waiting(rank);
+  };
+  if (ranks.size() > 1 && std::ranges::all_of(ranks, is_level))
+    return {.step = ranks[0].last.step(), .message = symptom};
   for (const RankState& rank : ranks) {
     if (!is_waiting(rank)) return blame(ranks, rank, "is stuck; " + symptom);
   }
@@ -194,15 +225,9 @@ Failure explain_stall(const RankStates& ranks, const std::string& symptom) {
 
 }  // namespace
 
-std::string last_words(std::string_view errors) {
-  ErrorReader reader;
-  while (!errors.empty()) {
-    const std::string_view line = errors.substr(0, errors.find_first_of("\r\n"));
-    reader.read(without_rank(line));
-    errors.remove_prefix(std::min(line.size() + 1, errors.size()));
-  }
-  return reader.summary();
-}
+std::string last_words(std::string_view errors) { return read_errors(errors).summary(); }
+
+std::string last_traceback(std::string_view errors) { return read_errors(errors).traceback(); }
 
 bool tells_of_lost_peer(std::string_view words) {
   // As gloo, NCCL and PyTorch's store put it.
@@ -261,9 +286,11 @@ std::optional<Verdict> find_root_cause(const RankStates& ranks, bool stop_was_re
     if (stall.rank >= 0 || !culprit->last.error().empty())
       return Verdict{.failure = std::move(stall)};
   }
-  Verdict verdict{code_of(*culprit), blame(ranks, *culprit,
-                                           role == Role::kRaisedTheError ? culprit->last.own_error()
-                                                                         : how_it_ended(*culprit))};
+  Verdict verdict{
+      code_of(*culprit),
+      blame(ranks, *culprit,
+            role == Role::kRaisedTheError ? culprit->last.own_error() : how_it_ended(*culprit)),
+      culprit->last.traceback()};
   std::erase_if(verdict.failure.victims,
                 [&](int rank) { return raised_the_error(ranks, ranks[rank]); });
   return verdict;
@@ -292,6 +319,14 @@ std::optional<Failure> find_hang(const RankStates& ranks, Seconds idle_for, Seco
   }
   if (!is_stalled || std::ranges::none_of(ranks, &RankState::reports_progress)) return std::nullopt;
   return explain_stall(ranks, fmt::format("no rank got further for {:g} s", limit.count()));
+}
+
+Failure explain_silence(const RankStates& ranks, Seconds timeout) {
+  const std::string symptom =
+      fmt::format("no rank printed anything for --silence_timeout={:g} s", timeout.count());
+  const bool has_suspect = std::ranges::any_of(
+      ranks, [](const RankState& rank) { return rank.last.is_suspended() || is_waiting(rank); });
+  return has_suspect ? explain_stall(ranks, symptom) : Failure{.message = symptom};
 }
 
 std::optional<Failure> find_unheeded_stop(const RankStates& ranks) {

@@ -18,6 +18,9 @@ namespace lockstep::launcher {
 /// nor part of a stack trace. Libraries print such lines as a program exits.
 std::string last_words(std::string_view errors);
 
+/// The Python traceback of that exception, with those that led to it. Empty if there is none.
+std::string last_traceback(std::string_view errors);
+
 /// Whether `words` only say that another process has gone.
 bool tells_of_lost_peer(std::string_view words);
 
@@ -29,6 +32,8 @@ std::string describe_ranks(const std::vector<int>& ranks);
 struct Verdict {
   ExitCode code = ExitCode::kFailure;
   Failure failure;
+  /// Of the rank that is to blame.
+  std::string traceback;
 };
 
 /// The rank whose failure came first in cause, not merely in time. Empty if none has failed.
@@ -39,6 +44,9 @@ std::optional<Verdict> find_root_cause(const RankStates& ranks, bool stop_was_re
 /// Empty unless a rank has been frozen or out of reach for `timeout`, or no rank has got further
 /// for that long. The group has been `idle_for` since one last did.
 std::optional<Failure> find_hang(const RankStates& ranks, Seconds idle_for, Seconds timeout);
+
+/// For a group that has printed nothing for `timeout`.
+Failure explain_silence(const RankStates& ranks, Seconds timeout);
 
 /// For a program that has ended on a stop request. Empty unless the signal itself killed every
 /// rank.

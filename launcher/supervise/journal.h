@@ -26,6 +26,8 @@ struct Ending {
   std::optional<Failure> failure;
   /// It stopped in order to go on with other hosts.
   bool regroups = false;
+  /// Of the rank that failed first, if Python printed one.
+  std::string traceback;
 };
 
 /// What the launcher writes to the run directory: attempt numbers, history.pbtxt, and status.json

@@ -9,11 +9,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <ctime>
-#include <filesystem>
-#include <fstream>
 #include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "base/error.h"
@@ -21,134 +18,28 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "launcher/hosts/mpirun.h"
+#include "launcher/hosts/starter.h"
 #include "launcher/process/channel.h"
 #include "launcher/process/child_process.h"
+#include "launcher/process/stop_delivery.h"
 #include "launcher/process/subreaper.h"
 #include "launcher/protocol.pb.h"
 #include "launcher/supervise/diagnosis.h"
+#include "launcher/supervise/rank_output.h"
 #include "run/progress.h"
-#include "run/run_directory.h"
 #include "run/stop_signal.h"
 
 namespace lockstep::launcher {
 namespace {
 
-/// Brings a stop signal to a rank, once. The rank's own process may be a shell script around the
-/// program that has something to save, and a shell passes no signal on: it dies of most, and sits
-/// out a SIGINT until its command has ended.
-class StopDelivery {
- public:
-  /// Sends the signal. The subreaper must be this process's, and outlive this object.
-  StopDelivery(int signal, ChildProcess& rank, const Subreaper& subreaper);
-
-  int signal() const { return signal_; }
-  /// Takes the ends of the orphans that have been collected.
-  void note_ends(const std::map<pid_t, Termination>& ends);
-
-  /// Call it again and again once the rank's own process has ended. It signals the *heirs*, which
-  /// that process has left behind, and is empty until they have ended too. Then it says how the
-  /// rank as a whole has ended: a script's commands speak for it.
-  std::optional<Termination> settle(const Termination& own_end);
-  bool is_waiting_for_heirs() const { return is_waiting_for_heirs_; }
-
- private:
-  void send_once(pid_t process, int signal);
-
-  int signal_;
-  const Subreaper& subreaper_;
-  /// What a script was running when the signal came.
-  std::set<pid_t> commands_;
-  std::vector<Termination> command_ends_;
-  std::set<pid_t> signalled_;
-  std::set<pid_t> with_handler_;
-  bool is_waiting_for_heirs_ = false;
-};
-
-/// Empty once the process has ended.
-std::string program_of(pid_t process) {
-  std::error_code ignored;
-  return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", process), ignored).filename();
-}
-
-/// It ends when its input does. Ended sooner, it would break the program that prints to it.
-bool is_tee(pid_t process) { return program_of(process) == "tee"; }
-
-/// Whether `signal` is in one of the sets that the kernel shows for a process.
-bool is_in_set(pid_t process, std::string_view label, int signal) {
-  std::ifstream status(fmt::format("/proc/{}/status", process));
-  uint64_t set = 0;
-  for (std::string word; status >> word;) {
-    if (word == label) status >> std::hex >> set;
-  }
-  return (set >> (signal - 1) & 1) != 0;
-}
-bool ignores(pid_t process, int signal) { return is_in_set(process, "SigIgn:", signal); }
-bool catches(pid_t process, int signal) { return is_in_set(process, "SigCgt:", signal); }
-
-/// If `process` is a shell, adds its children, and likewise theirs.
-void add_commands(pid_t process, std::set<pid_t>& commands) {
-  constexpr std::array kShells = {"sh", "bash", "dash", "zsh", "ksh", "mksh", "busybox"};
-  if (std::ranges::count(kShells, program_of(process)) == 0) return;
-  for (const pid_t child : children_of(process)) {
-    if (!is_tee(child)) commands.insert(child);
-    add_commands(child, commands);
-  }
-}
-
-StopDelivery::StopDelivery(int signal, ChildProcess& rank, const Subreaper& subreaper)
-    : signal_(signal), subreaper_(subreaper) {
-  add_commands(rank.pid(), commands_);
-  // A scheduler's own signal may have ended the script already.
-  if (rank.wait(Seconds(0))) commands_ = subreaper_.children();
-  rank.send(signal_);
-  if (signal_ != SIGINT) return;
-  for (const pid_t command : commands_) {
-    if (!ignores(command, SIGINT)) send_once(command, SIGINT);
-  }
-}
-
-void StopDelivery::note_ends(const std::map<pid_t, Termination>& ends) {
-  for (const auto& [process, end] : ends) {
-    // A command without a handler that ends well has merely come to its end, and saved nothing.
-    if (commands_.contains(process) && (!end.succeeded() || with_handler_.contains(process))) {
-      command_ends_.push_back(end);
-    }
-  }
-}
-
-std::optional<Termination> StopDelivery::settle(const Termination& own_end) {
-  const bool died_of_signal = own_end.signal == signal_;
-  std::set<pid_t> heirs = subreaper_.children();
-  // A program that has ended by itself has no more use for its helpers.
-  std::erase_if(heirs, [&](pid_t heir) { return !died_of_signal && !commands_.contains(heir); });
-  // A shell's background commands start with SIGINT ignored.
-  for (const pid_t heir : heirs) send_once(heir, ignores(heir, signal_) ? SIGTERM : signal_);
-  is_waiting_for_heirs_ = !heirs.empty();
-  if (is_waiting_for_heirs_) return std::nullopt;
-  if (!died_of_signal && !own_end.succeeded()) return own_end;
-
-  Termination whole = own_end;
-  for (const Termination& end : command_ends_) {
-    const bool is_by_request = end.shell_code() == Termination::kSignalBase + signal_ ||
-                               end.shell_code() == Termination::kSignalBase + SIGTERM;
-    if (!is_by_request && !end.succeeded() && end.code != static_cast<int>(ExitCode::kStopped))
-      return end;
-    if (end.signal == 0) whole = end;
-  }
-  return whole;
-}
-
-void StopDelivery::send_once(pid_t process, int signal) {
-  if (is_tee(process) || !signalled_.insert(process).second) return;
-  if (catches(process, signal)) with_handler_.insert(process);
-  ::kill(process, signal);
-}
-
 constexpr Seconds kHeartbeatInterval{0.2};
 
 void copy_board(const progress::Board& board, Heartbeat& beat) {
-  // The exit code is written last and read first, so the error that goes with it is whole.
-  if (board.exit_code >= 0) beat.set_exit_code(board.exit_code);
+  // The exit code is written last and read first, so the error that goes with it is whole. Once it
+  // is known the rank has only seconds left, so a busy one's waits for its end.
+  if (board.exit_code >= 0 && (!board.is_busy || beat.has_exit()))
+    beat.set_exit_code(board.exit_code);
+  beat.set_is_busy(board.is_busy && !beat.has_exit());
   beat.set_work(board.work);
   beat.set_phase(static_cast<int>(board.phase.load()));
   if (board.step >= 0) {
@@ -169,6 +60,18 @@ uint64_t cpu_deciseconds(pid_t pid) {
   timespec used = {};
   if (::clock_getcpuclockid(pid, &clock) != 0 || ::clock_gettime(clock, &used) != 0) return 0;
   return 10 * used.tv_sec + used.tv_nsec / 100'000'000;
+}
+
+/// Libraries take these to mean that mpirun started the program, and then count its ranks by them.
+std::vector<std::string> mpi_variables() {
+  constexpr std::array kPrefixes = {"OMPI_", "ORTE_", "PRTE_", "PMI_", "PMIX_", "MV2_COMM_"};
+  std::vector<std::string> names;
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (std::ranges::any_of(kPrefixes, [&](auto prefix) { return variable.starts_with(prefix); }))
+      names.emplace_back(variable.substr(0, variable.find('=')));
+  }
+  return names;
 }
 
 class Keeper {
@@ -219,7 +122,6 @@ class Keeper {
           ::setenv(variable.substr(0, equals).c_str(), variable.substr(equals + 1).c_str(), 1);
         }
       }
-      if (!plan_.is_trainer()) open_log();
       // In one process group, so that whoever kills this one's reaches the rank's helpers too.
       Command command{.words = {order.word().begin(), order.word().end()},
                       .variables = {board_.variable()},
@@ -227,6 +129,13 @@ class Keeper {
                       .stderr_file = errors_.inlet(),
                       .shares_process_group = true,
                       .orphan_signal = SIGKILL};
+      if (!plan_.is_trainer()) {
+        files_.emplace(plan_, rank_);
+        command.variables.push_back("TORCHELASTIC_ERROR_FILE=" + files_->error_file());
+      }
+      if (!plan_.uses_mpi()) command.removed_variables = mpi_variables();
+      if (rank_ == 0 && plan_.stdin_owner() != 0 && plan_.launcher_host() == host_name())
+        command.stdin_file = fmt::format("/proc/{}/fd/0", plan_.stdin_owner());
       if (order.has_loopback_port()) confine_to_loopback(command, order.loopback_port());
       process_ = std::make_unique<ChildProcess>(command);
       state_.set_pid(process_->pid());
@@ -237,11 +146,6 @@ class Keeper {
     output_.close_inlet();
     errors_.close_inlet();
     send_heartbeat();
-  }
-
-  void open_log() {
-    log_ = local_file_system().open(RunDirectory(plan_.run_directory()).log(plan_.attempt(), rank_),
-                                    FileSystem::Mode::kAppend);
   }
 
   void tend_rank() {
@@ -287,7 +191,11 @@ class Keeper {
     state_.mutable_exit()->set_code(termination.code);
     state_.mutable_exit()->set_signal(termination.signal);
     state_.mutable_exit()->set_was_ordered(was_ordered);
-    state_.set_last_words(last_words(errors_.tail()));
+    // A script may catch its exception, and print nothing once it has recorded it.
+    const std::string recorded = files_ ? files_->recorded_traceback() : "";
+    const std::string& errors = recorded.empty() ? errors_.tail() : recorded;
+    state_.set_last_words(last_words(errors));
+    state_.set_traceback(last_traceback(errors));
     if (!termination.succeeded()) state_.set_lack_of_space(find_full_scratch_space());
     send_heartbeat();
     subreaper_.kill_all();
@@ -301,21 +209,20 @@ class Keeper {
     errors.set_standard_error(standard_error);
     if (!output.standard_output().empty()) launcher_.send(output);
     if (!errors.standard_error().empty()) launcher_.send(errors);
-    const std::string both = output.standard_output() + errors.standard_error();
     try {
-      if (log_) log_->append(both);
+      if (files_) files_->append(standard_output, standard_error);
     } catch (const RuntimeError& error) {
-      log_.reset();
       errors.set_standard_error(fmt::format("warning: {}\n", error.what()));
       launcher_.send(errors);
     }
-    return !both.empty();
+    return !standard_output.empty() || !standard_error.empty();
   }
 
   void send_heartbeat() {
     if (process_) {
       copy_board(board_.get(), state_);
       if (is_running()) state_.set_is_suspended(process_->is_suspended());
+      if (is_running() && rank_ == 0 && process_->waits_for_typing()) state_.set_is_busy(true);
       // Preparing data depends on no other rank, so there computing is progress.
       if (board_.get().phase == progress::Phase::kPreparingData && state_.waiting_for().empty()) {
         state_.set_work(state_.work() + cpu_deciseconds(process_->pid()));
@@ -334,7 +241,7 @@ class Keeper {
   progress::SharedBoard board_;
   OutputPipe output_;
   OutputPipe errors_;
-  std::unique_ptr<WritableFile> log_;
+  std::optional<OutputFiles> files_;
   std::unique_ptr<ChildProcess> process_;
   Heartbeat state_;
   Stopwatch since_heartbeat_;
@@ -363,12 +270,15 @@ ExitCode keep_rank() {
           "lockstep-keeper");  // To kill every `launcher` must leave the one who tidies up.
   Plan plan;
   const std::optional<std::string> text = environment(kPlanVariable);
-  const std::optional<int64_t> rank = parse_integer(
-      environment("OMPI_COMM_WORLD_RANK").value_or(environment("SLURM_PROCID").value_or("")));
+  std::optional<int64_t> rank;
+  for (const char* name : {kTaskVariable, "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}) {
+    if (!rank) rank = parse_integer(environment(name).value_or(""));
+  }
   if (!text || !rank || !google::protobuf::TextFormat::ParseFromString(*text, &plan)) {
     throw InputError("`launcher {}` is for the launcher's own use", kKeeperCommand);
   }
   ::unsetenv(kPlanVariable);
+  ::unsetenv(kTaskVariable);
   lift_confinement();
   Keeper(plan, static_cast<int>(*rank), reach_launcher(plan)).run();
   return ExitCode::kFinished;

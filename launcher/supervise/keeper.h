@@ -4,7 +4,7 @@
 
 namespace lockstep::launcher {
 
-/// What mpirun or srun starts for each rank is a *keeper*: this program again, as `launcher keep`.
+/// What starts first for each rank is a *keeper*: this program again, as `launcher keep`.
 /// It connects to the launcher, runs the rank as its child, and reports the rank's output, progress
 /// and end. When the connection is lost it kills the rank and all that the rank started.
 ///

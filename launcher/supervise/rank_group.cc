@@ -35,6 +35,8 @@ std::optional<ExitCode> outcome_of(const RankState& rank, bool stop_was_requeste
     if (stop_was_requested && (code == 0 || code == Termination::kSignalBase + signal))
       return ExitCode::kStopped;
   }
+  const bool is_a_stop = stop_was_requested && code == static_cast<int>(ExitCode::kStopped);
+  if (rank.is_script && code != 0 && !is_a_stop) return ExitCode::kFailure;
   for (const ExitCode known :
        {ExitCode::kFinished, ExitCode::kBadInput, ExitCode::kDiverged, ExitCode::kStopped}) {
     if (code == static_cast<int>(known)) return known;
@@ -71,7 +73,10 @@ RankGroup::RankGroup(const Site& site, Plan plan, OutputSink sink)
       keepers_(total_slots(placement_)) {
   for (const Host& host : placement_) {
     for (int slot = 0; slot < host.slots; ++slot) {
-      ranks_.push_back({.rank = static_cast<int>(ranks_.size()), .host = host.name});
+      ranks_.push_back({.rank = static_cast<int>(ranks_.size()),
+                        .host = host.name,
+                        .local_rank = slot,
+                        .is_script = plan_.is_script()});
     }
   }
   plan_.set_launcher_host(host_name());
@@ -80,11 +85,10 @@ RankGroup::RankGroup(const Site& site, Plan plan, OutputSink sink)
   plan_.set_token(random_token());
   Plan without_words = plan_;  // They may be more than one variable can hold.
   without_words.clear_word();
-  const Command command =
-      start_command(site, {.program = {executable_path(), kKeeperCommand},
-                           .variable = fmt::format("{}={}", kPlanVariable, to_line(without_words)),
-                           .needs_mpi = plan_.is_trainer()});
-  starter_ = std::make_unique<StarterProcess>(command);
+  starter_ = std::make_unique<StarterProcess>(
+      start_commands(site, {.program = {executable_path(), kKeeperCommand},
+                            .variable = fmt::format("{}={}", kPlanVariable, to_line(without_words)),
+                            .needs_mpi = plan_.uses_mpi()}));
 }
 
 void RankGroup::poll(Seconds patience) {
@@ -96,6 +100,7 @@ void RankGroup::poll(Seconds patience) {
   // Time in which this process was suspended or blocked is not held against the ranks.
   const Seconds elapsed = std::min(std::exchange(since_poll_, {}).elapsed(), Seconds(0.5));
   idle_for_ += elapsed;
+  if (has_started_) quiet_for_ += elapsed;
   listen_to_starter();
   admit_newcomers();
   for (RankState& rank : ranks_) {
@@ -125,7 +130,8 @@ void RankGroup::admit_newcomers() {
         ranks_[rank].link == Link::kAwaited) {
       keepers_[rank] = std::move(channel);
       ranks_[rank].link = Link::kConnected;
-      if (rank == 0) rendezvous_port_ = hello.free_port();
+      if (rank == 0)
+        rendezvous_port_ = plan_.master_port() != 0 ? plan_.master_port() : hello.free_port();
       idle_for_ = {};
     }
     return true;
@@ -149,7 +155,6 @@ void RankGroup::start_ranks() {
       set("WORLD_SIZE", ranks_.size());
       set("ROLE_RANK", rank);
       set("ROLE_WORLD_SIZE", ranks_.size());
-      set("ROLE_NAME", "default");
       set("LOCAL_RANK", slot);
       set("LOCAL_WORLD_SIZE", placement_[node].slots);
       set("GROUP_RANK", node);
@@ -177,8 +182,11 @@ void RankGroup::read_from(RankState& rank) {
     if (notice.has_standard_output()) sink_(rank.rank, STDOUT_FILENO, notice.standard_output());
     if (notice.has_standard_error()) sink_(rank.rank, STDERR_FILENO, notice.standard_error());
     if (notice.has_heartbeat()) {
-      if (notice.heartbeat().work() != rank.last.work()) idle_for_ = {};
-      rank.last = notice.heartbeat();
+      const Heartbeat& beat = notice.heartbeat();
+      if (beat.work() != rank.last.work() || beat.is_busy()) idle_for_ = quiet_for_ = {};
+      rank.last = beat;
+    } else {
+      quiet_for_ = {};
     }
     if (!rank.last.is_suspended()) rank.silent_for = {};
   }
@@ -189,7 +197,8 @@ void RankGroup::read_from(RankState& rank) {
 
 std::string RankGroup::starter_end() {
   const std::optional<Termination> termination = starter_->wait(Seconds(0));
-  if (!termination) return "";
+  // A keeper that was started directly takes no other with it, and its rank's state tells of it.
+  if (!termination || (has_started_ && starter_->is_direct())) return "";
   listen_to_starter();
   return fmt::format("{} {}{}", starter_->name(), termination->describe(),
                      has_started_ ? "" : " before all ranks had started");

@@ -32,6 +32,9 @@ struct RankState {
   Seconds silent_for{0};
   /// Counts from 1, in the order in which ranks exited or were lost. Zero before that.
   int end_order = 0;
+  int local_rank = 0;
+  /// Of its exit codes only 0 has a meaning, unless it announces another.
+  bool is_script = false;
 
   /// Whether the program writes to its progress board, as the trainer does.
   bool reports_progress() const { return last.work() > 0; }
@@ -71,6 +74,8 @@ class RankGroup {
   bool has_started() const { return has_started_; }
   /// Since any rank last got further.
   Seconds idle_for() const { return idle_for_; }
+  /// Since any rank last printed something, got further or was busy.
+  Seconds quiet_for() const { return quiet_for_; }
   /// Such as "mpirun was killed by SIGKILL". Empty while it runs.
   std::string starter_end();
   /// What the starter has printed: since the ranks started, if they have.
@@ -109,6 +114,7 @@ class RankGroup {
   int ranks_gone_ = 0;
   bool has_started_ = false;
   Seconds idle_for_{0};
+  Seconds quiet_for_{0};
   Stopwatch since_poll_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/local_files.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "config/run_options.h"
 #include "launcher/process/console.h"
 #include "launcher/process/subreaper.h"
@@ -18,6 +19,16 @@ namespace {
 bool wait_unless_stopped(const std::function<bool()>& is_done) {
   while (!stop_signal() && !is_done()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   return !stop_signal();
+}
+
+/// The failure itself matters more than that it could not be recorded.
+void try_to_record(const std::string& file, const std::string& cause,
+                   const std::string& traceback) {
+  try {
+    write_error_file(file, cause, traceback);
+  } catch (const RuntimeError& error) {
+    log::warn("TORCHELASTIC_ERROR_FILE: {}", error.what());
+  }
 }
 
 class Supervisor {
@@ -55,7 +66,9 @@ class Supervisor {
     journal_.check_ownership();
     Ending ending;
     try {
-      ending = run_group(journal_.begin_attempt());
+      const Supervision supervision = journal_.begin_attempt();
+      if (first_attempt_ == 0) first_attempt_ = supervision.attempt;
+      ending = run_group(supervision);
     } catch (const Error& error) {
       ending = {error.code(), Failure{.message = error.what()}};
     }
@@ -93,9 +106,14 @@ class Supervisor {
     local_file_system().make_directory(scratch);
     journal_.check_ownership();  // The survey of the hosts may have taken long.
     if (copies_config()) local_file_system().replace(config_copy(), job_.config_text);
+    ConsoleFilter filter(job_.console);
     RankGroup group(job_.hosts.site(placement, scratch), plan_attempt(supervision),
-                    [&](int /*rank*/, int descriptor, const std::string& bytes) {
-                      console_.write(descriptor, bytes);
+                    [&](int rank, int descriptor, const std::string& bytes) {
+                      console_.write(descriptor,
+                                     rank == RankGroup::kStarter
+                                         ? bytes
+                                         : filter.pass(rank, group.ranks()[rank].local_rank,
+                                                       descriptor, bytes));
                     });
     Ending ending = AttemptWatch(job_, placement, group, pool_, journal_).run();
     group.dismiss();
@@ -115,8 +133,14 @@ class Supervisor {
     plan.add_variable(fmt::format("TORCHELASTIC_MAX_RESTARTS={}", job_.max_restarts));
     if (copies_config())
       plan.add_variable(fmt::format("{}={}", config::kConfigCopyVariable, config_copy()));
-    plan.add_variable("TORCHELASTIC_RUN_ID=" + base_name(job_.run_dir));
     plan.set_is_trainer(job_.is_trainer);
+    plan.set_is_script(job_.is_script);
+    plan.set_uses_mpi(job_.uses_mpi);
+    plan.set_master_port(job_.master_port);
+    if (!job_.is_trainer) plan.set_stdin_owner(::getpid());
+    if (!job_.log_dir.empty())
+      plan.set_log_directory(
+          fmt::format("{}/attempt_{}", job_.log_dir, supervision.attempt - first_attempt_));
     plan.set_run_directory(job_.run_dir);
     plan.set_attempt(supervision.attempt);
     return plan;
@@ -131,8 +155,10 @@ class Supervisor {
         is_about_job || failure.victims.empty()
             ? cause
             : fmt::format("{}\n  victims: {}", cause, describe_ranks(failure.victims));
+    const std::string traceback = ending.traceback.empty() ? "" : '\n' + ending.traceback;
 
-    const bool may_restart = ending.code == ExitCode::kFailure && !stop_signal();
+    const bool is_a_bug = policy_.is_repeated(ending.traceback) && job_.ends_on_repeated_exception;
+    const bool may_restart = ending.code == ExitCode::kFailure && !stop_signal() && !is_a_bug;
     const std::optional<Seconds> delay = may_restart ? policy_.after_failure() : std::nullopt;
     if (!delay) {
       journal_.conclude(ending.code, cause, failure);
@@ -140,10 +166,14 @@ class Supervisor {
         log::info("giving up: --max_restarts={} restarts in a row {}", job_.max_restarts,
                   job_.is_trainer ? "reached no new checkpoint" : "have failed");
       }
-      throw Error(ending.code, report);
+      if (is_a_bug)
+        log::info("giving up: the same exception came twice; --max_restarts sets a count instead");
+      if (const auto file = environment("TORCHELASTIC_ERROR_FILE"); file && !job_.is_trainer)
+        try_to_record(*file, cause, ending.traceback);
+      throw Error(ending.code, report + traceback);
     }
     journal_.expect_another(ending);
-    log::warn("{}\n  restarting{}", report,
+    log::warn("{}\n  restarting{}", report + traceback,
               delay->count() > 0 ? fmt::format(" in {:g} s", delay->count()) : "");
     const Stopwatch waited;
     return wait_unless_stopped([&] { return waited.elapsed() >= *delay; });
@@ -166,6 +196,7 @@ class Supervisor {
   HostPool pool_;
   RestartPolicy policy_;
   bool has_had_hosts_ = false;
+  int first_attempt_ = 0;
 };
 
 }  // namespace

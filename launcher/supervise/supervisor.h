@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -21,6 +23,12 @@ class RestartPolicy {
     if (step <= furthest_checkpoint_) return;
     furthest_checkpoint_ = step;
     restarts_in_a_row_ = 0;
+    last_traceback_.clear();
+  }
+
+  /// Takes each failure's traceback, if any. Returns whether the failure before had the same.
+  bool is_repeated(const std::string& traceback) {
+    return std::exchange(last_traceback_, traceback) == traceback && !traceback.empty();
   }
 
   /// How long to wait: nothing, then 1 s, 2 s and so on up to a minute. Empty to give up.
@@ -34,6 +42,7 @@ class RestartPolicy {
   int max_restarts_;
   int restarts_in_a_row_ = 0;
   int64_t furthest_checkpoint_ = 0;
+  std::string last_traceback_;
 };
 
 /// Runs attempts of the job until one finishes or stops, or until another is not worth making.

@@ -74,7 +74,7 @@ TEST_P(AnyProgramTest, GetsItsStopSignalOnceAndTimeToSave) {
 }
 
 TEST_P(AnyProgramTest, HasItsGraceEvenIfMpirunIsSignalledToo) {
-  Running job(script("a", {}, R"(trap 'sleep 3; : >"$1/saved$RANK"; exit' TERM
+  Running job(script("a", {"--mpi"}, R"(trap 'sleep 3; : >"$1/saved$RANK"; exit' TERM
       : >"$1/up$RANK"; while :; do sleep 0.05; done)"));
   wait_for_both("a");
   kill(descendants_named(job.pid(), "mpirun").at(0), SIGTERM);

@@ -29,7 +29,7 @@ class StarterTest : public LoopbackHostsTest {
     return command;
   }
   launcher::Command job(Words flags = {}) const {
-    flags.insert(flags.begin(), {"--nproc=2", "--max_restarts=0", "--hang_timeout=130"});
+    flags.insert(flags.begin(), {"--nproc=2", "--mpi", "--max_restarts=0", "--hang_timeout=130"});
     return with_scripts(launcher_over("a", flags, {"true"}));
   }
   launcher::Command doctor() const {

@@ -14,9 +14,10 @@ class SupervisionTest : public JobTest {
  protected:
   /// Runs scripted_rank on four ranks, of which rank 2 commits `fault`.
   Outcome run_with(const std::string& fault) const {
-    return Running(launcher_over(fault,
-                                 {"--nproc=4", "--max_restarts=0", "--hang_timeout=4", "--grace=0"},
-                                 {program("../fixtures/scripted_rank"), fault, "2"}))
+    return Running(launcher_over(
+                       fault,
+                       {"--nproc=4", "--max_restarts=0", "--hang_timeout=4", "--grace=0", "--mpi"},
+                       {program("../fixtures/scripted_rank"), fault, "2"}))
         .finish();
   }
 
@@ -64,7 +65,8 @@ TEST_P(SupervisionTest, ARankThatSkipsACollectiveIsNamed) {
 TEST_P(SupervisionTest, LongWorkIsNoHangAndAHungShutDownNoFailure) {
   std::list<Running> jobs;
   for (const char* work : {"evaluate", "prepare", "linger"}) {
-    jobs.emplace_back(launcher_over(work, {"--nproc=2", "--max_restarts=0", "--hang_timeout=4"},
+    jobs.emplace_back(launcher_over(work,
+                                    {"--mpi", "--nproc=2", "--max_restarts=0", "--hang_timeout=4"},
                                     {program("../fixtures/scripted_rank"), work, "1"}));
   }
   for (Running& job : jobs) EXPECT_THAT(job.finish(), Succeeds());

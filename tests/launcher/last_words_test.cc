@@ -25,6 +25,21 @@ AttributeError: 'NoneType' object has no attribute 'close'
             "config.Unusable: no rate");
 }
 
+TEST(LastTraceback, HasItsCausesAndNeitherEarlierNorIgnoredExceptions) {
+  const std::string chain = R"(Traceback (most recent call last):
+  File "a.py", line 3, in <module>
+KeyError: 'lr'
+
+The above exception was the direct cause of the following exception:
+
+Traceback (most recent call last):
+  File "a.py", line 5, in <module>
+ValueError: no rate)";
+  const std::string other = "Traceback (most recent call last):\n  File \"b.py\"\nOSError: no\n";
+  EXPECT_EQ(last_traceback(other + chain + "\nException ignored in: x\n" + other), chain);
+  EXPECT_EQ(last_traceback(other + "error: of another kind\n"), "");
+}
+
 TEST(LastWords, AreWhatAnUncaughtCppExceptionSays) {
   EXPECT_EQ(last_words(R"(terminate called after throwing an instance of 'c10::Error'
   what():  device-side assert triggered
