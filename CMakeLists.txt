@@ -36,7 +36,9 @@ add_subdirectory(launcher)
 add_subdirectory(trainer)
 add_subdirectory(lockstep)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL) # pip is building the wheel.
+  add_subdirectory(python/native)
+elseif(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)
   include(cmake/Package.cmake)
 endif()

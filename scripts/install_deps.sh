@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named purpose: build, test, quickstart, lint, bundle, package, cudnn,
+# Installs what is missing for each named purpose: build, test, quickstart, lint, bundle, package, cudnn, python,
 # and for scripts/drills/: drills, ssh, slurm.
 set -euo pipefail
 
@@ -7,10 +7,11 @@ declare -A packages_for=(
   [build]="g++ cmake make ninja-build ccache git openmpi-bin protobuf-compiler
            $(grep -v '^#' "$(dirname "$0")/../cmake/debian_libraries.txt")"
   [cudnn]="python3-pip"
+  [python]="python3-dev python3-venv"
   [package]="dpkg-dev file"
   [test]="libgtest-dev libgmock-dev libbenchmark-dev"
   [quickstart]="wordnet-base"
-  [lint]="clang-format-19 clang-tidy-19 libomp-19-dev shellcheck pyflakes3 mypy"
+  [lint]="clang-format-19 clang-tidy-19 libomp-19-dev shellcheck mypy"
   [bundle]="binutils xz-utils"
   [roots]="debootstrap debian-archive-keyring iproute2 xz-utils"
   [drills]="jq iproute2"

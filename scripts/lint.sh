@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks formatting, the order of the folders, scripts, and clang-tidy's rules.
+# Checks formatting, the order of the folders, scripts, Python, and clang-tidy's rules.
 # Needs a finished build/, for the generated headers. `--fix` reformats first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,7 +11,11 @@ mapfile -t sources < <(files '*.cc' '*.h' '*.cu' '*.cuh')
 if [[ ${1:-} == --fix ]]; then clang-format-19 -i "${sources[@]}"; fi
 clang-format-19 --dry-run --Werror "${sources[@]}"
 files '*.sh' '*.sbatch' .ci/run | xargs shellcheck
-files '*.py' | xargs pyflakes3
+scripts/python_environment.sh
+files '*.py' '*.pyi' | xargs build/venv/bin/ruff check --quiet
+if [[ ${1:-} == --fix ]]; then build/venv/bin/ruff format --quiet python tests/python; fi
+build/venv/bin/ruff format --quiet --check python tests/python
+build/venv/bin/mypy python/lockstep
 
 # A folder may include only those before it.
 folders=(base run config comm checkpoint launcher
@@ -54,6 +58,11 @@ for source in "${sources[@]}"; do
       [[ -d build/cudnn-frontend && -x $nvcc ]] || continue
       unit=$units/nvidia/cudnn
       ;;
+    python/*.cc)
+      unit=$units/simulated/python
+      for directory in $(build/venv/bin/python -c 'import nanobind, sysconfig
+print(nanobind.include_dir(), sysconfig.get_path("include"))'); do flags+=(-isystem "$directory"); done
+      ;;
     tests/*.cu) ;;
     *.cu) unit=$units/simulated/kernels ;;
     *.h | *.cuh) continue ;;
@@ -65,5 +74,5 @@ done
   find $units/nvidia -name '*.cc' -printf "%p -- -isystembuild/cudnn-frontend/include -isystem$(dirname "$(realpath -m "${nvcc:-.}")")/../include\n"
 } | sed "s|\$| ${flags[*]}|" |
   xargs -P "$(nproc)" -L 1 clang-tidy-19 --quiet 2> >(grep -v 'generated\.$' >&2)
-mypy --strict --ignore-missing-imports --cache-dir build/mypy benchmarks
+mypy --strict --ignore-missing-imports --cache-dir build/mypy-benchmarks benchmarks
 echo "lint: clean"

@@ -3,9 +3,9 @@
 import itertools
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterator
 
 from .generator import Dataset, write_dataset
 from .peer.job import Job

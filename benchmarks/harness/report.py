@@ -1,7 +1,7 @@
 """The results as Markdown."""
 
+from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import Iterable, Sequence
 
 from . import scaling_model
 from .costs import step_costs

@@ -4,9 +4,9 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Sequence
 
 from .step_log import Line, StepLog
 

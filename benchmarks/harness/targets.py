@@ -1,8 +1,8 @@
 """The rows of the table, the ratio that each must reach, and the benchmarks that measure them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Callable
 
 from .bench import Bench
 from .kernels import POOLING_CASES, measure_pooling

@@ -21,10 +21,9 @@ from typing import Any
 
 import torch
 import transformers
+from lines import varied_lines
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
-
-from lines import varied_lines
 
 TOLERANCE = 1e-4
 # One plain step at this rate leaves little of the weights but their gradients.

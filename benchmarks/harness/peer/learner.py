@@ -1,7 +1,8 @@
 """A whole training step in PyTorch, run directly or replayed as CUDA graphs."""
 
 import itertools
-from typing import Any, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor

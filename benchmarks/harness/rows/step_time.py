@@ -1,10 +1,10 @@
 """The time of a step and the peak memory of a workload, against PyTorch's best."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
-from typing import Callable
 
 from ..bench import Bench, say
 from ..costs import step_costs
@@ -109,7 +109,7 @@ def _try_variants(
         with ExitStack() as attempt:
             run = attempt.enter_context(start(variant))
             try:
-                run.wait_for(lambda line: line.step >= (variant.batch_limit or 1))
+                run.wait_for(lambda line: line.step >= (variant.batch_limit or 1))  # noqa: B023
                 run.warm_up(bench.seconds)
                 seconds = run.seconds_per_step(bench.seconds)
             except BenchmarkError as error:

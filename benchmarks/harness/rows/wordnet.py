@@ -7,11 +7,11 @@ import re
 import shutil
 import subprocess
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Callable, Sequence
 
 from ..bench import ROOT, Bench, say
 from ..results import Measurement, Measurements

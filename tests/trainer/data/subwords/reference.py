@@ -8,8 +8,17 @@ Training does not repeat exactly, so a tokenizer that exists is kept.
 import json
 from pathlib import Path
 
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
-from tokenizers import __version__, trainers
+from tokenizers import (
+    Regex,
+    Tokenizer,
+    __version__,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 FOLDER = Path(__file__).parents[3] / "fixtures" / "tokenizers"
 
