@@ -41,6 +41,7 @@ constexpr KnownFlag kTorchrunFlags[] = {
     {"role"},
     {"master-addr"},
     {"master-port"},
+    {"local-addr"},
     {"node-rank"},
     {"rdzv-backend"},
     {"rdzv-endpoint"},
@@ -48,7 +49,6 @@ constexpr KnownFlag kTorchrunFlags[] = {
     {"monitor-interval", false, "ranks are watched five times a second; leave it out"},
     {"start-method", false, "each rank is a new process; leave it out"},
     {"rdzv-conf", false, "--hang_timeout is how long a job waits for its hosts"},
-    {"local-addr", false, "--address is the name by which other hosts reach this one"},
     {"shutdown-timeout", false, "--grace is the time that ranks have to stop"},
     {"exit-barrier-timeout", false, "the launcher waits for every rank; leave it out"},
     {"signals-to-handle", false,
@@ -151,13 +151,15 @@ void read_rendezvous(const TorchrunFlags& flags, JobSpec& job) {
     if (!names_this_host(parts[0]) && parts[0] != job.hosts.hosts.at(0).name) throw refuse(flag);
     if (parts.size() > 1) job.master_port = number_of(flag, parts[1], 0, kHighestNumber);
   }
+  if (const auto address = value_of(flags, "local-addr"); address && !names_this_host(*address))
+    throw InputError("torchrun's --local-addr is --address here, and is for several hosts");
   if (const auto port = value_of(flags, "master-port"))
     job.master_port = number_of("master-port", *port, 0, kHighestNumber);
 }
 
 }  // namespace
 
-Arguments split_arguments(const std::vector<std::string>& words) {
+Arguments split_arguments(std::vector<std::string> words) {
   Arguments arguments;
   bool may_have_script = true;
   for (auto word = words.begin(); word != words.end() && !arguments.program; ++word) {
@@ -172,6 +174,8 @@ Arguments split_arguments(const std::vector<std::string>& words) {
       add_flags_of_variables(arguments.torchrun);
       continue;
     }
+    if ((word->starts_with("-t") || word->starts_with("-r")) && std::isdigit((*word)[2]) != 0)
+      word->insert(2, "=");
     const size_t equals = word->find('=');
     const bool may_take_next =
         equals == std::string::npos && word + 1 != words.end() && !word[1].starts_with("--");

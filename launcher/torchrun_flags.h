@@ -26,7 +26,7 @@ struct Arguments {
 
 /// A script also gets the flags that variables such as PET_NNODES give. Throws an InputError, which
 /// names our way, for a flag of torchrun's that cannot be honoured.
-Arguments split_arguments(const std::vector<std::string>& words);
+Arguments split_arguments(std::vector<std::string> words);
 
 std::optional<std::string> value_of(const TorchrunFlags& flags, const std::string& name);
 

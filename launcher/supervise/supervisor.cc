@@ -31,6 +31,13 @@ void try_to_record(const std::string& file, const std::string& cause,
   }
 }
 
+/// argparse has refused the arguments, or the user has quit pdb.
+bool is_hopeless(const Failure& failure) {
+  return failure.message.starts_with("exited with code 2 after printing: ")
+             ? failure.message.find(".py: error: ") != std::string::npos
+             : failure.message.ends_with("BdbQuit");
+}
+
 class Supervisor {
  public:
   explicit Supervisor(const JobSpec& job)
@@ -157,7 +164,8 @@ class Supervisor {
             : fmt::format("{}\n  victims: {}", cause, describe_ranks(failure.victims));
     const std::string traceback = ending.traceback.empty() ? "" : '\n' + ending.traceback;
 
-    const bool is_a_bug = policy_.is_repeated(ending.traceback) && job_.ends_on_repeated_exception;
+    const bool is_a_bug = job_.ends_on_repeated_exception &&
+                          (policy_.is_repeated(ending.traceback) || is_hopeless(failure));
     const bool may_restart = ending.code == ExitCode::kFailure && !stop_signal() && !is_a_bug;
     const std::optional<Seconds> delay = may_restart ? policy_.after_failure() : std::nullopt;
     if (!delay) {
@@ -167,7 +175,8 @@ class Supervisor {
                   job_.is_trainer ? "reached no new checkpoint" : "have failed");
       }
       if (is_a_bug)
-        log::info("giving up: the same exception came twice; --max_restarts sets a count instead");
+        log::info(
+            "giving up: another attempt would end the same way; --max_restarts overrules that");
       if (const auto file = environment("TORCHELASTIC_ERROR_FILE"); file && !job_.is_trainer)
         try_to_record(*file, cause, ending.traceback);
       throw Error(ending.code, report + traceback);

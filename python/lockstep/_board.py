@@ -12,6 +12,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lockstep._errors import InputError
+
 
 class Phase(enum.IntEnum):
     LOADING = 2
@@ -45,12 +47,14 @@ def _shared_memory() -> _Memory:
     try:
         descriptor = int(os.environ["LOCKSTEP_BOARD_FD"])
         # A rank's child has the variable too, and may have another file under that number.
-        found = os.fstat(descriptor)
-        if found.st_size == ctypes.sizeof(_Memory) and found.st_nlink == 0:
-            return _Memory.from_buffer(mmap.mmap(descriptor, found.st_size))
+        is_board = os.readlink(f"/proc/self/fd/{descriptor}").startswith("/memfd:lockstep-board")
     except (KeyError, ValueError, OSError):
-        pass
-    return _Memory()
+        is_board = False
+    if not is_board:
+        return _Memory()
+    if os.fstat(descriptor).st_size != ctypes.sizeof(_Memory):
+        raise InputError("the launcher is of another release than this package; use the wheel's")
+    return _Memory.from_buffer(mmap.mmap(descriptor, 0))
 
 
 class Board:

@@ -96,11 +96,14 @@ TEST_P(ScriptTest, AnExceptionThatRepeatsEndsTheJobUnlessRestartsAreCounted) {
       "Traceback (most recent call last):\n  File \"t.py\"\nNameError: x\n";
   const std::string text = fmt::format("printf '{}' >&2; exit 1", traceback);
   const Outcome outcome = launch({"--run_dir=a", "train.py"}, text);
-  EXPECT_THAT(outcome, ExitsWith(1, "the same exception came twice"));
+  EXPECT_THAT(outcome, ExitsWith(1, "another attempt would end the same way"));
   EXPECT_THAT(outcome.err, testing::EndsWith("NameError: x\n" + traceback));
   EXPECT_EQ(status("a").restarts, 1);
   EXPECT_EQ(launch({"--run_dir=b", "--max-restarts=2", "train.py"}, text).code, 1);
   EXPECT_EQ(status("b").restarts, 2);
+  EXPECT_EQ(launch({"--run_dir=c", "train.py"}, "echo 'train.py: error: no --lr' >&2; exit 2").code,
+            1);
+  EXPECT_EQ(status("c").restarts, 0);
 }
 
 TEST_P(ScriptTest, ARecordedExceptionIsTheCauseThoughNothingIsPrinted) {
@@ -112,7 +115,7 @@ TEST_P(ScriptTest, ARecordedExceptionIsTheCauseThoughNothingIsPrinted) {
 
 TEST_P(ScriptTest, OutputIsLabelledHiddenAndLoggedAsTheFlagsSay) {
   const std::string text = "printf 'a\\nb'; sleep 0.3; echo $RANK; echo e$RANK >&2";
-  const Outcome outcome = launch({"--nproc-per-node=3", "--tee", "1", "-r", "0:2", "--role=w",
+  const Outcome outcome = launch({"--nproc-per-node=3", "-t1", "-r", "0:2", "--role=w",
                                   "--local-ranks-filter=0", "--log-dir", "logs", "train.py"},
                                  text);
   EXPECT_EQ(outcome.out, "[w0]:a\n[w0]:b0\n");

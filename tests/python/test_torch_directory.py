@@ -13,7 +13,16 @@ import pytest
 import torch
 from support import call, status_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from torch_support import Ranks, assert_same_bits, classify, fit, new_run, perceptron, points
+from torch_support import (
+    Ranks,
+    assert_same_bits,
+    classify,
+    fit,
+    new_run,
+    on_ranks,
+    perceptron,
+    points,
+)
 
 import lockstep
 from lockstep.torch import _store
@@ -42,6 +51,33 @@ def test_a_save_on_request_and_by_the_clock():
     assert saved() == ["03", "10"]
     fit(max_steps=12, every_seconds=1e-9)
     assert saved() == ["10", "11", "12"]
+
+
+def test_one_rank_finishes_the_run_early_and_for_good():
+    def work(**options):
+        return fit_with(
+            lambda run, step: (run.rank, step.number) == (1, 3) and run.finish(), **options
+        )
+
+    early = on_ranks(2, work)
+    assert (saved(), status_of("run")["state"]) == (["03"], "finished")
+    assert_same_bits(work(), early)
+    assert_same_bits(work(max_steps=12), fit(run_dir="calm", max_steps=12))
+
+
+def test_a_save_is_honoured_before_a_break_and_refused_after_it():
+    model, optimizer, run = new_run()
+    for step in run:
+        for lane in step:
+            classify(model, lane)
+        optimizer.step()
+        if step.number == 3:
+            run.save()
+            break
+    assert saved() == ["03"]
+    with pytest.raises(lockstep.InputError, match="run.finish"):
+        run.save()
+    assert_same_bits(fit(), fit(run_dir="calm"))
 
 
 def test_training_goes_on_during_a_save_and_does_not_leak_into_it(monkeypatch):
@@ -123,6 +159,7 @@ def test_weights_that_are_not_finite_push_no_checkpoint_out():
     [
         ({"batch_size": 8}, "batch_size is 16 there and 8 here"),
         ({"lanes": 4}, r"lanes is 7 there and 4 here.*allow_change=\['lanes'\]"),
+        ({"max_steps": 9}, "is beyond this run's 9 steps"),
         ({"seed": 2}, "seed is 1 there and 2 here"),
         ({"dataset": points(51)}, "dataset is 50 examples there and 51 examples here"),
         ({"dataset": points(seed=1)}, "the dataset's examples differ"),
@@ -177,7 +214,7 @@ def test_a_signal_to_one_rank_stops_all_at_one_step():
             os.kill(os.getpid(), signal.SIGUSR1)
 
     assert [stop.code for stop in Ranks(3, lambda: fit_with(hook)).outcomes()] == [75] * 3
-    assert saved() == ["04"]
+    assert saved() == ["03"]
     assert status_of("run")["stop_reason"] == "SIGUSR1"
 
 

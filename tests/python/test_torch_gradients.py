@@ -17,6 +17,8 @@ from torch_support import (
     perceptron,
 )
 
+from lockstep.torch import _tree_sum
+
 
 def copy_of(gradient):
     return gradient if gradient is None else gradient.clone()
@@ -47,8 +49,12 @@ def test_on_ragged_batches_the_gradient_is_plain_pytorchs(kind):
     torch.testing.assert_close(ours, plain, rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
 @pytest.mark.parametrize("lanes", [1, 2, 3, 5, 7, 8, 13])
-def test_lanes_are_added_by_the_trainers_tree(lanes):
+def test_lanes_are_added_by_the_trainers_tree(lanes, as_on_a_gpu, monkeypatch):
+    if as_on_a_gpu:
+        never = property(lambda _: False, lambda *_: None)
+        monkeypatch.setattr(_tree_sum.DenseSum, "_keeps_left_lanes", never, raising=False)
     torch.manual_seed(lanes)
     terms = torch.randn(lanes, 301) * 10 ** torch.randint(-4, 4, (lanes, 301)).float()
 
@@ -205,13 +211,16 @@ def test_a_compiled_model_with_several_shapes():
     assert_moves_exactly(work, ranks=(2, 1))
 
 
-def test_a_weight_outside_the_model_and_one_that_thaws():
+def test_a_weight_outside_the_model_and_modes_that_the_loop_changes():
     def work(**options):
         model, temperature = perceptron(), nn.Parameter(torch.ones(()))
         optimizer = torch.optim.Adam([*model.parameters(), temperature], lr=0.01)
+        model.eval()[0].requires_grad_(False)
         model, _, run = new_run(model, optimizer, **options)
         for step in run:
-            model[0].requires_grad_(step.number > 4)
+            if step.number == 5:
+                model[0].requires_grad_()
+                model.train()
             for lane in step:
                 classify(lambda x: model(x) * temperature, lane)
             optimizer.step()

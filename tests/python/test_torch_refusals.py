@@ -1,6 +1,7 @@
 """What cannot stay equal is refused by name, and a replay finds the rest."""
 
 import itertools
+import sys
 
 import pytest
 import torch
@@ -125,7 +126,40 @@ def split_without_a_seed():
     return fit(dataset=dataset)
 
 
+def on_rank_one(change):
+    def body(model, optimizer, step):
+        for lane in step:
+            classify(model, lane)
+        optimizer.step()
+        if dist.get_rank() == 1:
+            change(model, optimizer)
+
+    return lambda: in_loop(body)
+
+
+def without_a_directory():
+    sys.argv[0] = sys.modules["__main__"].__file__ = "train.py"
+    return [fit(run_dir=None) for _ in range(2)]
+
+
+def again_before_any_checkpoint():
+    model, optimizer, run = new_run()
+    for _ in range(2):
+        for step in run:
+            for lane in step:
+                classify(model, lane)
+            optimizer.step()
+            break
+
+
 REFUSED = {
+    "learning rates differ": on_rank_one(lambda _, o: o.param_groups[0].update(lr=0.5)),
+    "which weights are frozen": on_rank_one(lambda model, _: model[0].requires_grad_(False)),
+    "differ in train() and eval()": on_rank_one(lambda model, _: model.eval()),
+    "drifted apart": on_rank_one(lambda model, _: model[3].bias.data.add_(1e-6)),
+    "step 1 has no gradient": lambda: fit(each_lane=lambda *_: None),
+    "give each its own run_dir": without_a_directory,
+    "would start from used weights": again_before_any_checkpoint,
     "IterableDataset": lambda: fit(dataset=Stream()),
     "the DataLoader's dataset": lambda: fit(dataset=DataLoader(points())),
     "FSDP is not supported": sharded,

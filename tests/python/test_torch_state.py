@@ -15,7 +15,7 @@ from support import ROOT
 from torch import nn
 from torch.optim import lr_scheduler as schedulers
 from torch.optim import swa_utils
-from torch_support import assert_moves_exactly, assert_same_bits, fit, on_ranks, perceptron
+from torch_support import assert_moves_exactly, assert_same_bits, fit, on_ranks, perceptron, points
 
 import lockstep
 import lockstep.torch
@@ -104,6 +104,42 @@ def test_all_ranks_start_from_rank_zeros_weights_averages_too():
 
         fit(model, optimizer, after=after, state={"average": average}, **options)
         return average.state_dict()
+
+    assert_moves_exactly(work)
+
+
+def test_tensors_in_containers_are_filled_and_the_models_own_are_not_overwritten():
+    def work(**options):
+        model = perceptron()
+        average, optimizer = copy.deepcopy(model), torch.optim.Adam(model.parameters())
+        state = {"average": average.state_dict(), "best": [model.state_dict()]}
+
+        def after(run, step):
+            optimizer.step()
+            average[0].weight.data.lerp_(model[0].weight.data, 0.1)
+            if step.number == 2:
+                state["best"][0] = copy.deepcopy(model.state_dict())
+
+        return (
+            fit(model, optimizer, after=after, state=state, **options),
+            average.state_dict(),
+            state,
+        )
+
+    assert_moves_exactly(work)
+
+
+def test_a_sparse_buffer_and_labels_with_odd_strides():
+    def work(**options):
+        model = perceptron()
+        model.register_buffer("edges", torch.eye(3).to_sparse())
+        x, y = points().tensors
+
+        def each_lane(model, lane):
+            lane.backward((model(lane.batch[0]) - lane.batch[1]).square().sum(), count=1)
+
+        rows = torch.utils.data.TensorDataset(x, y.float()[None].T)
+        return fit(model, None, rows, each_lane=each_lane, **options)
 
     assert_moves_exactly(work)
 

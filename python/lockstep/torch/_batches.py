@@ -93,7 +93,16 @@ class Order:
 class LaneReader(Dataset[Any]):
     """Makes one lane's batch. Its augmentation is the same in whichever process it is read."""
 
-    def __init__(self, dataset: Any, collate_fn: Callable[..., Any] | None, seed: int) -> None:
+    def __init__(
+        self,
+        dataset: Any,
+        collate_fn: Callable[..., Any] | None,
+        seed: int,
+        workers: int,
+        pins_memory: bool,
+    ) -> None:
+        self._workers = workers
+        self._pins_memory = pins_memory
         self._dataset = dataset
         self._collate = collate_fn or default_collate
         self._seed = seed
@@ -109,16 +118,14 @@ class LaneReader(Dataset[Any]):
         examples = self._read(sorted({last * i // 7 for i in range(8)}), derive("sample"))
         return [digest(example, roughly=True) for example in examples]
 
-    def batches(
-        self, requests: Iterator[Any], workers: int, pins_memory: bool
-    ) -> Generator[Any, None, None]:
+    def batches(self, requests: Iterator[Any]) -> Generator[Any, None, None]:
         yield from DataLoader(
             self,
             batch_size=None,
             sampler=requests,
             collate_fn=_unchanged,
-            num_workers=workers,
-            pin_memory=pins_memory,
+            num_workers=self._workers,
+            pin_memory=self._pins_memory,
             worker_init_fn=_outlast_stop_signals,
             generator=torch.Generator(),
         )

@@ -67,8 +67,10 @@ class Encoder:
             shape = list(value.shape) if isinstance(value, np.ndarray) else None
             entry = self._tensor(content, path)
             return {"type": "numpy", "dtype": value.dtype.str, "shape": shape, "bytes": entry}
-        if kind in (torch.Tensor, torch.nn.Parameter) and not value.is_quantized:
-            return self._tensor(value.detach(), path)
+        if kind in (torch.Tensor, torch.nn.Parameter):
+            if value.layout in (torch.strided, torch.sparse_coo) and not value.is_quantized:
+                return self._tensor(value.detach(), path)
+            name = f"tensor of {value.layout} and {value.dtype}"
         raise InputError(
             f"{path} is a {name}, which a checkpoint cannot hold: it has no pickle. Keep tensors, "
             "numbers and text there, in dicts and lists; or put __non_persistable into its name"

@@ -90,9 +90,6 @@ def check_nothing_is_forgotten(state: TrainingState) -> None:
             if id(each) not in listed
             and (
                 getattr(each, "optimizer", None) in state.optimizers
-                or any(
-                    id(o) in getattr(each, "_per_optimizer_states", ()) for o in state.optimizers
-                )
                 or getattr(each, "_scale", None) is not None
             )
         ]
@@ -101,7 +98,7 @@ def check_nothing_is_forgotten(state: TrainingState) -> None:
         gc.collect()  # It may be what an earlier cell of a notebook has dropped.
         for name in forgotten():
             raise InputError(
-                f'a {name} is in use and would not be saved; pass state={{"name": it}}'
+                f"a {name} is in use and would not be saved; give it a name of its own in `state`"
             )
 
 
@@ -198,3 +195,41 @@ class ForwardWatch:
             if holder is module._buffers and key not in module._non_persistent_buffers_set
             if (tensor := holder.get(key)) is not None
         ]
+
+
+class ReplicaWatch:
+    """Finds what a script changes on some ranks only, as after an evaluation on rank 0."""
+
+    _CAUSES = (
+        "the ranks' learning rates differ. Step a scheduler on all ranks, with the same arguments",
+        "the ranks differ in which weights are frozen. Call requires_grad_() on all of them",
+        "the ranks' models differ in train() and eval(). Call train() again after an evaluation",
+        "the ranks' weights have drifted apart. Whatever changes them must happen on all ranks",
+    )
+    MARKS = len(_CAUSES)
+
+    def __init__(self, state: TrainingState, exact: bool) -> None:
+        self._state = state
+        self._exact = exact
+        self._modules = list(state.model.modules())
+        self._weights = list(state.parameters.values())
+
+    def marks(self, step: int, has_lanes: bool) -> list[float]:
+        """A hash for each cause, or 0 where this rank cannot tell. Weights are sampled in turn."""
+        groups = [group for each in self._state.optimizers for group in each.param_groups]
+        sample = self._weights[step % len(self._weights)].detach().flatten()
+        values = [
+            str([float(group.get("lr") or 0) for group in groups]),
+            bytes(weight.requires_grad for weight in self._weights),
+            # A script may call train() within its lanes.
+            bytes(module.training for module in self._modules)
+            if self._exact and has_lanes
+            else None,
+            sample[:: len(sample) // 1024 + 1] if self._exact else None,
+        ]
+        return [0 if value is None else int(digest(value)[:12], 16) for value in values]
+
+    def check(self, step: int, ranks: list[list[float]]) -> None:
+        for cause, *marks in zip(self._CAUSES, *ranks, strict=True):
+            if len(set(marks) - {0}) > 1:
+                raise InputError(f"in step {step}, {cause}")

@@ -1,5 +1,6 @@
 """From each lane's `.grad` to the mean over the whole batch."""
 
+import ctypes
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,6 +17,16 @@ def _dtype_of_sum(parameter: torch.Tensor) -> torch.dtype:
     return torch.promote_types(parameter.dtype.to_real(), torch.float32)
 
 
+def _keep_freed_memory(gradient_bytes: int) -> None:
+    """Lanes free their gradients all at once. glibc would hand those pages back to the system, and
+    fetching them again for the next lane can take a third of a step."""
+    trim_threshold, mmap_threshold = -1, -3  # As malloc.h numbers them.
+    mallopt = ctypes.CDLL(None).mallopt
+    # Setting one ends the growth of both, so the other gets the most that it would grow to.
+    mallopt(mmap_threshold, 32 << 20)
+    mallopt(trim_threshold, min((64 << 20) + 4 * gradient_bytes, 2**31 - 1))
+
+
 class GradientSum:
     """A result is as plain PyTorch's would be: None if no lane had one, sparse if every lane's was.
 
@@ -25,6 +36,10 @@ class GradientSum:
     def __init__(self, tree: Tree, parameters: Sequence[torch.Tensor], tables: set[int]) -> None:
         """`tables` holds the `id` of parameters."""
         self.parameters = parameters
+        if size := sum(
+            each.nbytes for each in parameters if each.is_cpu and id(each) not in tables
+        ):
+            _keep_freed_memory(size)
         self._rows: dict[int, RowSum] = {}
         by_dtype = defaultdict(list)
         for index, parameter in enumerate(parameters):

@@ -1,9 +1,11 @@
 """The ranks of a run, over `torch.distributed`."""
 
 import atexit
+import functools
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -11,6 +13,7 @@ import torch.distributed as dist
 
 from lockstep._board import board
 from lockstep._errors import Error, error_of
+from lockstep.torch._digest import bytes_of
 
 T = TypeVar("T")
 Message = tuple[torch.Tensor, int]
@@ -25,14 +28,19 @@ def share_of(count: int, parts: int, index: int) -> range:
 
 
 def _leave() -> None:
+    _group_of.cache_clear()
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
-def _group_with(device_type: str, backend: str) -> Any:
-    """The default group if that will do."""
-    has_it = f"{device_type}:{backend}" in dist.get_backend_config()
-    return None if has_it else dist.new_group(backend=backend)
+@functools.cache
+def _group_of(world: object, backend: str) -> Any:
+    """One for each default group. Rank 0 may evaluate for hours, and the launcher can tell that
+    from a hang, as a timeout cannot."""
+    if backend == "nccl" and "cuda:nccl" in dist.get_backend_config():
+        return world
+    timeout = timedelta(days=1) if "LOCKSTEP_ATTEMPT" in os.environ else None
+    return dist.new_group(backend=backend, timeout=timeout)
 
 
 class Group:
@@ -43,22 +51,24 @@ class Group:
         if on_gpu:
             torch.cuda.set_device(device)
         if not dist.is_initialized() and {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= set(os.environ):
-            dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
+            dist.init_process_group(
+                "cpu:gloo,cuda:nccl" if on_gpu else "gloo", device_id=device if on_gpu else None
+            )
             atexit.register(_leave)
         self.rank = dist.get_rank() if dist.is_initialized() else 0
         self.size = dist.get_world_size() if dist.is_initialized() else 1
         self._groups = {}
         if self.size > 1:
-            self._groups["cpu"] = _group_with("cpu", "gloo")
+            self._groups["cpu"] = _group_of(dist.group.WORLD, "gloo")
         if self.size > 1 and on_gpu:
-            self._groups["cuda"] = _group_with("cuda", "nccl")
+            self._groups["cuda"] = _group_of(dist.group.WORLD, "nccl")
 
-    def add_up(self, values: list[float]) -> list[float]:
+    def add_up(self, values: list[float], waiting_for: str = "the other ranks") -> list[float]:
         """Exact if each place holds whole numbers, or is zero on all ranks but one."""
         if self.size == 1:
             return values
         total = torch.tensor(values, dtype=torch.float64, device="cpu")
-        with board().waiting("the other ranks' lanes"):
+        with board().waiting(waiting_for):
             dist.all_reduce(total, group=self._groups["cpu"])
         return total.tolist()
 
@@ -79,10 +89,11 @@ class Group:
     def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
         """Gives all ranks rank 0's values."""
         for tensor in tensors if self.size > 1 else ():
+            if tensor.layout != torch.strided:  # Such as a graph's edges, which no seed decides.
+                continue
             dense = tensor.detach().contiguous()
             with board().waiting("rank 0's weights"):
-                as_bytes = dense.view(-1).view(torch.uint8)
-                dist.broadcast(as_bytes, 0, group=self._groups[tensor.device.type])
+                dist.broadcast(bytes_of(dense), 0, group=self._groups[tensor.device.type])
             if not tensor.is_contiguous():
                 tensor.copy_(dense)
 

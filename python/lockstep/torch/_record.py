@@ -3,46 +3,40 @@
 import math
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from lockstep.torch._curves import Curves
 from lockstep.torch._directory import RunDirectory
 from lockstep.torch._saver import SavePolicy, Saver
 from lockstep.torch._state import TrainingState
-from lockstep.torch._store import Checkpoint, Store
+from lockstep.torch._store import Store
 
 
 class Record:
     _STATUS_INTERVAL = 2.0
 
-    def __init__(self, path: Path, policy: SavePolicy) -> None:
-        """Claims the directory, and changes nothing in it until `begin`."""
-        self._directory = RunDirectory(path)
-        self._policy = policy
-        self._store = Store(path, self._directory.fence, policy.keep)
-        self._saver: Saver | None = None
-        self._is_open = True
-
-    def find_start(self) -> Checkpoint | None:
-        return self._store.find_start()
-
-    def begin(
+    def __init__(
         self,
-        start: Mapping[str, Any],
+        directory: RunDirectory,
+        policy: SavePolicy,
         state: TrainingState,
+        start: Mapping[str, Any],
         facts: dict[str, Any],
         status: dict[str, Any],
     ) -> None:
         """`start` is the manifest to go on from, or empty. Each new one gets `facts`."""
-        self._directory.fence()
-        self._step: int = start.get("step", 0)
+        directory.fence()
+        self._directory = directory
         self._state = state
         self._facts = facts
+        self._step: int = start.get("step", 0)
         self._latest: dict[str, float] = start.get("metrics", {})
-        self._store.tidy(self._step)
-        self._curves = Curves(self._directory.path, self._step, start.get("curves", {}))
-        self._saver = Saver(self._store, self._policy, state, self._step)
+        self._is_open = True
+        self._status_at = 0.0
+        store = Store(directory.path, directory.fence, policy.keep)
+        store.tidy(self._step)
+        self._saver = Saver(store, policy, state, self._step)
+        self._curves = Curves(directory.path, self._step, start.get("curves", {}))
         self._write_status(state="running", stop_reason="", error="", **status)
 
     def log(self, split: str, step: int, epoch: int, metrics: Mapping[str, float]) -> None:
@@ -55,11 +49,13 @@ class Record:
         if not self._is_open:
             self._write_status()
 
-    def end_step(self, step: int, must_save: bool) -> None:
+    def end_step(self, step: int, must_save: bool, ends_early: bool = False) -> None:
+        """Returns at once, unless the run `must_save`."""
         self._step = step
-        assert self._saver is not None
         if self._saver.is_due(step) or must_save:
             facts = self._facts | {
+                "ends_early": ends_early,
+                "flags": self._state.changed_flags(),
                 "latest_hyperparameters": self._state.hyperparameters(),
                 "metrics": self._latest,
                 "curves": self._curves.sizes(),
@@ -71,15 +67,14 @@ class Record:
             self._write_status()
 
     def close(self, state: str, stop_reason: str = "") -> None:
+        """Only the first call counts."""
         if not self._is_open:
             return
         try:
-            if self._saver is not None:
-                self._saver.close()
-                self._write_status(state=state, stop_reason=stop_reason)
+            self._saver.close()
+            self._write_status(state=state, stop_reason=stop_reason)
         finally:
             self._is_open = False
-            self._directory.close()
 
     def _write_status(self, **fields: Any) -> None:
         if self._is_open:

@@ -1,10 +1,12 @@
 """The loop over a run's steps: resuming, saving and stopping."""
 
 import atexit
+import math
 import os
 import signal
 import socket
 import sys
+import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
@@ -15,7 +17,7 @@ from torch.optim import Optimizer
 
 from lockstep._board import Phase, board, busy
 from lockstep._errors import Error, InputError, StoppedError
-from lockstep.torch import _exactness, _settings, _store
+from lockstep.torch import _exactness, _start
 from lockstep.torch._batches import LaneReader, Order
 from lockstep.torch._digest import digest
 from lockstep.torch._directory import locate
@@ -25,6 +27,10 @@ from lockstep.torch._saver import SavePolicy
 from lockstep.torch._state import TrainingState
 from lockstep.torch._step import Step, Stepper
 from lockstep.torch._stop import StopRequest
+
+# A script or a notebook may make several runs, and must not mix them up.
+_model_of_default_dir: dict[Path, weakref.ref[nn.Module]] = {}
+_dir_that_used: weakref.WeakKeyDictionary[Optimizer, Path] = weakref.WeakKeyDictionary()
 
 
 @atexit.register
@@ -65,6 +71,7 @@ class Run:
         drop_last: bool = False,
         collate_fn: Callable[[Any], Any] | None = None,
         num_workers: int = 0,
+        pin_memory: bool = False,
         every_steps: int | None = None,
         every_seconds: float | None = 600,
         keep: int = 3,
@@ -105,8 +112,8 @@ class Run:
         if lanes > batch_size:
             raise InputError(f"lanes={lanes} is above batch_size={batch_size}, the whole batch")
         self._allowed = {allow_change} if isinstance(allow_change, str) else set(allow_change)
-        if unknown := self._allowed - set(_settings.MAY_CHANGE):
-            raise InputError(f"allow_change takes {_settings.MAY_CHANGE}, not {min(unknown)!r}")
+        if unknown := self._allowed - set(_start.MAY_CHANGE):
+            raise InputError(f"allow_change takes {_start.MAY_CHANGE}, not {min(unknown)!r}")
         _exactness.check_dataset(dataset)
         # As plain numbers, since NumPy's would not go into JSON.
         self._order = Order(
@@ -118,6 +125,12 @@ class Run:
         self.state = {} if state is None else state
         """More may be added until the loop starts."""
         self.run_dir = locate(run_dir)
+        if run_dir is None:
+            first = _model_of_default_dir.setdefault(self.run_dir, weakref.ref(model))
+            if first() is not model:
+                raise InputError(
+                    f"another model has used {self.run_dir}; give each its own run_dir"
+                )
         self.steps_per_epoch = self._order.steps_per_epoch
         ends = [max_steps, epochs and epochs * self.steps_per_epoch]
         self.total_steps = int(min(filter(None, ends), default=self.steps_per_epoch))
@@ -125,14 +138,16 @@ class Run:
         optimizers = list(optimizer) if isinstance(optimizer, Sequence) else [optimizer]
         self._state = TrainingState(model, optimizers, self.state)
         _exactness.check_model(self._state, exact)
-        self._reader = LaneReader(dataset, collate_fn, seed)
+        self._reader = LaneReader(dataset, collate_fn, seed, num_workers, pin_memory)
         self._policy = SavePolicy(every_steps, every_seconds, keep_every, keep)
-        self._workers, self._threads, self._log_every = num_workers, int(threads), log_every
+        self._threads, self._log_every = int(threads), log_every
         self._exact, self._check_every = exact, check_every
         self._record: Record | None = None
         self._step: Step | None = None
         self._steps_done = 0
-        self._must_save = False
+        self._rates: dict[str, float] = {}
+        """Of the step that is under way, once it has been through the optimizer."""
+        self._must_save = self._must_finish = self._has_unsaved_steps = False
 
         self._group = Group(self._state.device)
         self.rank = self._group.rank
@@ -162,8 +177,16 @@ class Run:
             self._record.log("script", step, self._order.epoch_of(step), values)
 
     def save(self) -> None:
-        """Saves as soon as this step has ended, and waits for that. Rank 0's call counts."""
-        self._must_save = True
+        """Saves as soon as this step has ended, and waits for that. One rank's call will do."""
+        if self._step is None and self._has_unsaved_steps:
+            raise InputError("run.save works within the loop; to end that early, call run.finish")
+        self._must_save = self._step is not None
+
+    def finish(self) -> None:
+        """Makes this step the last, also for later attempts. One rank's call will do."""
+        if self._step is None:
+            raise InputError("run.finish works within the loop")
+        self._must_finish = True
 
     def busy(self) -> AbstractContextManager[None]:
         """Marks long work, such as an evaluation, as no hang."""
@@ -173,23 +196,14 @@ class Run:
         state = self._state
         with ExitStack() as undo:
             undo.callback(board().enter, Phase.ENDING, is_busy=True)
-            undo.callback(self._close, "stopped", "the script, which left its loop")
             stop = undo.enter_context(StopRequest())
             undo.enter_context(_exactness.pinned(self._threads, self._exact))
-            self._resume()
+            steps = self._resume(undo)
+            undo.callback(self._leave)
 
-            stepper = Stepper(
-                state,
-                self._order,
-                self._group,
-                stop,
-                exact=self._exact,
-                check_every=self._check_every,
-            )
-            steps = range(self._steps_done + 1, self.total_steps + 1)
+            stepper = Stepper(state, self._order, self._group, self._exact, self._check_every)
             requests = self._order.requests(steps, stepper.lanes_of)
-            batches = self._reader.batches(requests, self._workers, state.device.type == "cuda")
-            stepper.batches = undo.enter_context(closing(batches))
+            batches = undo.enter_context(closing(self._reader.batches(requests)))
             for optimizer in state.optimizers:
                 undo.callback(optimizer.register_step_pre_hook(self._before_update).remove)
 
@@ -198,24 +212,33 @@ class Run:
                 for parameter in state.parameters.values():
                     parameter.grad = None
                 stepper.seed("before", number)
-                rate = state.optimizers[0].param_groups[0].get("lr")
-                self._rate = {} if rate is None else {"learning_rate": float(rate)}
-                self._step = Step(stepper, number)
+                self._step, self._has_unsaved_steps = Step(stepper, number, batches), True
                 yield self._step
+                self._step._require_all_lanes()
                 if len(list(state.optimized())) != optimized:
                     raise InputError(
                         "a resume could not follow add_param_group. Give the optimizer all weights "
                         "at the start, and thaw them later with requires_grad_()"
                     )
-                self._end_step(self._step, is_first=number == steps.start)
-                if stepper.stop_signal:
+                if number == steps.start:  # Better now than at the first save, hours on.
+                    _exactness.check_nothing_is_forgotten(state)
+                    state.encode()
+                wishes = [self._must_save, self._must_finish, stop.signal]
+                saves, finishes, stops = map(bool, self._group.add_up(list(map(float, wishes))))
+                self._end_step(self._step, saves or finishes, finishes)
+                if finishes or stops:
                     break
-            self._finish(stop)
+            self._conclude(stop)
             stepper.seed("end")
 
-    def _before_update(self, *_: object) -> None:
+    def _before_update(self, optimizer: Optimizer, *_: object) -> None:
         if self._step is not None:
             self._step._require_all_lanes()
+            if self._step.number == 1 and not self._step._has_gradient:
+                raise InputError("step 1 has no gradient; call lane.backward in each lane")
+            _dir_that_used[optimizer] = self.run_dir
+            rate = self._state.optimizers[0].param_groups[0].get("lr")
+            self._rates = {"learning_rate": math.nan if rate is None else float(rate)}
 
     def _describe(self) -> dict[str, Any]:
         order = self._order
@@ -232,77 +255,84 @@ class Run:
             "sample": self._reader.sample(),
             "hyperparameters": self._state.hyperparameters(),
             "numerics": _exactness.numerics(self._state.device),
+            "ranks_share": {
+                "steps": self.total_steps,
+                "exact": self._exact,
+                "check_every": self._check_every,
+            },
         }
 
-    def _resume(self) -> None:
+    def _resume(self, undo: ExitStack) -> range:
+        """Returns the steps that are left."""
         board().enter(Phase.LOADING)
         facts = self._describe()
-        shared = {"steps": self.total_steps, "exact": self._exact, "check_every": self._check_every}
         place = {"rank": self.rank, "host": socket.gethostname(), "pid": os.getpid()}
-        ranks = self._group.gather({**facts, "ranks_share": shared, "place": place})
-        _settings.check_ranks_agree(ranks, self._exact)
+        ranks = self._group.gather({**facts, "place": place})
+        _start.check_ranks_agree(ranks, self._exact)
+        directory, start = _start.open_run(self.run_dir, self._group, facts, self._allowed, undo)
 
-        start: _store.Checkpoint | None = None
-
-        def choose() -> str | None:
-            nonlocal start
-            self._record = Record(self.run_dir, self._policy)
-            if (start := self._record.find_start()) is None:
-                return None
-            _settings.check_resume(start.manifest, facts, str(start.path), self._allowed)
-            return str(start.path)
-
-        if path := self._group.from_leader(choose):
-            if not os.path.exists(path):
-                raise InputError(f"rank {self.rank} cannot see {path}; run_dir must be shared")
-            start = start or _store.read(Path(path))
+        self._state.note_first_flags()
+        manifest, last = start.manifest if start else {}, self.total_steps
+        if start is not None:
             self._state.load(start)
-            board().note_checkpoint(start.manifest["step"])
-        manifest = start.manifest if start else {}
+            board().note_checkpoint(manifest["step"])
+            facts["hyperparameters"] = manifest["hyperparameters"]
+            if manifest["ends_early"] and manifest["ranks_share"]["steps"] >= last:
+                last = manifest["step"]
+        elif any(_dir_that_used.get(each) == self.run_dir for each in self._state.optimizers):
+            raise InputError(
+                f"the model has been trained, and {self.run_dir} has no checkpoint of that, so step "
+                "1 would start from used weights. Build the model and the optimizer again"
+            )
         self._steps_done = manifest.get("step", 0)
-        if self._record is not None:
-            facts["hyperparameters"] = manifest.get("hyperparameters", facts["hyperparameters"])
-            status = {
-                "total_steps": max(self.total_steps, self._steps_done),
-                "world_size": self.world_size,
-                "ranks": [each["place"] for each in ranks],
-            }
-            self._record.begin(manifest, self._state, facts, status)
-            if path:
-                verb = "resuming" if self._steps_done < self.total_steps else "no step is left"
-                print(f"{verb} after {path}", file=sys.stderr, flush=True)
+        if directory is not None:
+            places = [each["place"] for each in ranks]
+            status = {"total_steps": self.total_steps, "world_size": len(places), "ranks": places}
+            self._record = Record(directory, self._policy, self._state, manifest, facts, status)
+            if start is not None:
+                verb = "resuming" if self._steps_done < last else "no step is left"
+                print(f"{verb} after {start.path}", file=sys.stderr, flush=True)
         board().note_step(self._steps_done)
+        return range(self._steps_done + 1, last + 1)
 
-    def _end_step(self, step: Step, is_first: bool) -> None:
-        loss = step.loss
-        if is_first:  # Better now than at the first save, hours on.
-            _exactness.check_nothing_is_forgotten(self._state)
-            self._state.encode()
+    def _end_step(self, step: Step, must_save: bool, ends_early: bool = False) -> None:
+        rates, self._rates = self._rates, {}
         self._step, self._steps_done = None, step.number
-        must_save, self._must_save = self._must_save, False
+        self._must_save = self._must_finish = False
         if self._record is not None:
             if step.number % self._log_every == 0 or step.number == self.total_steps:
-                self._record.log("train", step.number, step.epoch, {"loss": loss, **self._rate})
-            self._record.end_step(step.number, must_save)
+                self._record.log("train", step.number, step.epoch, {"loss": step.loss, **rates})
+            self._record.end_step(step.number, must_save, ends_early)
         board().note_step(step.number)
 
-    def _finish(self, stop: StopRequest) -> None:
+    def _conclude(self, stop: StopRequest) -> None:
         def save() -> None:
             assert self._record is not None
             self._record.end_step(self._steps_done, must_save=True)
 
         self._group.from_leader(save)
+        self._has_unsaved_steps = False
         # One that came during the last step also stops the script before what follows its loop.
-        if number := max(self._group.gather(stop.signal)):
-            name = signal.Signals(number).name
-            self._close("stopped", name)
+        number = max(self._group.gather(stop.signal))
+        name = signal.Signals(number).name if number else ""
+        if self._record is not None:
+            self._record.close("stopped" if number else "finished", name)
+        if number:
             if self.rank == 0:
                 print(f"stopped by {name}; step {self._steps_done} is saved", file=sys.stderr)
             board().note_exit(StoppedError.exit_code)
             sys.exit(StoppedError.exit_code)
-        self._close("finished")
 
-    def _close(self, state: str, reason: str = "") -> None:
-        self._step = None
-        if self._record is not None:
-            self._record.close(state, reason)
+    def _leave(self) -> None:
+        """After `break` or an exception, which look alike from here. It calls no collective."""
+        step, self._step = self._step, None
+        finishes = self._must_finish
+        try:
+            if step is not None and self._rates and (self._must_save or finishes):
+                self._end_step(step, must_save=True, ends_early=finishes)
+        finally:
+            self._rates, self._must_save, self._must_finish = {}, False, False
+            if self._record is not None and finishes:
+                self._record.close("finished")
+            elif self._record is not None:
+                self._record.close("stopped", "the script, which left its loop")

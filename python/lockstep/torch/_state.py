@@ -1,6 +1,7 @@
 """What a checkpoint holds of the script's objects, and putting it back into them."""
 
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,31 @@ class TrainingState:
         outside = {id(each): each for each in self.optimized() if id(each) not in known}
         self._outside = list(outside.values())
         self.parameters |= {f"parameters.{i}": each for i, each in enumerate(self._outside)}
+        if not self.parameters:
+            raise InputError("the model has no weight to train")
         self.device = next(iter(self.parameters.values())).device
+        self._first_flags: dict[str, bool] = {}
+
+    def flags(self) -> dict[str, tuple[Any, str]]:
+        """Each module's `training` and each weight's `requires_grad`, which no state_dict has."""
+        found: dict[str, tuple[Any, str]] = {}
+        for path, holder in self._all().items():
+            if isinstance(holder, nn.Module):
+                for name, module in holder.named_modules(prefix=path):
+                    found[plain_name(f"{name}.training")] = (module, "training")
+        for name, parameter in self.parameters.items():
+            found[f"{name}.requires_grad"] = (parameter, "requires_grad")
+        return found
+
+    def note_first_flags(self) -> None:
+        """Only flags that the loop changes are saved, so an edit of the script's start counts."""
+        self._first_flags = self._first_flags or {
+            name: getattr(*place) for name, place in self.flags().items()
+        }
+
+    def changed_flags(self) -> dict[str, bool]:
+        now = {name: getattr(*place) for name, place in self.flags().items()}
+        return {name: flag for name, flag in now.items() if flag != self._first_flags.get(name)}
 
     def optimized(self) -> Iterator[torch.Tensor]:
         for optimizer in self.optimizers:
@@ -81,16 +106,23 @@ class TrainingState:
                 f"{', '.join(objects)}; give the same `state`, or use another run directory"
             )
         decoder = Decoder(checkpoint.tensors, self.device)
+        filled = {each.data_ptr() for each in self.replicated() if each.layout == torch.strided}
         for path, each in objects.items():
             stored = decoder.decode(nodes[path], _state_of(each))
             try:
                 if path == "parameters":
                     for parameter, value in zip(each, stored, strict=True):
                         parameter.copy_(value)
-                elif not _load_in_place(each, stored):
-                    self.extras[path.removeprefix("state.")] = stored
+                elif not _load_into(each, stored):
+                    self.extras[path.removeprefix("state.")] = _refill(each, stored, filled)
             except (RuntimeError, ValueError) as error:
                 raise InputError(f"{path} does not fit {checkpoint.path}: {error}") from error
+        places = self.flags()
+        for name, flag in checkpoint.manifest["flags"].items():
+            if name in places:
+                holder, attribute = places[name]
+                setattr(holder, attribute, flag)
+                self._first_flags[name] = not flag
 
     def _all(self) -> dict[str, Any]:
         """A scheduler loads after its optimizer."""
@@ -108,8 +140,8 @@ def _state_of(holder: Any) -> Any:
     return holder.state_dict() if hasattr(holder, "state_dict") else holder
 
 
-def _load_in_place(holder: Any, stored: Any) -> bool:
-    """False for a value that cannot change, such as a number."""
+def _load_into(holder: Any, stored: Any) -> bool:
+    """False for a plain value."""
     if isinstance(holder, nn.Module):
         whole = holder.state_dict()  # It carries the modules' versions.
         key_of = {plain_name(key): key for key in whole}
@@ -122,16 +154,37 @@ def _load_in_place(holder: Any, stored: Any) -> bool:
         holder.set_state(stored)
     elif hasattr(holder, "load_state_dict"):
         holder.load_state_dict(stored)
-    elif isinstance(holder, torch.Tensor):
-        holder.copy_(stored)
-    elif isinstance(holder, dict | set):
-        holder.clear()
-        holder.update(stored)
-    elif isinstance(holder, list):
-        holder[:] = stored
     else:
         return False
     return True
+
+
+def _refill(current: Any, stored: Any, filled: set[int]) -> Any:
+    """Keeps each tensor and container that it can, since the script may know it by another name.
+
+    `filled` has the addresses of tensors that have their values. A script's "best weights" may start
+    as the model's own, and must not be written over those.
+    """
+    if isinstance(current, torch.Tensor) and isinstance(stored, torch.Tensor):
+        kinds = {(each.shape, each.dtype, each.device, each.layout) for each in (current, stored)}
+        if len(kinds) > 1 or current.layout != torch.strided:
+            return stored
+        if current.data_ptr() in filled:
+            return current if torch.equal(current, stored) else stored
+        filled.add(current.data_ptr())
+        return current.copy_(stored)
+    if type(current) is not type(stored):
+        return stored
+    if isinstance(stored, list | tuple):
+        items = [_refill(old, new, filled) for old, new in zip(current, stored)]
+        stored = type(stored)([*items, *stored[len(items) :]])
+    elif isinstance(stored, dict):
+        stored = {key: _refill(current.get(key), value, filled) for key, value in stored.items()}
+    if not isinstance(current, dict | set | list | deque):
+        return stored
+    current.clear()
+    (current.update if isinstance(current, dict | set) else current.extend)(stored)
+    return current
 
 
 def _load_optimizer(optimizer: Optimizer, stored: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Generator, Iterator
+from itertools import islice
 from typing import Any
 
 import torch
@@ -12,13 +13,12 @@ from lockstep._board import board
 from lockstep._errors import InputError
 from lockstep.torch._batches import Order
 from lockstep.torch._digest import digest
-from lockstep.torch._exactness import ForwardWatch
+from lockstep.torch._exactness import ForwardWatch, ReplicaWatch
 from lockstep.torch._gradients import GradientSum
 from lockstep.torch._group import Group, share_of
 from lockstep.torch._replay import Replay
 from lockstep.torch._seeds import derive, find_generators, seed_each, seed_globals
 from lockstep.torch._state import TrainingState
-from lockstep.torch._stop import StopRequest
 from lockstep.torch._tree_sum import Tree
 
 
@@ -55,15 +55,15 @@ class Lane:
 class Step:
     """Iterate over it once, to its end. Each `.grad` is then the mean over the whole batch."""
 
-    def __init__(self, stepper: "Stepper", number: int) -> None:
+    def __init__(self, stepper: "Stepper", number: int, batches: Iterator[Any]) -> None:
         self.number = number
         """From 1, through all epochs."""
         self.epoch = stepper.order.epoch_of(number)
         """From 1."""
         self.ends_epoch = number % stepper.order.steps_per_epoch == 0
-        self._stepper = stepper
+        self._lanes = stepper.run_lanes(number, batches)
         self._loss: float | None = None
-        self._has_begun = False
+        self._has_begun = self._has_gradient = False
 
     @property
     def loss(self) -> float:
@@ -74,7 +74,7 @@ class Step:
         if self._has_begun:
             raise InputError("a step's lanes run once; put all of a lane's losses into that pass")
         self._has_begun = True
-        self._loss = yield from self._stepper.run_lanes(self.number)
+        self._loss, self._has_gradient = yield from self._lanes
 
     def _require_all_lanes(self) -> float:
         if self._loss is None:
@@ -89,27 +89,16 @@ class Stepper:
     """What the steps of one attempt share."""
 
     def __init__(
-        self,
-        state: TrainingState,
-        order: Order,
-        group: Group,
-        stop: StopRequest,
-        *,
-        exact: bool,
-        check_every: int | None,
+        self, state: TrainingState, order: Order, group: Group, exact: bool, check_every: int | None
     ) -> None:
         self.order = order
-        self.batches: Iterator[Any] = iter(())
-        """One for each lane of `lanes_of` that has examples."""
-        self.stop_signal = 0
-        """The same on all ranks: one that any had got by the end of the last step's lanes."""
         self._state = state
         self._group = group
-        self._stop = stop
         self._exact = exact
         self._check_every = check_every
         self._tree = Tree(order.lanes, group)
         self._watch = ForwardWatch(state.model)
+        self._replicas = ReplicaWatch(state, exact)
         self._generators = find_generators(state.model)
         self._trained: dict[str, torch.Tensor] = {}
         self._sum = GradientSum(self._tree, [], set())
@@ -127,8 +116,13 @@ class Stepper:
         seed_globals(seed, self._state.device)
         seed_each(self._generators, seed)
 
-    def run_lanes(self, step: int) -> Generator[Lane, None, float]:
-        """Returns the loss."""
+    def run_lanes(
+        self, step: int, batches: Iterator[Any]
+    ) -> Generator[Lane, None, tuple[float, bool]]:
+        """Takes a batch for each lane of `lanes_of` that has examples.
+
+        Returns the loss, and whether any lane of any rank had a gradient.
+        """
         self._follow_frozen_weights()
         if any(gradient is not None for gradient in self._sum.take()):
             raise InputError("a gradient from before the lanes would be lost; add it after them")
@@ -140,14 +134,16 @@ class Stepper:
 
         losses, counts = [0.0] * self.order.lanes, [0.0] * self.order.lanes
         for number in self._tree.mine:
-            losses[number], counts[number], gradients = yield from self._run(step, number, replay)
+            losses[number], counts[number], gradients = yield from self._run(
+                step, number, batches, replay
+            )
             self._sum.add_lane(number, gradients)
             del gradients  # The next lane's take their memory.
         if replay is not None:
-            yield from self._run_again(step, replay)
+            yield from self._run_again(step, batches, replay)
 
         changed = self._watch.first_change(marks, looks_closely) if self._exact else None
-        losses, counts, kinds = self._agree(losses, counts, changed)
+        losses, counts, kinds = self._agree(step, losses, counts, changed)
         if replay is not None:
             replay.compare(self._group)
         count = math.fsum(counts)
@@ -157,7 +153,7 @@ class Stepper:
         self._is_first = False
         self._note_compiling(counters["stats"]["unique_graphs"] > graphs)
         self.seed("after", step)
-        return sum(losses) / count / scale if count > 0 else math.nan
+        return sum(losses) / count / scale if count > 0 else math.nan, any(kinds)
 
     def _is_checked(self, step: int) -> bool:
         return self._check_every is not None and step % self._check_every == 0
@@ -178,11 +174,16 @@ class Stepper:
         return 1.0
 
     def _run(
-        self, step: int, number: int, replay: Replay | None, is_replay: bool = False
+        self,
+        step: int,
+        number: int,
+        batches: Iterator[Any],
+        replay: Replay | None,
+        is_replay: bool = False,
     ) -> Generator[Lane, None, tuple[float, float, list[torch.Tensor | None]]]:
         if not self.order.places_of(step, number):
             return 0.0, 0.0, self._sum.take()
-        lane = Lane(number, next(self.batches), is_replay)
+        lane = Lane(number, next(batches), is_replay)
         batch = digest(lane.batch) if replay is not None else ""
         self.seed("lane", step, number)
         torch.clear_autocast_cache()  # An autocast around the whole loop would keep old weights.
@@ -196,28 +197,33 @@ class Stepper:
             replay.note(number, batch, loss, dict(zip(self._trained, gradients, strict=True)))
         return loss, count, gradients
 
-    def _run_again(self, step: int, replay: Replay) -> Iterator[Lane]:
+    def _run_again(self, step: int, batches: Iterator[Any], replay: Replay) -> Iterator[Lane]:
         buffers = [] if self._exact else self._watch.saved_buffers()
         before = [buffer.clone() for buffer in buffers]
         for number in self.lanes_of(step)[len(self._tree.mine) :]:
-            yield from self._run(step, number, replay, is_replay=True)
+            yield from self._run(step, number, batches, replay, is_replay=True)
         for buffer, value in zip(buffers, before, strict=True):
             buffer.copy_(value)
 
     def _agree(
-        self, losses: list[float], counts: list[float], changed: int | None
+        self, step: int, losses: list[float], counts: list[float], changed: int | None
     ) -> tuple[list[float], list[float], list[float]]:
-        """One small collective carries all that ranks tell each other in a step."""
-        lanes, own = self.order.lanes, self._tree.mine.start
-        signals, changes = [0.0] * lanes, [0.0] * lanes
-        signals[own] = self._stop.signal
-        changes[own] = 0 if changed is None else changed + 1
-        totals = self._group.add_up(losses + counts + signals + changes + self._sum.take_kinds())
-        losses, counts, signals, changes = (totals[i * lanes : (i + 1) * lanes] for i in range(4))
-        for change in filter(None, changes):
+        """One small collective carries all that ranks tell each other before the sum."""
+        lanes, group = self.order.lanes, self._group
+        marks = [0.0] * ReplicaWatch.MARKS
+        if group.size > 1:
+            marks = self._replicas.marks(step, bool(self.order.places_of(step, self._tree.mine[0])))
+        own = [0 if changed is None else changed + 1, *marks]
+        by_rank = [value * (rank == group.rank) for rank in range(group.size) for value in own]
+        kinds = self._sum.take_kinds()
+        kinds += [0] * (2 * len(self._state.parameters) - len(kinds))  # Even if ranks disagree.
+        totals = iter(group.add_up(losses + counts + by_rank + kinds, "the other ranks' lanes"))
+        losses, counts = list(islice(totals, lanes)), list(islice(totals, lanes))
+        ranks = [list(islice(totals, len(own))) for _ in range(group.size)]
+        for change in filter(None, (each[0] for each in ranks)):
             raise self._watch.refusal(int(change) - 1)
-        self.stop_signal = int(max(signals))
-        return losses, counts, totals[4 * lanes :]
+        self._replicas.check(step, [each[1:] for each in ranks])
+        return losses, counts, list(totals)
 
     def _note_compiling(self, has_compiled: bool) -> None:
         self._steps_that_compiled += has_compiled

@@ -1,5 +1,6 @@
 """The signals that ask a run to save and stop."""
 
+import os
 import signal
 import threading
 import time
@@ -36,7 +37,7 @@ class StopRequest:
             return
         for stop, handler in self._handlers.items():
             # Once one rank has stopped, a launcher signals the others, which may be tidying up.
-            if kind is not SystemExit or stop == signal.SIGINT:
+            if kind is not SystemExit or stop == signal.SIGINT or "RANK" not in os.environ:
                 signal.signal(stop, handler)
 
     def _note(self, number: int, _frame: FrameType | None) -> None:

@@ -19,6 +19,7 @@ from lockstep._errors import InputError
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
+_SAVED_STEP = ".saved_step"
 _SHARD_BYTES = 64 << 20
 _OWN_FILE = re.compile(r"manifest\.json|shard-\d+\.safetensors")
 
@@ -100,6 +101,22 @@ def read_newest(path: Path) -> Checkpoint:
     raise InputError(f"{path} holds no checkpoint of lockstep.torch")
 
 
+def find_start(run: Path) -> Checkpoint | None:
+    """None for a new run. It changes nothing."""
+    folder = run / "checkpoints"
+    if list_checkpoints(run):
+        checkpoint = read_newest(run)
+        if (step := checkpoint.manifest["step"]) != int(checkpoint.path.name[5:]):
+            raise InputError(f"{checkpoint.path} holds step {step}; rename it")
+        return checkpoint
+    if (run / _SAVED_STEP).exists() or (folder.is_symlink() and not folder.exists()):
+        raise InputError(
+            f"{folder} has lost its checkpoints; bring them back, or to start again, delete the "
+            "run directory"
+        )
+    return None
+
+
 def _shards(tensors: Mapping[str, torch.Tensor]) -> Iterator[dict[str, torch.Tensor]]:
     shard: dict[str, torch.Tensor] = {}
     size = 0
@@ -119,24 +136,8 @@ class Store:
         """`fence` raises once this process may no longer change the run."""
         self._run = run
         self._folder = run / "checkpoints"
-        self._saved_step = run / ".saved_step"
         self._fence = fence
         self._keep = keep
-
-    def find_start(self) -> Checkpoint | None:
-        """Changes nothing."""
-        if list_checkpoints(self._run):
-            checkpoint = read_newest(self._run)
-            if checkpoint.manifest["step"] != int(checkpoint.path.name[5:]):
-                step = checkpoint.manifest["step"]
-                raise InputError(f"{checkpoint.path} holds step {step}; rename it")
-            return checkpoint
-        if self._saved_step.exists() or (self._folder.is_symlink() and not self._folder.exists()):
-            raise InputError(
-                f"{self._folder} has lost its checkpoints; bring them back, or to start again, "
-                "delete the run directory"
-            )
-        return None
 
     def tidy(self, step: int) -> None:
         """Removes what a kill has left, and sets aside the damaged checkpoints beyond `step`."""
@@ -176,7 +177,7 @@ class Store:
         draft.rename(final)
         sync(self._folder)
         board().note_checkpoint(manifest["step"])
-        self._saved_step.write_text(f"{manifest['step']}\n")
+        (self._run / _SAVED_STEP).write_text(f"{manifest['step']}\n")
         self._prune()
 
     def _prune(self) -> None:

@@ -84,25 +84,28 @@ class DenseSum:
         self._buffers: list[torch.Tensor] = []
         self._views: list[list[torch.Tensor]] = []
         self._open = 0
+        # Two siblings added straight into a buffer save a copy. On a GPU that takes a launch for
+        # each tensor, and a CUDA graph may have reused the first one's memory.
+        self._keeps_left_lanes = like[0].is_cpu
         self._left_lane: Sequence[torch.Tensor | None] | None = None
 
     def add_lane(self, lane: int, values: Sequence[torch.Tensor | None]) -> None:
-        """The values must stay as they are until the next lane has been added."""
+        """On the CPU, the values must stay as they are until the next lane has been added."""
         additions = self._tree.additions[lane]
-        if additions == 0 and lane % 2 == 0 and lane != self._tree.mine[-1]:
-            self._left_lane = values  # The next is its sibling, and their sum saves a copy.
-            return
-        lanes = [values] if self._left_lane is None else [self._left_lane, values]
-        self._left_lane = None
-        for view, *terms in zip(self._open_another(), *lanes, strict=True):
-            match [term.to(view.dtype) for term in terms if term is not None]:
-                case [left, right]:
-                    torch.add(left, right, out=view)
-                case [only]:
-                    view.copy_(only)
-                case _:
-                    view.fill_(-0.0)
-        for _ in range(additions - (len(lanes) - 1)):
+        if self._left_lane is not None:
+            self._open_with_sum(self._left_lane, values)
+            self._left_lane = None
+        elif self._keeps_left_lanes and lane % 2 == 0 and lane != self._tree.mine[-1]:
+            self._left_lane = values
+        else:
+            views = self._views[self._open - 1] if additions > 0 else self._open_another()
+            targets = [view for view, value in zip(views, values, strict=True) if value is not None]
+            present = [value for value in values if value is not None]
+            if additions == 0 and len(present) < len(values):
+                self._buffers[self._open - 1].fill_(-0.0)
+            if present:
+                (torch._foreach_add_ if additions > 0 else torch._foreach_copy_)(targets, present)
+        for _ in range(additions - 1):
             self._open -= 1
             self._buffers[self._open - 1].add_(self._buffers[self._open])
 
@@ -124,6 +127,16 @@ class DenseSum:
             [(whole[peer], peer) for peer in tree.peers()],
         )
         return self._views[0]
+
+    def _open_with_sum(self, *lanes: Sequence[torch.Tensor | None]) -> None:
+        for view, *terms in zip(self._open_another(), *lanes, strict=True):
+            match [term.to(view.dtype) for term in terms if term is not None]:
+                case [left, right]:
+                    torch.add(left, right, out=view)
+                case [only]:
+                    view.copy_(only)
+                case _:
+                    view.fill_(-0.0)
 
     def _open_another(self) -> list[torch.Tensor]:
         if self._open == len(self._buffers):

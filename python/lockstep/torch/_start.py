@@ -1,10 +1,15 @@
-"""Whether ranks, or a checkpoint and its resume, are of the same run."""
+"""How an attempt starts: whether its ranks, and the checkpoint that it finds, are of one run."""
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 from lockstep._errors import InputError
+from lockstep.torch._directory import RunDirectory
+from lockstep.torch._group import Group
+from lockstep.torch._store import Checkpoint, find_start, read
 
 MAY_CHANGE = ("dataset", "lanes", "seed", "threads")
 
@@ -40,7 +45,7 @@ def check_ranks_agree(facts: Sequence[Mapping[str, Any]], exact: bool) -> None:
             raise InputError(f"rank {rank} differs from rank 0: {'; '.join(changes.values())}")
 
 
-def check_resume(
+def _check_resume(
     stored: Mapping[str, Any], facts: Mapping[str, Any], path: str, allowed: Collection[str]
 ) -> None:
     refused = {k: v for k, v in _setting_changes(stored, facts).items() if k not in allowed}
@@ -55,6 +60,29 @@ def check_resume(
             f"{path} is of a run with other settings: {'; '.join(refused.values())}. Use another "
             f"run directory{or_allow}"
         )
+    if stored["step"] > facts["ranks_share"]["steps"]:
+        raise InputError(f"{path} is beyond this run's {facts['ranks_share']['steps']} steps")
     if changes := _changes(stored["numerics"], facts["numerics"]):
         differences = "; ".join(changes.values())
         warnings.warn(f"steps may round differently than in {path}: {differences}", stacklevel=2)
+
+
+def open_run(
+    path: Path, group: Group, facts: Mapping[str, Any], allowed: Collection[str], undo: ExitStack
+) -> tuple[RunDirectory | None, Checkpoint | None]:
+    """Rank 0 holds the directory until `undo`. Every rank gets the checkpoint to go on from."""
+    directory, start = None, None
+
+    def choose() -> str | None:
+        nonlocal directory, start
+        directory = undo.enter_context(closing(RunDirectory(path)))
+        if (start := find_start(path)) is None:
+            return None
+        _check_resume(start.manifest, facts, str(start.path), allowed)
+        return str(start.path)
+
+    if (chosen := group.from_leader(choose)) and start is None:
+        if not Path(chosen).exists():
+            raise InputError(f"rank {group.rank} cannot see {chosen}; all hosts must share run_dir")
+        start = read(Path(chosen))
+    return directory, start
