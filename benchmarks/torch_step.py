@@ -150,7 +150,7 @@ def main() -> None:
             if not abs(my_loss - their_loss) < 1e-3 * their_loss:
                 raise SystemExit(f"{name}: the losses are {my_loss} and {their_loss}")
             rounds.append((mine, theirs, mine / theirs))
-        mine, theirs, ratio = map(statistics.median, zip(*rounds, strict=True))
+        mine, theirs, ratio = (statistics.median(each[i] for each in rounds) for i in range(3))
         ratios = [each[2] for each in rounds]
         if dist.get_rank() == 0:
             print(

@@ -129,7 +129,7 @@ std::string script_run_dir(std::vector<std::string> script) {
   script[0] = std::filesystem::absolute(script[0])
                   .lexically_proximate(std::filesystem::current_path())
                   .lexically_normal();
-  const std::string named = join_path("runs", base_name(script[0]));
+  std::string named = join_path("runs", base_name(script[0]));
   if (script == std::vector{base_name(script[0])}) return named;
   return fmt::format("{}-{:08x}", named, hash(join(script, std::string_view("\0", 1))) >> 32);
 }

@@ -195,7 +195,8 @@ class Keeper {
     const std::string recorded = files_ ? files_->recorded_traceback() : "";
     const std::string& errors = recorded.empty() ? errors_.tail() : recorded;
     state_.set_last_words(last_words(errors));
-    state_.set_traceback(last_traceback(errors));
+    // A rank that was killed had got over whatever it printed.
+    if (termination.signal != SIGKILL) state_.set_traceback(last_traceback(errors));
     if (!termination.succeeded()) state_.set_lack_of_space(find_full_scratch_space());
     send_heartbeat();
     subreaper_.kill_all();

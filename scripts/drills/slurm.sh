@@ -101,6 +101,7 @@ one_task_each='--nodes 2 --ntasks-per-node 1 --cpus-per-task 4 --gpus-per-node 2
 expect_ranks by_sbatch "$one_task_each" 'n1/0[0,1] n2/0[0,1]'
 grep -q 'warning: .* 4 GPUs for 2 ranks' "$log" || fail "idle GPUs go without a word"
 expect_ranks by_sbatch "$one_task_each" "$all" --nproc 4
+expect_ranks by_sbatch "$one_task_each" "$all" --nnodes 2 --nproc-per-node gpu
 
 # The first GPU of each node is another job's.
 neighbour=$(sbatch --parsable --output /dev/null --nodes 2 --gpus-per-node 1 --wrap 'sleep 600')

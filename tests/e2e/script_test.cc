@@ -104,6 +104,9 @@ TEST_P(ScriptTest, AnExceptionThatRepeatsEndsTheJobUnlessRestartsAreCounted) {
   EXPECT_EQ(launch({"--run_dir=c", "train.py"}, "echo 'train.py: error: no --lr' >&2; exit 2").code,
             1);
   EXPECT_EQ(status("c").restarts, 0);
+  const std::string killed =
+      fmt::format("printf '{}' >&2; [ $TORCHELASTIC_RESTART_COUNT = 2 ] || kill -9 $$", traceback);
+  EXPECT_THAT(launch({"--run_dir=d", "train.py"}, killed), Succeeds());
 }
 
 TEST_P(ScriptTest, ARecordedExceptionIsTheCauseThoughNothingIsPrinted) {
