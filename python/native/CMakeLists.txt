@@ -2,6 +2,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS module.cc)
+target_compile_options(nanobind-static PRIVATE -w) # Our warnings are not for its sources.
 target_link_libraries(_native PRIVATE lockstep::base lockstep::lockstep)
 # The process may hold other copies of our dependencies, the CUDA runtime above all.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
