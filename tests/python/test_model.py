@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars
+import pyarrow
 import pytest
 from support import ROOT, call
 
@@ -48,6 +50,8 @@ def test_a_dataframe_or_dicts_give_what_trainer_predict_prints(layout):
     expected = printed("--input=shop.csv", "--all_scores")
     for same in (rows, pd.read_csv("shop.csv", **layout), rows.rename(columns=str.upper)):
         assert model.predict(same, all_scores=True) == expected
+    for table in (pyarrow.Table.from_pandas(rows), polars.from_pandas(rows)):
+        assert model.predict(table, all_scores=True) == expected
     sparse = [{k: v for k, v in row.items() if pd.notna(v)} for row in rows.to_dict("records")]
     assert model.predict(iter(sparse)) == printed("--input=shop.csv")
     assert model.predict([]) == model.predict(rows[:0]) == []
