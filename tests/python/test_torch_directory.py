@@ -13,6 +13,7 @@ import pytest
 import torch
 from support import call, status_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch import nn
 from torch_support import (
     Ranks,
     assert_same_bits,
@@ -164,7 +165,8 @@ def test_weights_that_are_not_finite_push_no_checkpoint_out():
         ({"dataset": points(51)}, "dataset is 50 examples there and 51 examples here"),
         ({"dataset": points(seed=1)}, "the dataset's examples differ"),
         ({"state": {"best": 1}}, "give the same `state`"),
-        ({"model": perceptron(torch.nn.LayerNorm(16))}, "model does not fit"),
+        ({"model": perceptron(nn.Tanh())}, "model.1 is ReLU there and Tanh here. Use"),
+        ({"model": perceptron(nn.LayerNorm(16)), "allow_change": "model"}, "model does not fit"),
     ],
 )
 def test_other_settings_do_not_resume(change, message):
@@ -179,6 +181,17 @@ def test_another_rate_is_not_replaced_by_the_stored_one():
     model = perceptron()
     with pytest.raises(lockstep.InputError, match=r"lr of group 0 is 0\.01 there and 0\.5 here"):
         fit(model, torch.optim.AdamW(model.parameters(), lr=0.5))
+
+
+def test_an_edited_layer_does_not_get_the_old_runs_weights():
+    fit()
+    model = perceptron()
+    model[2].p = 0.5
+    told = r"model\.2\.p is 0\.2 there and 0\.5 here.*allow_change=\['model'\]"
+    with pytest.raises(lockstep.InputError, match=told):
+        fit(model)
+    fit(model, allow_change="model", max_steps=12)
+    assert (model[2].p, saved()) == (0.5, ["10", "12"])
 
 
 def test_an_allowed_change_resumes():

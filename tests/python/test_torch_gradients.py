@@ -221,6 +221,7 @@ def test_a_weight_outside_the_model_and_modes_that_the_loop_changes():
             if step.number == 5:
                 model[0].requires_grad_()
                 model.train()
+                model[2].p = 0.5
             for lane in step:
                 classify(lambda x: model(x) * temperature, lane)
             optimizer.step()

@@ -101,7 +101,8 @@ class Run:
             threads: PyTorch's on the CPU. The bits depend on it, so it is not taken from the host.
             check_every: Runs each lane of every so many steps a second time, on another rank, and
                 raises a ReplayError with the first gradient that differs.
-            allow_change: Which of "dataset", "lanes", "seed" and "threads" a resume may change.
+            allow_change: What a resume may change, of "dataset", "lanes", "model", "seed" and
+                "threads".
         """
         _check_counts(1, batch_size=batch_size, lanes=lanes, epochs=epochs, max_steps=max_steps)
         _check_counts(1, every_steps=every_steps, keep=keep, keep_every=keep_every)

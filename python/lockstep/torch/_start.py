@@ -11,7 +11,7 @@ from lockstep.torch._directory import RunDirectory
 from lockstep.torch._group import Group
 from lockstep.torch._store import Checkpoint, find_start, read
 
-MAY_CHANGE = ("dataset", "lanes", "seed", "threads")
+MAY_CHANGE = ("dataset", "lanes", "model", "seed", "threads")
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
@@ -48,13 +48,15 @@ def check_ranks_agree(facts: Sequence[Mapping[str, Any]], exact: bool) -> None:
 def _check_resume(
     stored: Mapping[str, Any], facts: Mapping[str, Any], path: str, allowed: Collection[str]
 ) -> None:
-    refused = {k: v for k, v in _setting_changes(stored, facts).items() if k not in allowed}
-    # Loading would put the stored values in their place without a word. An optimizer that has been
-    # trained in this process has the latest ones.
+    changes = _setting_changes(stored, facts)
+    # Loading would replace an optimizer's values without a word, or give old weights to an edited
+    # model. What has been trained in this process has the latest values.
     latest = _changes(stored["latest_hyperparameters"], facts["hyperparameters"])
     first = _changes(stored["hyperparameters"], facts["hyperparameters"])
-    refused |= {name: change for name, change in first.items() if name in latest}
-    if refused:
+    for name, change in first.items():
+        if name in latest:
+            changes.setdefault(name.partition(".")[0], change)  # One layer stands for all.
+    if refused := {name: change for name, change in changes.items() if name not in allowed}:
         or_allow = f", or pass allow_change={list(refused)}" * (refused.keys() <= set(MAY_CHANGE))
         raise InputError(
             f"{path} is of a run with other settings: {'; '.join(refused.values())}. Use another "

@@ -20,6 +20,22 @@ def plain_name(name: str) -> str:
     return name.replace("_orig_mod.", "")
 
 
+def _layers_of(holder: nn.Module, path: str) -> dict[str, nn.Module]:
+    """A compiled module gives way to the one that it wraps."""
+    layers = holder.named_modules(prefix=path)
+    return {plain_name(f"{name}.").removesuffix("."): layer for name, layer in layers}
+
+
+def _settings_of(layer: nn.Module) -> dict[str, Any]:
+    """Those that its class declares, such as Dropout's p. Other attributes may differ by process."""
+    declared = getattr(type(layer), "__constants__", ())
+    return {
+        key: value
+        for key, value in vars(layer).items()
+        if key in declared and key != "inplace" and isinstance(value, int | float | str | None)
+    }
+
+
 class TrainingState:
     def __init__(
         self, model: nn.Module, optimizers: Sequence[Optimizer], extras: dict[str, Any]
@@ -38,15 +54,16 @@ class TrainingState:
         if not self.parameters:
             raise InputError("the model has no weight to train")
         self.device = next(iter(self.parameters.values())).device
-        self._first_flags: dict[str, bool] = {}
+        self._first_flags: dict[str, Any] = {}
 
     def flags(self) -> dict[str, tuple[Any, str]]:
-        """Each module's `training` and each weight's `requires_grad`, which no state_dict has."""
+        """What no state_dict has: layers' modes and settings, and weights' `requires_grad`."""
         found: dict[str, tuple[Any, str]] = {}
         for path, holder in self._all().items():
             if isinstance(holder, nn.Module):
-                for name, module in holder.named_modules(prefix=path):
-                    found[plain_name(f"{name}.training")] = (module, "training")
+                for name, layer in _layers_of(holder, path).items():
+                    for key in ("training", *_settings_of(layer)):
+                        found[f"{name}.{key}"] = (layer, key)
         for name, parameter in self.parameters.items():
             found[f"{name}.requires_grad"] = (parameter, "requires_grad")
         return found
@@ -57,7 +74,7 @@ class TrainingState:
             name: getattr(*place) for name, place in self.flags().items()
         }
 
-    def changed_flags(self) -> dict[str, bool]:
+    def changed_flags(self) -> dict[str, Any]:
         now = {name: getattr(*place) for name, place in self.flags().items()}
         return {name: flag for name, flag in now.items() if flag != self._first_flags.get(name)}
 
@@ -79,7 +96,7 @@ class TrainingState:
                 yield from (*holder.parameters(), *holder.buffers())
 
     def hyperparameters(self) -> dict[str, str]:
-        """Of each group of each optimizer, such as {"lr of group 0": "0.1"}."""
+        """Of the optimizers and the layers: {"lr of group 0": "0.1", "model.2.p": "0.5"}."""
         groups = [(each, group) for each in self.optimizers for group in each.param_groups]
         found = {}
         for index, (optimizer, group) in enumerate(groups):
@@ -89,6 +106,9 @@ class TrainingState:
             for key in values.keys() - {"initial_lr", "foreach", "fused"}:
                 if isinstance(values[key], int | float | tuple):
                     found[f"{key} of group {index}"] = str(values[key])
+        for name, layer in _layers_of(self.model, "model").items():
+            found[name] = type(layer).__name__
+            found |= {f"{name}.{key}": str(value) for key, value in _settings_of(layer).items()}
         return found
 
     def encode(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
@@ -122,7 +142,7 @@ class TrainingState:
             if name in places:
                 holder, attribute = places[name]
                 setattr(holder, attribute, flag)
-                self._first_flags[name] = not flag
+                self._first_flags[name] = object()  # Equal to nothing, so the next save has it too.
 
     def _all(self) -> dict[str, Any]:
         """A scheduler loads after its optimizer."""
