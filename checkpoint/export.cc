@@ -65,6 +65,7 @@ Manifest manifest_of_model(Manifest checkpoint) {
   Manifest model = std::move(checkpoint);
   if (model.has_best()) {
     *model.mutable_metrics() = model.best().metrics();
+    *model.mutable_threshold() = model.best().threshold();
     model.set_metrics_step(model.best().step());
   } else if (model.metrics_step() != model.progress().step()) {
     model.clear_metrics();

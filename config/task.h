@@ -9,10 +9,18 @@ namespace lockstep::config {
 
 class Job;
 
-/// What a job predicts. It follows from the loss and from `data.next_token`.
-enum class Task { kClasses, kBinary, kRegression, kNextToken };
+/// What a job predicts. It follows from the loss, `data.next_token` and `data.tagging`.
+enum class Task { kClasses, kBinary, kRegression, kNextToken, kMultiLabel, kTagging };
 
 Task task_of(const Job& job);
+
+/// Whether a row's label is a list.
+inline bool has_label_lists(Task task) {
+  return task == Task::kMultiLabel || task == Task::kTagging;
+}
+
+/// Whether some labels count for more than others in training.
+bool is_weighted(const Job& job);
 
 bool has_validation_rows(const Job& job);
 /// False too if `data.valid` is `data.train` letter for letter, which asks for the training rows'
@@ -32,7 +40,7 @@ struct RunLimits {
 RunLimits limits_of(const Job& job);
 
 /// The metrics by which the run chooses its best weights: each breaks the ties of those before it.
-/// Empty if its model is the last weights.
+/// One that the evaluations lack is passed over. Empty if its model is the last weights.
 std::vector<std::string> best_metrics(const Job& job);
 
 /// The metrics that an evaluation reports.

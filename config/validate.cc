@@ -22,7 +22,8 @@ class ConsistencyCheck {
     const Data& data = job_.data();
     for (const auto& [field, path] : {std::pair{"data.train", data.train()},
                                       {"data.valid", data.valid()},
-                                      {"data.cache_dir", data.cache_dir()}}) {
+                                      {"data.cache_dir", data.cache_dir()},
+                                      {"model.init_from", job_.model().init_from()}}) {
       if (const auto fault = fault_of_path(path)) refuse_if(true, field, *fault);
     }
     refuse_if(data.has_valid() && data.has_valid_fraction(), "data.valid_fraction",
@@ -44,6 +45,8 @@ class ConsistencyCheck {
       const Feature& feature = data.feature(i);
       const std::string path = fmt::format("data.feature[{}]", i);
       if (feature.has_text()) check_given_ids(feature.text(), path + ".text");
+      if (feature.text().has_char_ngrams())
+        check_char_ngrams(feature.text(), path + ".text.char_ngrams");
       refuse_if(feature.text().has_buckets() && feature.text().has_min_count(),
                 path + ".text.min_count",
                 "applies to a vocabulary, and with `buckets` there is none");
@@ -55,6 +58,41 @@ class ConsistencyCheck {
     }
   }
 
+  void check_labels() const {
+    const Data& data = job_.data();
+    const Task task = task_of(job_);
+    refuse_if(data.has_label_separator() && !has_label_lists(task), "data.label_separator",
+              "needs model.loss: MULTI_LABEL, or data.tagging");
+    refuse_if(data.class_weights() != Data::EQUAL &&
+                  (task == Task::kRegression || task == Task::kNextToken),
+              "data.class_weights", "needs labels that are classes");
+    refuse_if(data.has_weight() && task == Task::kNextToken, "data.weight",
+              "does not apply to a language model, whose rows are one stream");
+    refuse_if((data.tagging() || data.format() == Data::CONLL) && task != Task::kTagging,
+              data.tagging() ? "data.tagging" : "data.format",
+              "a tag for each word needs model.loss: CROSS_ENTROPY, and neither `next_token` nor "
+              "`tagging: false`");
+  }
+
+  void check_tagging() const {
+    const int features = job_.data().feature_size();
+    for (int i = 0; const Feature& feature : job_.data().feature()) {
+      const Text& text = feature.text();
+      const std::string path = fmt::format("data.feature[{}]", i++);
+      refuse_if(!feature.has_text() || text.columns_size() > 1 || text.ngrams() > 1 ||
+                    text.tokenizer() == Text::CHARACTERS,
+                path,
+                "to tag words, it must be text of one column, without `ngrams` or CHARACTERS. To "
+                "label whole rows, add a sequence_pool layer");
+      refuse_if(
+          text.has_tokenizer_file() && features > 1, path,
+          "has a tokenizer_file, whose pieces would not line up with another feature's words");
+      refuse_if(text.has_max_tokens() && (features > 1 || text.has_char_ngrams()),
+                path + ".text.max_tokens",
+                "cuts a sentence into windows, which takes a single feature without `char_ngrams`");
+    }
+  }
+
   void check_language_model() const {
     const Data& data = job_.data();
     refuse_if(data.feature_size() != 1 || !data.feature(0).has_text(), "data.next_token",
@@ -63,10 +101,11 @@ class ConsistencyCheck {
     refuse_if(job_.model().loss() != Model::CROSS_ENTROPY, "model.loss",
               "a language model needs CROSS_ENTROPY");
     const Text& text = data.feature(0).text();
-    refuse_if(text.ngrams() > 1 || text.has_buckets() || text.has_max_tokens(),
-              "data.feature[0].text",
-              "a language model predicts every token from a vocabulary, so it takes no `ngrams`, "
-              "`buckets` or `max_tokens`; `min_count` makes the vocabulary smaller");
+    refuse_if(
+        text.ngrams() > 1 || text.has_char_ngrams() || text.has_buckets() || text.has_max_tokens(),
+        "data.feature[0].text",
+        "a language model predicts every token from a vocabulary, so it takes no `ngrams`, "
+        "`char_ngrams`, `buckets` or `max_tokens`; `min_count` makes the vocabulary smaller");
   }
 
   void check_layers() const {
@@ -110,6 +149,15 @@ class ConsistencyCheck {
   }
 
  private:
+  void check_char_ngrams(const Text& text, const std::string& path) const {
+    const Text::CharNgrams& lengths = text.char_ngrams();
+    refuse_if(
+        lengths.min() > lengths.max(), path,
+        fmt::format("has a `min` of {}, above its `max` of {}", lengths.min(), lengths.max()));
+    refuse_if(text.tokenizer() == Text::CHARACTERS, path,
+              "are pieces of words; for runs of CHARACTERS, set `ngrams`");
+  }
+
   void check_token_files() const {
     const Data& data = job_.data();
     if (data.format() != Data::TOKENS) {
@@ -142,6 +190,7 @@ class ConsistencyCheck {
       refuse_if(true, path + ".tokenizer_file", *fault);
     for (const auto& [is_set, field] : {std::pair{text.has_tokenizer(), ".tokenizer"},
                                         {text.ngrams() > 1, ".ngrams"},
+                                        {text.has_char_ngrams(), ".char_ngrams"},
                                         {text.has_buckets(), ".buckets"},
                                         {text.has_min_count(), ".min_count"}}) {
       refuse_if(is_set, path + field,
@@ -164,7 +213,9 @@ class ConsistencyCheck {
 void check_consistency(const Job& job, const Origins& origins) {
   const ConsistencyCheck check(job, origins);
   check.check_data();
+  check.check_labels();
   if (job.data().has_next_token()) check.check_language_model();
+  if (task_of(job) == Task::kTagging) check.check_tagging();
   check.check_layers();
   check.check_groups();
   check.check_evaluation();

@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "comm/devices.h"
-#include "trainer/infer/file_inference.h"
 #include "trainer/infer/generation.h"
+#include "trainer/infer/prediction_line.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/model/objective.h"
 
@@ -55,6 +55,21 @@ data::Example example_of(const Model::Row& row, const data::Schema& schema) {
   return example;
 }
 
+Model::Prediction with_names(job::Prediction made, const job::TrainedModel& model,
+                             bool is_word = false) {
+  const bool has_label = is_word || (model.task() != config::Task::kRegression &&
+                                     model.task() != config::Task::kTagging);
+  Model::Prediction named{has_label ? model.name_of(made.choice) : "", made.score,
+                          std::move(made.probabilities), made.log_probability, made.value};
+  for (const auto& [label, score] : made.top) named.top.push_back({model.name_of(label), score});
+  for (const auto& [label, score] : made.labels)
+    named.labels.push_back({model.name_of(label), score});
+  named.words = std::move(made.words);
+  for (job::Prediction& word : made.tags)
+    named.tags.push_back(with_names(std::move(word), model, /*is_word=*/true));
+  return named;
+}
+
 }  // namespace
 
 struct Model::Loaded {
@@ -65,7 +80,7 @@ struct Model::Loaded {
                model.manifest().data().vocabulary()),
         rows(model.manifest().config(), schema, model.manifest().data()) {}
 
-  void predict(const std::vector<Row>& given, bool all_scores,
+  void predict(const std::vector<Row>& given, job::Details details,
                const std::function<void(job::Prediction&)>& take) const {
     const Turn turn(options);
     rows.restart();
@@ -76,7 +91,7 @@ struct Model::Loaded {
         throw InputError("rows[{}]: {}", added, error.what());
       }
       if (++added < given.size() && !rows.is_full()) continue;
-      for (job::Prediction& made : model.predict(rows, all_scores)) {
+      for (job::Prediction& made : model.predict(rows, details)) {
         if (!made.is_finite) throw InputError("rows[{}]: {}", taken, job::kNotFinite);
         take(made);
         ++taken;
@@ -114,19 +129,20 @@ std::string Model::positive_label() const { return loaded_->model.positive_label
 
 bool Model::has_decimal_comma() const { return loaded_->schema.settings().decimal_comma(); }
 
-std::vector<Model::Prediction> Model::predict(const std::vector<Row>& rows, bool all_scores) const {
-  const job::TrainedModel& model = loaded_->model;
-  const bool has_labels = model.task() != config::Task::kRegression;
+std::vector<Model::Prediction> Model::predict(const std::vector<Row>& rows, bool all_scores,
+                                              int32_t top_k) const {
+  job::check_details(loaded_->model, {.top_k = top_k}, "");
   std::vector<Prediction> predictions;
-  loaded_->predict(rows, all_scores, [&](job::Prediction& made) {
-    predictions.push_back({has_labels ? model.name_of(made.choice) : "", made.score,
-                           std::move(made.probabilities), made.log_probability, made.value});
+  loaded_->predict(rows, {all_scores, top_k}, [&](job::Prediction& made) {
+    predictions.push_back(with_names(std::move(made), loaded_->model));
   });
   return predictions;
 }
 
-void Model::predict_json(const std::vector<Row>& rows, bool all_scores, const Sink& take) const {
-  loaded_->predict(rows, all_scores, [&](const job::Prediction& made) {
+void Model::predict_json(const std::vector<Row>& rows, bool all_scores, const Sink& take,
+                         int32_t top_k) const {
+  job::check_details(loaded_->model, {.top_k = top_k}, "");
+  loaded_->predict(rows, {all_scores, top_k}, [&](const job::Prediction& made) {
     take(job::prediction_json(loaded_->model, made));
   });
 }

@@ -28,8 +28,14 @@ class Model {
   /// for a missing one. Other columns than the model's are ignored.
   using Row = std::map<std::string, std::vector<std::string>>;
 
+  struct ScoredLabel {
+    std::string label;
+    float score = 0;
+  };
+
   struct Prediction {
-    /// The likeliest label, or the likeliest token to follow the row. Empty in regression.
+    /// The likeliest label, or the likeliest token to follow the row. Empty in regression and
+    /// tagging.
     std::string label;
     /// Its probability; for a binary loss that of `positive_label()`; in regression the value.
     float score = 0;
@@ -39,6 +45,13 @@ class Model {
     double log_probability = 0;
     /// In regression, the value again. It keeps the small differences between large labels.
     double value = 0;
+    /// With `top_k`, so many of the likeliest labels, in that order.
+    std::vector<ScoredLabel> top;
+    /// For MULTI_LABEL, likewise, those that reach their threshold.
+    std::vector<ScoredLabel> labels;
+    /// In tagging, the row's words, and a prediction for each.
+    std::vector<std::string> words;
+    std::vector<Prediction> tags;
   };
 
   /// As the flags of `trainer generate`.
@@ -69,9 +82,11 @@ class Model {
 
   /// One for each row. Throws an InputError, which names the row by its index, for a missing
   /// column, a bad number, a text of more than a million tokens, or a score that is not finite.
-  std::vector<Prediction> predict(const std::vector<Row>& rows, bool all_scores = false) const;
+  std::vector<Prediction> predict(const std::vector<Row>& rows, bool all_scores = false,
+                                  int32_t top_k = 0) const;
   /// The same, as the JSON objects that `trainer predict` prints.
-  void predict_json(const std::vector<Row>& rows, bool all_scores, const Sink& take) const;
+  void predict_json(const std::vector<Row>& rows, bool all_scores, const Sink& take,
+                    int32_t top_k = 0) const;
 
   /// Continues `prompt`, in pieces of valid UTF-8. Throws an InputError unless this is a language
   /// model.

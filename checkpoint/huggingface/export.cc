@@ -66,8 +66,15 @@ class Translation {
       as_language_model(*head);
     } else if (has_classifier_head()) {
       as_classifier();
+    } else if (has_tagger_head()) {
+      as_tagger();
     } else {
       as_base_model();
+    }
+    if (!result_.manifest.threshold().empty()) {
+      result_.notes.emplace_back(
+          "`transformers` has no place for the labels' thresholds, which `trainer eval "
+          "--per_class` shows");
     }
     config_["architectures"] = Json::array({result_.model_class});
     content_.texts[std::string(kConfigFile)] = file_text(config_);
@@ -125,6 +132,12 @@ class Translation {
            is_linear(after[2], config::Linear::NONE, true);
   }
 
+  bool has_tagger_head() const {
+    const std::vector<int> after = layers_after(job_, layer_);
+    return config::task_of(job_) == config::Task::kTagging && after.size() == 1 &&
+           is_linear(after[0], config::Linear::NONE, true);
+  }
+
   void as_language_model(int head) {
     result_.model_class = family_.language_model_class;
     modules_ = {{names_[layer_], std::string(family_.prefix)}, {names_[head], "lm_head."}};
@@ -148,10 +161,25 @@ class Translation {
     if (config::task_of(job_) == config::Task::kBinary) {
       labels = {labels.at(1)};
       config_["problem_type"] = "multi_label_classification";
+    } else if (config::task_of(job_) == config::Task::kMultiLabel) {
+      config_["problem_type"] = "multi_label_classification";
     } else if (config::task_of(job_) == config::Task::kRegression) {
       labels = {job_.data().label()};
       config_["problem_type"] = "regression";
     }
+    name_labels(labels);
+  }
+
+  void as_tagger() {
+    result_.model_class = family_.tagger_class;
+    const bool is_llama = settings_.architecture() == config::Transformer::LLAMA;
+    modules_ = {{names_[layer_], std::string(family_.prefix)},
+                {names_[layers_after(job_, layer_)[0]], is_llama ? "score." : "classifier."}};
+    if (tokenizer_.pad_id) config_["pad_token_id"] = *tokenizer_.pad_id;
+    name_labels({summary_.label().begin(), summary_.label().end()});
+  }
+
+  void name_labels(const std::vector<std::string>& labels) {
     for (int id = 0; const std::string& label : labels) {
       config_["id2label"][std::to_string(id)] = label;
       config_["label2id"][label] = id++;
@@ -163,6 +191,7 @@ class Translation {
     modules_ = {{names_[layer_], ""}};
     std::string_view theirs = "a LAST pool and a linear layer with no bias";
     if (is_bert()) theirs = "a FIRST pool, a TANH layer of the same width and a linear layer";
+    if (config::task_of(job_) == config::Task::kTagging) theirs = "one linear layer with a bias";
     if (job_.data().has_next_token()) theirs = "one linear layer with `bias: false`";
     result_.notes.push_back(fmt::format(
         "the head of `transformers` is {}, and this model's is not. So the folder has the "

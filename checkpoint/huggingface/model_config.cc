@@ -15,11 +15,11 @@ using config::Transformer;
 /// In the order of Transformer::Architecture.
 constexpr std::array<Family, 3> kFamilies = {{
     {"gpt2", "transformer.", "wte.weight", "GPT2Model", "GPT2LMHeadModel",
-     "GPT2ForSequenceClassification"},
+     "GPT2ForSequenceClassification", "GPT2ForTokenClassification"},
     {"llama", "model.", "embed_tokens.weight", "LlamaModel", "LlamaForCausalLM",
-     "LlamaForSequenceClassification"},
+     "LlamaForSequenceClassification", "LlamaForTokenClassification"},
     {"bert", "bert.", "embeddings.word_embeddings.weight", "BertModel", "",
-     "BertForSequenceClassification"},
+     "BertForSequenceClassification", "BertForTokenClassification"},
 }};
 
 /// The members of one JSON object. One that is absent or null has the default that is given.

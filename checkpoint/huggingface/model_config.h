@@ -47,6 +47,7 @@ struct Family {
   /// Empty for an encoder.
   std::string_view language_model_class;
   std::string_view classifier_class;
+  std::string_view tagger_class;
 };
 
 const Family& family_of(config::Transformer::Architecture architecture);

@@ -44,16 +44,18 @@ class Model:
         """The labels, or a language model's tokens. Empty in regression."""
         return self._model.labels()
 
-    def predict(self, rows: Iterable[Any], *, all_scores: bool = False) -> list[dict[str, Any]]:
+    def predict(
+        self, rows: Iterable[Any], *, all_scores: bool = False, top_k: int = 0
+    ) -> list[dict[str, Any]]:
         """One dict for each row of a DataFrame, or of a list of dicts.
 
-        A model of one column also takes a list of that column's values. A bad row raises an
-        InputError with its index.
+        A model of one column also takes a list of that column's values. `top_k` adds so many of
+        the likeliest labels. A bad row raises an InputError with its index.
         """
         if all_scores and not self.labels:
             raise InputError("all_scores needs labels, and this model predicts a number")
         cells = cells_of(rows, self.columns, self._model.has_decimal_comma())
-        return [json.loads(line) for line in self._model.predict(cells, all_scores)]
+        return [json.loads(line) for line in self._model.predict(cells, all_scores, top_k)]
 
     def generate(
         self,

@@ -68,9 +68,10 @@ void define(nb::module_& module) {
       .def("has_decimal_comma", &Model::has_decimal_comma)
       .def(
           "predict",
-          [](const Model& model, const std::vector<Model::Row>& rows, bool all_scores) {
+          [](const Model& model, const std::vector<Model::Row>& rows, bool all_scores,
+             int32_t top_k) {
             Output lines;
-            model.predict_json(rows, all_scores, lines.sink());
+            model.predict_json(rows, all_scores, lines.sink(), top_k);
             return lines.take();
           },
           without_gil)

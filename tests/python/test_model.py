@@ -144,3 +144,25 @@ with contextlib.suppress(lockstep.InputError):
 assert state() == before, (state(), before)
 """
     call(sys.executable, "-c", script)
+
+
+def test_several_labels_and_tags():
+    words = [["to", f"town{i % 9}", *["on"] * (i % 3), f"n{i}"] for i in range(200)]
+    rows = pd.DataFrame(
+        {
+            "tokens": words,
+            "ner": [["O", "B-LOC", *["O"] * (len(row) - 2)] for row in words],
+            "text": [" ".join(row) for row in words],
+            "topics": [["trip", "date"] if "on" in row else ["trip"] for row in words],
+        }
+    )
+    for name, columns in [("tagger", ["tokens", "ner"]), ("topics", ["text", "topics"])]:
+        rows[columns].to_json(f"{name}.jsonl", orient="records", lines=True)
+        Path("job.pbtxt").write_text(call("trainer", "init", f"{name}.jsonl").stdout)
+        lockstep.train("job.pbtxt", name)
+
+    tagged = lockstep.Model("tagger").predict(rows.head(3))
+    assert [row["tags"] for row in tagged] == list(rows.ner[:3])
+    one, two = lockstep.Model("topics").predict(rows.head(2), top_k=1)
+    assert (one["labels"], sorted(two["labels"])) == (["trip"], ["date", "trip"])
+    assert one["top_k"] == [{"label": "trip", "score": one["label_scores"][0]}]

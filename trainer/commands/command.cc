@@ -28,10 +28,10 @@ const std::vector<NamedCommand>& named_commands() {
        "generate",
        {"model", "prompt", "max_tokens", "temperature", "top_k", "top_p", "seed", "device",
         "threads"}},
-      {Command::kEval, "eval", {"model", "input", "encoding", "device", "threads"}},
+      {Command::kEval, "eval", {"model", "input", "encoding", "per_class", "device", "threads"}},
       {Command::kPredict,
        "predict",
-       {"model", "input", "encoding", "all_scores", "keep_columns", "device", "threads"}}};
+       {"model", "input", "encoding", "all_scores", "top_k", "keep_columns", "device", "threads"}}};
   return commands;
 }
 

@@ -9,7 +9,9 @@ DECLARE_string(model);
 DEFINE_string(prompt, "", "For generate: the text to continue.");
 DEFINE_int32(max_tokens, 200, "For generate: the most tokens to add.");
 DEFINE_double(temperature, 1, "For generate: divides the logits. 0 takes the likeliest token.");
-DEFINE_int32(top_k, 0, "For generate: draws from so many of the likeliest tokens. Default: all.");
+DEFINE_int32(top_k, 0,
+             "For predict: lists so many of the likeliest labels. For generate: draws from so many "
+             "of the likeliest tokens. Default: all.");
 DEFINE_double(top_p, 1, "For generate: draws from the likeliest tokens that make up this share.");
 DEFINE_uint64(seed, 1, "For generate: decides the draws.");
 

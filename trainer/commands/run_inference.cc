@@ -11,6 +11,10 @@ DEFINE_string(model, "",
 DEFINE_string(input, "", "For eval and predict: the data file, or - for stdin.");
 DEFINE_bool(all_scores, false, "For predict: adds the probability of every label.");
 DEFINE_string(keep_columns, "", "For predict: columns to copy to the output, such as id,date.");
+DEFINE_bool(
+    per_class, false,
+    "For eval: adds each label's precision, recall and count, and the commonest confusions.");
+DECLARE_int32(top_k);
 
 namespace lockstep::commands {
 
@@ -32,10 +36,11 @@ void run_inference(Command command, const config::CommandLine& line) {
       FLAGS_model, job::set_up_hardware(world, config::read_run_options(line)).device);
   model.take_window(input.overrides);
   if (command == Command::kEval) {
-    job::evaluate_file(model, input);
+    job::evaluate_file(model, input, FLAGS_per_class);
   } else {
-    job::predict_file(model, input,
-                      {FLAGS_all_scores, split_list(config::joined_values(line, "keep_columns"))});
+    job::predict_file(
+        model, input,
+        {{FLAGS_all_scores, FLAGS_top_k}, split_list(config::joined_values(line, "keep_columns"))});
   }
   world.leave(ExitCode::kFinished);
 }

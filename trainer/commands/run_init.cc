@@ -16,7 +16,8 @@
 
 DEFINE_string(label, "", "For init: the column to predict. Default: a guess.");
 DEFINE_string(task, "",
-              "For init: classification, binary, regression or language_model. Default: a guess.");
+              "For init: classification, binary, multilabel, tagging, regression or "
+              "language_model. Default: a guess.");
 DEFINE_string(pretrained, "", "For init: a Hugging Face folder whose model is to be fine-tuned.");
 
 namespace lockstep::commands {
@@ -31,6 +32,10 @@ config::Task parse_task(const std::string& text) {
                                                      {"multiclass", kClasses},
                                                      {"binary", kBinary},
                                                      {"click", kBinary},
+                                                     {"multilabel", kMultiLabel},
+                                                     {"multi_label", kMultiLabel},
+                                                     {"tagging", kTagging},
+                                                     {"ner", kTagging},
                                                      {"regression", kRegression},
                                                      {"language_model", kNextToken},
                                                      {"lm", kNextToken}};
@@ -38,7 +43,8 @@ config::Task parse_task(const std::string& text) {
   std::ranges::replace(name, '-', '_');
   if (const auto task = tasks.find(name); task != tasks.end()) return task->second;
   throw InputError("--task: there is no task {}; {}", quote(text),
-                   suggest(name, {"classification", "binary", "regression", "language_model"}));
+                   suggest(name, {"classification", "binary", "multilabel", "tagging", "regression",
+                                  "language_model"}));
 }
 
 /// A path may have an equals sign too, as in day=1/part.csv.
@@ -52,11 +58,12 @@ bool is_assignment(const std::string& argument) {
 /// The readers' errors advise these, so they can be given here as they can to `predict`.
 config::Data reading_settings(const std::vector<std::string>& assignments) {
   const std::vector<std::string> allowed = {
-      "data.format",        "data.columns",        "data.delimiter",    "data.encoding",
-      "data.extra_cells",   "data.value_first",    "data.label_from",   "data.label_pattern",
-      "data.decimal_comma", "data.date_order",     "data.read_lists",   "data.keep_totals",
-      "data.exact_labels",  "data.positive_label", "data.group_copies", "data.max_bad_rows",
-      "data.valid",         std::string(kMinCount)};
+      "data.format",         "data.columns",         "data.delimiter",     "data.encoding",
+      "data.extra_cells",    "data.value_first",     "data.label_from",    "data.label_pattern",
+      "data.decimal_comma",  "data.date_order",      "data.read_lists",    "data.keep_totals",
+      "data.exact_labels",   "data.positive_label",  "data.group_copies",  "data.max_bad_rows",
+      "data.valid",          "data.label_separator", "data.class_weights", "data.weight",
+      std::string(kMinCount)};
   config::Job job;
   job.mutable_data()->add_feature();
   config::Origins origins;

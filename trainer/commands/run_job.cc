@@ -35,6 +35,7 @@
 #include "trainer/train/loop.h"
 #include "trainer/train/run_length.h"
 #include "trainer/train/startup.h"
+#include "trainer/train/warm_start.h"
 
 namespace lockstep::commands {
 namespace {
@@ -48,7 +49,9 @@ std::string describe_shape(const Spec& spec, const config::Job& job, const data:
     if (spec.rows != batch.features[i].spec().rows) continue;
     dimensions[0] = job.data().feature(i).has_text() ? "tokens" : "ids";
   }
-  if (spec.rows == batch.labels.spec().rows) dimensions[0] = job::unit_of(job);
+  if (spec.rows == batch.labels.spec().rows) {
+    dimensions[0] = config::task_of(job) == config::Task::kTagging ? "tokens" : job::unit_of(job);
+  }
   for (const int64_t size : spec.row_shape) dimensions.push_back(std::to_string(size));
   return fmt::format("[{}]", join(dimensions));
 }
@@ -170,6 +173,10 @@ std::string report_on(config::Invocation& invocation, int ranks) {
   for (const auto& [path, cause] : start.skipped) {
     log::warn("a damaged checkpoint would be skipped: {}", cause);
   }
+  std::optional<job::WarmStart> warm;
+  if (start.source == checkpoint::Start::Source::kNothing && job.model().has_init_from()) {
+    summary = warm.emplace(config).extend(std::move(summary));
+  }
   const data::Splits rows = corpus->encode(summary);
   const std::unique_ptr<data::Feed> feed = data::Feed::of(job, rows.train);
   const data::Batch empty_batch = feed->batch({}, {}, Device::kCpu);
@@ -182,6 +189,7 @@ std::string report_on(config::Invocation& invocation, int ranks) {
     const job::CarriedState carried(job.train().batch_size(), model.carried_widths(), Device::kCpu);
     job::check_can_be_saved(model, carried.inputs_for(empty_batch, 0));
     job::check_pretrained(config, model);
+    if (warm) warm->load(summary, model, /*is_dry=*/true);
     model.set_training(true);
   }
 

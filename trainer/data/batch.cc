@@ -11,6 +11,11 @@
 namespace lockstep::data {
 namespace {
 
+int32_t checked_size(size_t size) {
+  if (size > INT32_MAX) throw InputError("a batch has too many tokens; use a smaller one");
+  return static_cast<int32_t>(size);
+}
+
 /// These two take a feature off the front of each record.
 Tensor take_numbers(std::vector<const int32_t*>& records, const Spec& spec) {
   const int64_t count = spec.width();
@@ -34,9 +39,7 @@ Tensor take_sequences(std::vector<const int32_t*>& records, const config::Ids& s
     first_ids[example + 1] = end - records[example] - sequences_each;
   });
   std::partial_sum(first_ids.begin(), first_ids.end(), first_ids.begin());
-  if (std::max(first_ids.back(), count * sequences_each + 1) > INT32_MAX) {
-    throw InputError("a batch has too many tokens; use a smaller one");
-  }
+  checked_size(std::max(first_ids.back(), count * sequences_each + 1));
 
   std::vector<int32_t> first_sequences(count + 1);
   std::vector<int32_t> starts(count * sequences_each + 1);
@@ -62,7 +65,135 @@ Tensor take_sequences(std::vector<const int32_t*>& records, const config::Ids& s
                       ids);
 }
 
+/// Takes the labels and the weight off the front of each record, and for tagging the features too.
+class LabelTaker {
+ public:
+  LabelTaker(const config::Job& job, const Classes& classes, std::vector<const int32_t*>& records,
+             Device device)
+      : job_(job),
+        classes_(classes),
+        records_(records),
+        device_(device),
+        is_weighted_(config::is_weighted(job)) {}
+
+  Batch take_single() {
+    const config::Task task = config::task_of(job_);
+    std::vector<int32_t> words;
+    for (const int32_t*& record : records_) {
+      const int32_t word = words.emplace_back(*record++);
+      if (!is_weighted_) continue;
+      const int32_t label = task == config::Task::kBinary ? std::min(word, 1) : word;
+      weights_.push_back(take_weight(record) * weight_of(label));
+    }
+    if (task == config::Task::kClasses) return finish(per_example({}).as(DType::kI32), words);
+    std::vector<float> numbers;
+    for (const int32_t word : words) numbers.push_back(std::bit_cast<float>(word));
+    return finish(per_example({}), numbers);
+  }
+
+  Batch take_sets() {
+    std::vector<float> targets(records_.size() * classes_.count);
+    for (int64_t first = 0; const int32_t*& record : records_) {
+      const std::span labels(record + 1, *record);
+      record += 1 + labels.size();
+      if (is_weighted_) weights_.insert(weights_.end(), classes_.count, take_weight(record));
+      for (const int32_t label : labels) {
+        if (label < 0) {
+          batch_.unknown_labels.push_back(label);
+          continue;
+        }
+        targets[first + label] = 1;
+        if (is_weighted_) weights_[first + label] *= weight_of(label);
+      }
+      batch_.rows_with_unknown_labels += !labels.empty() && labels[0] < 0 ? 1 : 0;
+      first += classes_.count;
+    }
+    return finish(per_example({classes_.count}), targets);
+  }
+
+  Batch take_sentences() {
+    std::vector<int32_t> labels;
+    std::vector<int32_t> window_starts = {0};
+    batch_.sentence_starts = {0};
+    for (const int32_t*& record : records_) {
+      const int32_t windows = record[2];
+      record += 3;
+      for (int32_t i = 0; i < windows; ++i, record += *record + 1) {
+        labels.insert(labels.end(), record + 1, record + 1 + *record);
+        window_starts.push_back(checked_size(labels.size()));
+      }
+      batch_.sentence_starts.push_back(window_starts.back());
+      const float weight = take_weight(record);
+      while (is_weighted_ && weights_.size() < labels.size()) {
+        weights_.push_back(weight * weight_of(labels[weights_.size()]));
+      }
+    }
+    const Spec tokens =
+        Spec::ragged(make_levels({window_starts}, device_), {}, device_, DType::kI32);
+    for (const config::Feature& feature : job_.data().feature()) {
+      batch_.features.push_back(take_words(tokens, feature.text().has_char_ngrams()));
+    }
+    return finish(tokens, labels);
+  }
+
+ private:
+  Spec per_example(Shape row_shape) const {
+    return {DType::kF32, device_, Extent::varying(std::ssize(records_), device_),
+            std::move(row_shape)};
+  }
+
+  float take_weight(const int32_t*& record) const {
+    return job_.data().has_weight() ? std::bit_cast<float>(*record++) : 1;
+  }
+
+  float weight_of(int32_t label) const {
+    return label < 0 || classes_.weights.empty() ? 1 : classes_.weights[label];
+  }
+
+  /// All features share the level of `tokens`, so that their rows can be joined.
+  Tensor take_words(const Spec& tokens, bool are_sequences) {
+    std::vector<int32_t> ids;
+    std::vector<int32_t> starts = {0};
+    for (auto start = batch_.sentence_starts.begin(); const int32_t*& record : records_) {
+      for (int32_t token = *start++; token < *start; ++token) {
+        const int32_t count = are_sequences ? *record++ : 1;
+        ids.insert(ids.end(), record, record + count);
+        record += count;
+        starts.push_back(checked_size(ids.size()));
+      }
+    }
+    if (!are_sequences) return Tensor::from(tokens, ids);
+    const Offsets pieces = make_levels({starts}, device_, tokens.rows)[0];
+    return Tensor::from(Spec::ragged({tokens.levels[0], pieces}, {}, device_, DType::kI32), ids);
+  }
+
+  template <class Label>
+  Batch finish(const Spec& spec, const std::vector<Label>& labels) {
+    batch_.labels = Tensor::from(spec, labels);
+    if (is_weighted_) batch_.weights = Tensor::from(spec.as(DType::kF32), weights_);
+    return std::move(batch_);
+  }
+
+  const config::Job& job_;
+  const Classes& classes_;
+  std::vector<const int32_t*>& records_;
+  Device device_;
+  bool is_weighted_;
+  std::vector<float> weights_;
+  Batch batch_;
+};
+
 }  // namespace
+
+Tensors Batch::with_targets(Tensors inputs) const {
+  inputs.push_back(labels);
+  if (weights.defined()) inputs.push_back(weights);
+  return inputs;
+}
+
+Classes Classes::of(const checkpoint::DataSummary& summary) {
+  return {summary.label_size(), {summary.label_weight().begin(), summary.label_weight().end()}};
+}
 
 TokenRun TokenRun::part(Range range) const {
   const int64_t end = std::min(range.end, std::ssize(tokens));
@@ -80,9 +211,7 @@ Batch batch_of_runs(std::span<const TokenRun> runs, Device device) {
       inputs.insert(inputs.end(), run.tokens.begin(), run.tokens.end() - 1);
       labels.insert(labels.end(), run.tokens.begin(), run.tokens.end());
     }
-    if (labels.size() > INT32_MAX)
-      throw InputError("a batch has too many tokens; use a smaller one");
-    starts.push_back(static_cast<int32_t>(labels.size()));
+    starts.push_back(checked_size(labels.size()));
   }
   std::vector<int32_t> unknown_words;
   for (int32_t row = 0; row < starts.back(); ++row) {
@@ -94,16 +223,13 @@ Batch batch_of_runs(std::span<const TokenRun> runs, Device device) {
   return {{Tensor::from(spec, inputs)}, Tensor::from(spec, labels), std::move(unknown_words)};
 }
 
-Batch batch_of_records(const config::Job& job, std::vector<const int32_t*> records, Device device) {
-  const Spec per_example{DType::kF32, device, Extent::varying(std::ssize(records), device)};
-  Batch batch;
-  if (config::task_of(job) == config::Task::kClasses) {
-    std::vector<int32_t> labels;
-    for (const int32_t*& record : records) labels.push_back(*record++);
-    batch.labels = Tensor::from(per_example.with_rows_of({}, DType::kI32), labels);
-  } else {
-    batch.labels = take_numbers(records, per_example);
-  }
+Batch batch_of_records(const config::Job& job, const Classes& classes,
+                       std::vector<const int32_t*> records, Device device) {
+  const config::Task task = config::task_of(job);
+  LabelTaker taker(job, classes, records, device);
+  if (task == config::Task::kTagging) return taker.take_sentences();
+  Batch batch = task == config::Task::kMultiLabel ? taker.take_sets() : taker.take_single();
+  const Spec per_example = batch.labels.spec().with_rows_of({});
   for (const config::Feature& feature : job.data().feature()) {
     batch.features.push_back(
         feature.has_numbers()

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "checkpoint/manifest.pb.h"
 #include "config/job.pb.h"
 #include "trainer/data/sampler.h"
 #include "trainer/tensor/tensor.h"
@@ -13,12 +14,41 @@ struct Batch {
   /// One for each feature, in the config's order. Weighted ids have two words in a row: see
   /// UnpackIds.
   Tensors features;
-  /// I32 for classes and tokens, F32 for a binary label or a regression's target.
-  /// A label that training has not seen is negative, and a hash of that label.
+  /// I32 for classes, tags and tokens, F32 for a binary label or a regression's target. A label
+  /// that training has not seen is negative, and a hash of that label. For MULTI_LABEL, a row has a
+  /// 0 or a 1 for each label.
   Tensor labels;
   /// For a language model: the rows whose label is 0 in the place of kUnknownWord, in order.
   std::vector<int32_t> unknown_words;
+  /// In a weighted job, a factor for each number of `labels`.
+  Tensor weights;
+  /// For MULTI_LABEL: the hashes of the labels that training has not seen, and how many rows have
+  /// one.
+  std::vector<int32_t> unknown_labels;
+  int64_t rows_with_unknown_labels = 0;
+  /// For tagging: where each sentence starts among the labels, and where the last one ends.
+  std::vector<int32_t> sentence_starts;
+
+  /// Its sentences, or else its rows of labels.
+  int64_t examples() const {
+    return sentence_starts.empty() ? labels.rows() : std::ssize(sentence_starts) - 1;
+  }
+  /// `inputs`, followed by what a loss takes beside the model's output: the labels, and any
+  /// weights.
+  Tensors with_targets(Tensors inputs) const;
 };
+
+/// What a batch needs to know of a job's labels beyond its records.
+struct Classes {
+  int64_t count = 0;
+  /// Empty if they count alike.
+  std::vector<float> weights;
+
+  static Classes of(const checkpoint::DataSummary& summary);
+};
+
+/// In tagging, the label of a token that starts no word.
+inline constexpr int32_t kNoLabel = -1;
 
 /// Stands for the id of a label that training has not seen.
 inline constexpr int32_t kUnknownLabel = -1;
@@ -38,6 +68,7 @@ Batch batch_of_runs(std::span<const TokenRun> runs, Device device);
 
 /// The batch of the records that start at these words; record.h has their layout. There may be
 /// none. Not for language models.
-Batch batch_of_records(const config::Job& job, std::vector<const int32_t*> records, Device device);
+Batch batch_of_records(const config::Job& job, const Classes& classes,
+                       std::vector<const int32_t*> records, Device device);
 
 }  // namespace lockstep::data

@@ -21,7 +21,7 @@ namespace {
 
 /// Part of every key. Raise it with any change to what an entry holds for given files and settings:
 /// to its layout, or to how rows are read, tokenized, summarized or encoded.
-constexpr uint64_t kCacheFormat = 2;
+constexpr uint64_t kCacheFormat = 3;
 
 std::string records_file(bool is_for_validation) {
   return is_for_validation ? "valid.records" : "train.records";
@@ -54,6 +54,7 @@ uint64_t hash_settings(const config::Job& job, const Vocabularies& tokenizers, u
   if (!may_group_copies(job)) data.set_group_copies(false);
   if (data.has_next_token()) data.mutable_next_token()->Clear();
   if (data.has_valid_fraction()) data.set_split_seed(config::split_seed(job));
+  if (config::task_of(job) == config::Task::kTagging) data.set_tagging(true);
   relevant.mutable_model()->set_loss(job.model().loss());
   seed = hash(unicode_version(), hash_combine(seed, kCacheFormat));
   return hash(relevant.SerializeAsString(), seed);
@@ -66,6 +67,7 @@ uint64_t hash_encoding(const Summary& summary, uint64_t seed) {
   *relevant.mutable_vocabulary() = summary.vocabulary();
   *relevant.mutable_statistics() = summary.statistics();
   *relevant.mutable_label_scale() = summary.label_scale();
+  relevant.set_mean_weight(summary.mean_weight());
   return hash(relevant.SerializeAsString(), seed);
 }
 
@@ -78,17 +80,17 @@ struct EncodedRows {
   int64_t cut_rows = 0;
 };
 
-std::array<EncodedRows, 2> encode_block(const Block& block, const Schema& schema,
-                                        const Encoder& encoder) {
+std::array<EncodedRows, 2> encode_block(const Block& block, const Encoder& encoder) {
   std::array<EncodedRows, 2> splits;
   for (const Example& example : block.examples) {
     EncodedRows& rows = splits.at(example.is_for_validation ? 1 : 0);
     rows.index.push_back({std::ssize(rows.words), example.row.line, example.row.part});
     rows.cut_rows += encoder.encode(example, rows.words) ? 1 : 0;
-    if (encoder.knows_label(example) || rows.unknown_labels++ > 0) continue;
-    const InputError unknown =
-        block.error(example, fmt::format("the label {} is not one that the model is trained on",
-                                         quote(schema.label(example))));
+    const std::optional<std::string_view> label = encoder.unknown_label(example);
+    if (!label || rows.unknown_labels++ > 0) continue;
+    const InputError unknown = block.error(
+        example,
+        fmt::format("the label {} is not one that the model is trained on", quote(*label)));
     if (!example.is_for_validation) throw InputError(unknown);
     rows.first_unknown = unknown.what();
   }
@@ -279,7 +281,7 @@ Splits Corpus::encode_rows(const Summary& summary) const {
         SplitWriter valid(output, true);
         scan(schema, copies, {threads_, [&] { output.show_progress(); }, &picks},
              [&](const Block& block) {
-               return [&, splits = encode_block(block, schema, encoder)]() mutable {
+               return [&, splits = encode_block(block, encoder)]() mutable {
                  train.add(splits[0]);
                  valid.add(splits[1]);
                };
@@ -291,7 +293,7 @@ Splits Corpus::encode_rows(const Summary& summary) const {
       });
 
   const auto open = [&](bool is_for_validation, const DataFiles& files) {
-    return Dataset(job, entry.at(records_file(is_for_validation)),
+    return Dataset(job, Classes::of(summary), entry.at(records_file(is_for_validation)),
                    entry.at(index_file(is_for_validation)), files.parts(),
                    job.data().has_next_token() ? end_of_row_id(summary) : 0);
   };

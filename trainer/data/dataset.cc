@@ -6,6 +6,7 @@
 #include <memory>
 #include <numeric>
 
+#include "config/task.h"
 #include "config/tokens.h"
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/kernels/parallel.h"
@@ -29,7 +30,7 @@ void gather(const CheckedFile& file, int64_t count, const auto& prefetch, const 
   if (is_damaged) file.give_up();
 }
 
-class ShuffledFeed final : public Feed {
+class ShuffledFeed : public Feed {
  public:
   ShuffledFeed(const config::Job& job, const Dataset& rows)
       : rows_(rows), sampler_(job.seed(), rows.size(), job.train().batch_size()) {}
@@ -39,15 +40,40 @@ class ShuffledFeed final : public Feed {
   int64_t label_count(Position position) const override { return row_count(position); }
 
   Batch batch(Position position, Range rows, Device device) const override {
-    return rows_.batch(examples(position, rows), device);
+    return rows_.batch(sampler_.examples(position, rows), device);
   }
   std::vector<int64_t> examples(Position position, Range rows) const override {
     return sampler_.examples(position, rows);
   }
 
+ protected:
+  const Dataset& dataset() const { return rows_; }
+
  private:
   const Dataset& rows_;
   Sampler sampler_;
+};
+
+/// Each word of a sentence is a label.
+class SentenceFeed final : public ShuffledFeed {
+ public:
+  using ShuffledFeed::ShuffledFeed;
+
+  int64_t label_count(Position position) const override {
+    int64_t words = 0;
+    for (const int64_t example : ShuffledFeed::examples(position, {0, row_count(position)})) {
+      words += dataset().sentence_size(example).words;
+    }
+    return words;
+  }
+
+  std::vector<int64_t> examples(Position position, Range rows) const override {
+    std::vector<int64_t> found;
+    for (const int64_t example : ShuffledFeed::examples(position, rows)) {
+      found.insert(found.end(), dataset().sentence_size(example).tokens, example);
+    }
+    return found;
+  }
 };
 
 /// How many tokens at the start of the job's stream are not predicted.
@@ -168,6 +194,13 @@ int64_t Dataset::record_size(int64_t example) const {
   return words.size();
 }
 
+Dataset::SentenceSize Dataset::sentence_size(int64_t example) const {
+  SentenceSize size;
+  records_.read(index_entry(example).first_word * kWordBytes,
+                std::as_writable_bytes(std::span(&size, 1)));
+  return size;
+}
+
 Batch Dataset::batch(std::span<const int64_t> examples, Device device) const {
   const std::vector<Range> places = locate(examples);
   std::vector<int64_t> starts = {0};
@@ -186,7 +219,7 @@ Batch Dataset::batch(std::span<const int64_t> examples, Device device) const {
         records[i] = record.data();
         return records_.try_read(places[i].begin * kWordBytes, std::as_writable_bytes(record));
       });
-  return batch_of_records(*job_, std::move(records), device);
+  return batch_of_records(*job_, classes_, std::move(records), device);
 }
 
 int64_t Dataset::token_count() const {
@@ -269,6 +302,8 @@ Pace pace_of(const config::Job& job, int64_t size) {
 std::unique_ptr<Feed> Feed::of(const config::Job& job, const Dataset& rows) {
   if (job.data().next_token().shuffle()) return std::make_unique<ShuffledWindowFeed>(job, rows);
   if (job.data().has_next_token()) return std::make_unique<RunFeed>(job, rows);
+  if (config::task_of(job) == config::Task::kTagging)
+    return std::make_unique<SentenceFeed>(job, rows);
   return std::make_unique<ShuffledFeed>(job, rows);
 }
 

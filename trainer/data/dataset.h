@@ -36,9 +36,10 @@ class Dataset {
   };
 
   /// `job` must outlive it. `end_of_row` matters to a language model alone.
-  Dataset(const config::Job& job, CheckedFile records, CheckedFile index,
+  Dataset(const config::Job& job, Classes classes, CheckedFile records, CheckedFile index,
           std::vector<std::string> parts, int32_t end_of_row)
       : job_(&job),
+        classes_(std::move(classes)),
         records_(std::move(records)),
         index_(std::move(index)),
         parts_(std::move(parts)),
@@ -55,6 +56,13 @@ class Dataset {
   std::string origin(int64_t example) const;
   /// How many words an example's record has.
   int64_t record_size(int64_t example) const;
+
+  /// For tagging.
+  struct SentenceSize {
+    int32_t words = 0;
+    int32_t tokens = 0;
+  };
+  SentenceSize sentence_size(int64_t example) const;
 
   /// Not for a language model. `examples` may be empty.
   Batch batch(std::span<const int64_t> examples, Device device) const;
@@ -80,6 +88,7 @@ class Dataset {
   std::vector<Range> locate(std::span<const int64_t> examples) const;
 
   const config::Job* job_;
+  Classes classes_;
   CheckedFile records_;
   CheckedFile index_;
   std::vector<std::string> parts_;

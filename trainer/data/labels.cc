@@ -58,10 +58,52 @@ std::string class_of(std::string_view label, const config::Data& settings) {
   return settings.exact_labels() ? std::string(label) : label_key(label);
 }
 
-void LabelCounts::add(std::string_view label) {
+void check_is_class(std::string_view label, const config::Data& settings) {
+  if (settings.exact_labels() || !is_missing_label(label)) return;
+  throw InputError("is missing: {}; if that is a class, set data.exact_labels", quote(label));
+}
+
+void check_label_set(std::span<const std::string> labels, const config::Data& settings) {
+  for (const std::string& label : labels) check_is_class(label, settings);
+  const auto is_flag = [](const std::string& label) {
+    const std::string key = label_key(label);
+    return key == "0" || key == "1";
+  };
+  if (labels.size() > 2 && std::ranges::all_of(labels, is_flag)) {
+    throw InputError(
+        "has a 0 or a 1 for each label; list only the names or numbers of those that apply");
+  }
+}
+
+void check_tags(std::span<const std::string> tags, int64_t words, const config::Data& settings) {
+  if (tags.empty()) throw InputError("is empty");
+  if (std::ssize(tags) == words) return;
+  const bool is_implied = !settings.has_tagging() && settings.format() != config::Data::CONLL;
+  throw InputError("has {} for {}{}", counted(std::ssize(tags), "tag"), counted(words, "word"),
+                   is_implied ? ". A model that never pools tags each word; to label whole rows, "
+                                "add a sequence_pool layer"
+                              : "");
+}
+
+std::vector<int32_t> match_labels(const google::protobuf::RepeatedPtrField<std::string>& labels,
+                                  const google::protobuf::RepeatedPtrField<std::string>& others,
+                                  const config::Data& settings) {
+  std::map<std::string, int32_t> places;
+  for (int32_t i = 0; const std::string& other : others)
+    places.emplace(class_of(other, settings), i++);
+  std::vector<int32_t> matches;
+  for (const std::string& label : labels) {
+    const auto found = places.find(class_of(label, settings));
+    matches.push_back(found == places.end() ? -1 : found->second);
+  }
+  return matches;
+}
+
+void LabelCounts::add(std::string_view label, double weight) {
   constexpr size_t kMostLabels = 1'000'000;
   if (const auto known = spellings_.find(label); known != spellings_.end()) {
-    ++known->second;
+    ++known->second.rows;
+    known->second.weight += weight;
     return;
   }
   std::string key = class_of(label, config_.job.data());
@@ -73,18 +115,18 @@ void LabelCounts::add(std::string_view label) {
         quote(label), quote(labels_.begin()->second), quote(labels_.rbegin()->second));
   }
   if (spellings_.size() == kMostLabels) throw InputError("more than {} labels", kMostLabels);
-  spellings_.emplace(label, 1);
+  spellings_.emplace(label, Count{1, weight});
   labels_.emplace(std::move(key), label);
 }
 
 std::vector<std::string> LabelCounts::arrange(std::vector<std::string>& warnings) const {
   std::map<std::string, std::string> usual;
   std::string twins;
-  for (const auto& [spelling, rows] : spellings_) {
+  for (const auto& [spelling, count] : spellings_) {
     const auto [entry, is_new] = usual.emplace(class_of(spelling, config_.job.data()), spelling);
     if (is_new) continue;
     if (twins.empty()) twins = fmt::format("{} and {}", quote(entry->second), quote(spelling));
-    if (rows > spellings_.at(entry->second)) entry->second = spelling;
+    if (count.rows > spellings_.at(entry->second).rows) entry->second = spelling;
   }
   if (!twins.empty()) {
     warnings.push_back(fmt::format(
@@ -111,6 +153,29 @@ std::vector<std::string> LabelCounts::arrange(std::vector<std::string>& warnings
     std::ranges::reverse(labels);
   }
   return labels;
+}
+
+std::vector<double> LabelCounts::balance(const std::vector<std::string>& labels,
+                                         double total_weight) const {
+  std::map<std::string, double> weights;
+  double sum = 0;
+  for (const auto& [spelling, count] : spellings_) {
+    if (count.weight > 0) weights[class_of(spelling, config_.job.data())] += count.weight;
+    sum += count.weight;
+  }
+  const bool has_sets = config::task_of(config_.job) == config::Task::kMultiLabel;
+  std::vector<double> factors;
+  for (const std::string& label : labels) {
+    const auto own = weights.find(class_of(label, config_.job.data()));
+    if (own == weights.end()) {
+      factors.push_back(1);
+    } else if (has_sets) {
+      factors.push_back(own->second < total_weight ? total_weight / own->second - 1 : 1);
+    } else {
+      factors.push_back(sum / static_cast<double>(weights.size()) / own->second);
+    }
+  }
+  return factors;
 }
 
 bool look_like_amounts(const google::protobuf::RepeatedPtrField<std::string>& labels,

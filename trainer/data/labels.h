@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,17 @@ std::string class_of(std::string_view label, const config::Data& settings);
 /// is narrower than `is_missing`, since `none` and `-` are usual classes.
 bool is_missing_label(std::string_view label);
 
+// These throw an InputError that goes on from the name of the label's column.
+
+void check_is_class(std::string_view label, const config::Data& settings);
+void check_label_set(std::span<const std::string> labels, const config::Data& settings);
+void check_tags(std::span<const std::string> tags, int64_t words, const config::Data& settings);
+
+/// For each of `labels`, the index of the same class among `others`, or -1.
+std::vector<int32_t> match_labels(const google::protobuf::RepeatedPtrField<std::string>& labels,
+                                  const google::protobuf::RepeatedPtrField<std::string>& others,
+                                  const config::Data& settings);
+
 /// The classes of a job's training rows.
 class LabelCounts {
  public:
@@ -32,16 +44,25 @@ class LabelCounts {
   explicit LabelCounts(const config::LoadedJob& config) : config_(config) {}
 
   /// Throws an InputError, without the row's place, for a label too many.
-  void add(std::string_view label);
+  void add(std::string_view label, double weight = 1);
 
   /// Each label in its usual spelling, in the order of the model's outputs: sorted, or for a binary
   /// loss, the negative one and then the positive one. Adds a warning if spellings were merged.
   std::vector<std::string> arrange(std::vector<std::string>& warnings) const;
 
+  /// The factors on the losses of those `labels` that make them BALANCED. Among classes, each then
+  /// weighs as much as any other, and the mean stays 1. For MULTI_LABEL, the rows with a label
+  /// weigh as much as those without, of all rows' `total_weight`.
+  std::vector<double> balance(const std::vector<std::string>& labels, double total_weight) const;
+
  private:
+  struct Count {
+    int64_t rows = 0;
+    double weight = 0;
+  };
+
   const config::LoadedJob& config_;
-  /// How many rows have each.
-  std::map<std::string, int64_t, std::less<>> spellings_;
+  std::map<std::string, Count, std::less<>> spellings_;
   /// By key, the first spelling.
   std::map<std::string, std::string> labels_;
 };

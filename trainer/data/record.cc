@@ -4,11 +4,13 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <set>
 #include <unordered_set>
 
 #include "base/hash.h"
 #include "base/text.h"
 #include "trainer/data/labels.h"
+#include "trainer/data/tags.h"
 
 namespace lockstep::data {
 namespace {
@@ -94,8 +96,12 @@ Encoder::Encoder(const Schema& schema, const Summary& summary)
 }
 
 bool Encoder::encode(const Example& example, std::vector<int32_t>& words) const {
+  if (schema_.task() == Task::kTagging) {
+    encode_sentence(example, words);
+    return false;
+  }
   bool is_cut = false;
-  if (schema_.task() != Task::kNextToken) words.push_back(label_word(example));
+  if (schema_.task() != Task::kNextToken) encode_labels(example, words);
   for (int i = 0; const config::Feature& feature : schema_.settings().feature()) {
     if (feature.has_text()) is_cut |= encode_text(example, i, words);
     if (feature.has_ids()) encode_ids(example, i, words);
@@ -105,12 +111,15 @@ bool Encoder::encode(const Example& example, std::vector<int32_t>& words) const 
   return is_cut;
 }
 
-bool Encoder::knows_label(const Example& example) const {
-  return label_ids_.empty() || label_id(example) != kUnknownLabel;
+std::optional<std::string_view> Encoder::unknown_label(const Example& example) const {
+  if (label_ids_.empty()) return std::nullopt;
+  for (const std::string& label : schema_.labels(example)) {
+    if (label_id(trim(label)) == kUnknownLabel) return trim(label);
+  }
+  return std::nullopt;
 }
 
-int32_t Encoder::label_id(const Example& example) const {
-  const std::string_view label = schema_.label(example);
+int32_t Encoder::label_id(std::string_view label) const {
   if (const auto found = label_ids_.find(label); found != label_ids_.end()) return found->second;
   // Even among exact labels, 1.0 is the 1 of a data frame that has gaps.
   if (schema_.settings().exact_labels() && !parse_decimal(label)) return kUnknownLabel;
@@ -118,14 +127,96 @@ int32_t Encoder::label_id(const Example& example) const {
   return found == label_ids_by_key_.end() ? kUnknownLabel : found->second;
 }
 
-int32_t Encoder::label_word(const Example& example) const {
-  if (schema_.task() == Task::kRegression)
-    return word_of(output_for_label(summary_, example.target));
-  const int32_t id = label_id(example);
-  if (id == kUnknownLabel) {
-    return word_of_unknown_label(class_of(schema_.label(example), schema_.settings()));
+int32_t Encoder::label_word(std::string_view label) const {
+  const int32_t id = label_id(label);
+  if (id != kUnknownLabel) return schema_.task() == Task::kBinary ? word_of(id) : id;
+  return schema_.task() == Task::kTagging
+             ? Tag::of(label).as_unknown_label()
+             : word_of_unknown_label(class_of(label, schema_.settings()));
+}
+
+void Encoder::encode_labels(const Example& example, std::vector<int32_t>& words) const {
+  if (schema_.task() == Task::kRegression) {
+    words.push_back(word_of(output_for_label(summary_, example.target)));
+  } else if (schema_.task() == Task::kMultiLabel) {
+    std::set<int32_t> labels;
+    for (const std::string& label : schema_.labels(example)) labels.insert(label_word(label));
+    words.push_back(static_cast<int32_t>(labels.size()));
+    words.insert(words.end(), labels.begin(), labels.end());
+  } else {
+    words.push_back(label_word(schema_.label(example)));
   }
-  return schema_.task() == Task::kBinary ? word_of(id) : id;
+  encode_weight(example, words);
+}
+
+void Encoder::encode_weight(const Example& example, std::vector<int32_t>& words) const {
+  if (schema_.settings().has_weight())
+    words.push_back(word_of(example.weight / summary_.mean_weight()));
+}
+
+void Encoder::encode_word(std::string_view word, int feature, std::vector<int32_t>& ids) const {
+  if (const SubwordFeature* subwords = schema_.subwords(feature)) {
+    subwords->encode_word(trim(word), ids);
+    return;
+  }
+  const bool is_sequence = schema_.settings().feature(feature).text().has_char_ngrams();
+  const size_t first = ids.size();
+  if (is_sequence) ids.push_back(0);
+  const auto add = [&](std::string_view token) { ids.push_back(token_id(feature, token)); };
+  schema_.for_each_token_of(word, feature, std::cref(add));
+  if (is_sequence) ids[first] = static_cast<int32_t>(ids.size() - first - 1);
+}
+
+void Encoder::encode_sentence(const Example& example, std::vector<int32_t>& words) const {
+  const Cell& sentence = schema_.words(example, 0);
+  const std::span<const std::string> tags = schema_.labels(example);
+  const config::Text& text = schema_.settings().feature(0).text();
+  const SubwordFeature* subwords = schema_.subwords(0);
+  const auto prefix =
+      subwords != nullptr ? subwords->tokenizer().prefix() : std::span<const int32_t>();
+  const auto suffix =
+      subwords != nullptr ? subwords->tokenizer().suffix() : std::span<const int32_t>();
+  const size_t room = text.has_max_tokens() ? text.max_tokens() - suffix.size() : SIZE_MAX;
+
+  // The first feature decides the windows, since with several there is only one.
+  std::vector<std::vector<int32_t>> windows;
+  std::vector<int32_t> ids;
+  const auto add_special = [&](std::span<const int32_t> tokens) {
+    ids.insert(ids.end(), tokens.begin(), tokens.end());
+    windows.back().insert(windows.back().end(), tokens.size(), kNoLabel);
+  };
+  windows.emplace_back();
+  add_special(prefix);
+  std::vector<int32_t> pieces;
+  for (size_t i = 0; i < sentence.size(); ++i) {
+    pieces.clear();
+    encode_word(sentence[i], 0, pieces);
+    const size_t tokens = subwords != nullptr ? pieces.size() : 1;
+    if (windows.back().size() + tokens > room) {
+      add_special(suffix);
+      windows.emplace_back();
+      add_special(prefix);
+    }
+    ids.insert(ids.end(), pieces.begin(), pieces.end());
+    windows.back().push_back(tags.empty() ? 0 : label_word(tags[i]));
+    windows.back().insert(windows.back().end(), tokens - 1, kNoLabel);
+  }
+  add_special(suffix);
+
+  const size_t head = words.size();
+  words.insert(words.end(),
+               {static_cast<int32_t>(sentence.size()), 0, static_cast<int32_t>(windows.size())});
+  for (const std::vector<int32_t>& labels : windows) {
+    words.push_back(static_cast<int32_t>(labels.size()));
+    words[head + 1] += words.back();
+    words.insert(words.end(), labels.begin(), labels.end());
+  }
+  encode_weight(example, words);
+  words.insert(words.end(), ids.begin(), ids.end());
+  for (int feature = 1; feature < schema_.settings().feature_size(); ++feature) {
+    for (const std::string& word : schema_.words(example, feature))
+      encode_word(word, feature, words);
+  }
 }
 
 int32_t Encoder::token_id(int feature, std::string_view token) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -17,7 +18,13 @@
 // A record is an example as one run of 32-bit words, so that reading it touches one place in a
 // file. It holds the label, and then each feature: numbers as floats, and each sequence of ids
 // after its length in words. A weighted id is followed by its weight. A language model's record is
-// just its tokens, so its records form the stream. That of a prompt has at least one.
+// just its tokens, so its records form the stream. That of a prompt has at least one. Several
+// labels follow their count, and with `data.weight` the row's weight follows its labels.
+//
+// A sentence to tag has its counts of words, tokens and *windows*, and then each window's labels
+// after their count, one for each token. Windows are what the model sees as sequences: there are
+// several only if the sentence exceeds `max_tokens`. Of a word's pieces, the first has its label.
+// Each feature follows as an id for each token, or with `char_ngrams`, as a sequence for each.
 //
 // An id's row of the table is its hash modulo the table's height. Among only a thousand categories
 // some would share one, and no model could tell those apart. So if a feature has few ids, all but
@@ -74,15 +81,20 @@ class Encoder {
   /// Of a word or a character.
   int32_t token_id(int feature, std::string_view token) const;
 
-  /// Always true where labels are not classes.
-  bool knows_label(const Example& example) const;
+  /// The first of its labels that the model lacks, if they are classes and there is one.
+  std::optional<std::string_view> unknown_label(const Example& example) const;
 
  private:
   using Index = std::unordered_map<std::string_view, int32_t>;
 
   /// Or kUnknownLabel.
-  int32_t label_id(const Example& example) const;
-  int32_t label_word(const Example& example) const;
+  int32_t label_id(std::string_view label) const;
+  int32_t label_word(std::string_view label) const;
+  void encode_labels(const Example& example, std::vector<int32_t>& words) const;
+  void encode_weight(const Example& example, std::vector<int32_t>& words) const;
+  void encode_sentence(const Example& example, std::vector<int32_t>& words) const;
+  /// Appends the ids of a word of a sentence.
+  void encode_word(std::string_view word, int feature, std::vector<int32_t>& ids) const;
   bool encode_text(const Example& example, int feature, std::vector<int32_t>& words) const;
   void encode_ids(const Example& example, int feature, std::vector<int32_t>& words) const;
   void encode_numbers(const Example& example, int feature, std::vector<int32_t>& words) const;

@@ -171,14 +171,14 @@ ScanResult scan(const Schema& schema, const Copies& copies, const ScanOptions& o
                 const BlockWork& work) {
   const config::Data& settings = schema.settings();
   ScanResult result;
-  const auto read = [&](const std::string& path, const Splitter& split) {
-    ExampleReader reader(schema, path, RowReader::Purpose::kTraining);
+  const auto read = [&](const Schema& columns, const std::string& path, const Splitter& split) {
+    ExampleReader reader(columns, path, RowReader::Purpose::kTraining);
     scan_file(reader, split, options, work);
     std::ranges::copy(reader.warnings(), std::back_inserter(result.warnings));
   };
 
   if (settings.has_valid()) {
-    read(settings.valid(), [&](std::span<Example> examples) {
+    read(schema, settings.valid(), [&](std::span<Example> examples) {
       for (Example& example : examples) example.is_for_validation = true;
       const auto is_copy = [&](const Example& example) {
         return !copies.in_both().empty() && is_in_both(copies, key_of(schema, example));
@@ -191,7 +191,7 @@ ScanResult scan(const Schema& schema, const Copies& copies, const ScanOptions& o
   std::vector<bool>& picks = options.picks != nullptr ? *options.picks : unwanted;
   const bool are_known = !picks.empty();
   size_t row = 0;
-  read(settings.train(), [&](std::span<Example> examples) {
+  read(schema.with_weights(), settings.train(), [&](std::span<Example> examples) {
     if (!settings.has_valid_fraction()) return examples.size();
     if (!are_known) holdout.pick(examples);
     for (Example& example : examples) {

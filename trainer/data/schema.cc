@@ -51,6 +51,17 @@ bool may_exceed(std::span<const Cell> cells, int64_t tokens) {
   return 2 * bytes > tokens;
 }
 
+/// One value becomes its words, and a list stays as it is.
+void split_into_words(Cell& cell) {
+  if (cell.size() != 1) return;
+  const std::string text = std::move(cell[0]);
+  cell.clear();
+  split_at_whitespace(text, [&](std::string_view word) {
+    cell.emplace_back(word);
+    return cell.size() <= Schema::kMostTokens;
+  });
+}
+
 /// Takes the weight off `id:weight`.
 float take_weight(std::string_view& value) {
   const size_t colon = value.rfind(':');
@@ -93,6 +104,10 @@ Schema::Schema(const config::Job& job, Labels labels, const Vocabularies& vocabu
         throw InputError("the column {} is the label, so the feature {} must not read it",
                          quote(settings().label()), quote(feature.name()));
       }
+      if (settings().has_weight() && fold_name(column) == fold_name(settings().weight())) {
+        throw InputError("the column {} is data.weight, so the feature {} must not read it",
+                         quote(column), quote(feature.name()));
+      }
       columns_.push_back(column);
       salts_.push_back(feature.ids().shared() ? 0 : hash(ascii_lower(trim(column))));
       is_verbatim_.push_back(config::token_kind(settings(), i) != config::TokenKind::kWords);
@@ -102,16 +117,29 @@ Schema::Schema(const config::Job& job, Labels labels, const Vocabularies& vocabu
   }
 }
 
+Schema Schema::with_weights() const {
+  Schema weighted = *this;
+  weighted.has_weight_ = settings().has_weight();
+  if (weighted.has_weight_) weighted.columns_.push_back(settings().weight());
+  return weighted;
+}
+
 void Schema::interpret(Example& example) const {
   example.numbers.clear();
+  example.weight = 1;
   if (!example.row.problem.empty()) return;
   size_t column = 0;
   try {
     for (int i = 0; i < settings().feature_size(); ++i) {
       for (column = first_column_[i]; column < first_column_[i + 1]; ++column) {
-        read_cell(column, settings().feature(i), example.row.cells[column], example.numbers);
+        if (task_ == Task::kTagging) {
+          read_words(example, i);
+        } else {
+          read_cell(column, settings().feature(i), example.row.cells[column], example.numbers);
+        }
       }
     }
+    if (has_weight_) example.weight = read_weight(example.row.cells[column]);
     // Last, since a row of totals, which its numbers give away, may have no label.
     column = 0;
     if (has_label_) read_label(example);
@@ -133,6 +161,7 @@ void Schema::interpret(Example& example) const {
 
 bool Schema::has_too_many_tokens(const Example& example, int feature) const {
   const config::Feature& kind = settings().feature(feature);
+  if (task_ == Task::kTagging) return words(example, feature).size() > kMostTokens;
   if (!kind.has_text() || kind.text().has_max_tokens() || task_ == Task::kNextToken) return false;
   if (!may_exceed(cells(example, feature), kMostTokens)) return false;
   if (const SubwordFeature* found = subwords(feature)) {
@@ -148,15 +177,57 @@ bool Schema::has_too_many_tokens(const Example& example, int feature) const {
   return std::cmp_greater(count, kMostTokens);
 }
 
+void Schema::read_list(Cell& cell) const {
+  if (cell.size() != 1 || !cell[0].starts_with('[') || !settings().read_lists()) return;
+  if (std::optional<Cell> list = as_list(cell[0])) cell = *std::move(list);
+}
+
+void Schema::read_words(Example& example, int feature) const {
+  Cell& cell = example.row.cells[first_column_[feature]];
+  read_list(cell);
+  split_into_words(cell);
+  if (const size_t expected = words(example, 0).size(); cell.size() != expected) {
+    throw InputError("has {}, and {} has {}", counted(std::ssize(cell), "word"),
+                     quote(columns_[first_column_[0]]), expected);
+  }
+}
+
+double Schema::read_weight(const Cell& cell) const {
+  if (cell.size() > 1) throw InputError("has {} values, and a row has one weight", cell.size());
+  const std::string_view text = cell.empty() ? "" : trim(cell[0]);
+  const std::optional<double> weight = parse_number(text, notation_of(settings()));
+  if (!weight || *weight < 0) {
+    throw InputError("a weight must be a number of at least 0, not {}", quote(text));
+  }
+  return *weight;
+}
+
 void Schema::read_label(Example& example) const {
-  if (const size_t count = example.row.cells[0].size(); count > 1) {
-    throw InputError("has {} values, and a row can have only one", count);
+  Cell& cell = example.row.cells[0];
+  if (config::has_label_lists(task_)) {
+    read_list(cell);
+    if (task_ == Task::kTagging && !settings().has_label_separator()) split_into_words(cell);
+    Cell labels;
+    for_each_value(cell, settings().label_separator(),
+                   [&](std::string_view label) { labels.emplace_back(label); });
+    cell = std::move(labels);
+    if (task_ == Task::kTagging) {
+      check_tags(cell, std::ssize(words(example, 0)), settings());
+    } else {
+      check_label_set(cell, settings());
+    }
+    return;
+  }
+  if (cell.size() > 1) {
+    throw InputError(
+        "has {} values, and a row can have only one, unless model.loss is MULTI_LABEL or "
+        "data.tagging is true",
+        cell.size());
   }
   if (label(example).empty()) throw InputError("is empty");
   if (task_ != Task::kRegression) {
-    if (settings().exact_labels() || !is_missing_label(label(example))) return;
-    throw InputError("is missing: {}; if that is a class, set data.exact_labels",
-                     quote(label(example)));
+    check_is_class(label(example), settings());
+    return;
   }
   std::optional<double> value;
   try {
@@ -173,9 +244,8 @@ void Schema::read_label(Example& example) const {
 void Schema::read_cell(size_t column, const config::Feature& feature, Cell& cell,
                        std::vector<double>& numbers) const {
   // A list of numbers has more forms than others, which `read_numbers` knows.
-  if (cell.size() == 1 && cell[0].starts_with('[') && settings().read_lists() &&
-      task_ != Task::kNextToken && !is_verbatim_[column] && feature.numbers().size() == 1) {
-    if (std::optional<Cell> list = as_list(cell[0])) cell = *std::move(list);
+  if (task_ != Task::kNextToken && !is_verbatim_[column] && feature.numbers().size() == 1) {
+    read_list(cell);
   }
   if (feature.numbers().dates()) {
     read_moment(cell, numbers);
@@ -219,6 +289,10 @@ void Schema::read_numbers(const Cell& cell, size_t count, std::vector<double>& n
 
 std::string_view Schema::label(const Example& example) const {
   return has_label_ && !example.row.cells[0].empty() ? trim(example.row.cells[0][0]) : "";
+}
+
+std::span<const std::string> Schema::labels(const Example& example) const {
+  return has_label_ ? example.row.cells[0] : std::span<const std::string>();
 }
 
 std::span<const Cell> Schema::cells(const Example& example, int feature) const {
@@ -277,11 +351,16 @@ std::vector<int64_t> Schema::share_tokens(const Example& example, int feature) c
 void Schema::for_each_token(const Example& example, int feature,
                             const std::function<void(std::string_view)>& visit) const {
   const config::Text& text = settings().feature(feature).text();
+  if (task_ == Task::kTagging) {
+    for (const std::string& word : words(example, feature)) for_each_token_of(word, feature, visit);
+    return;
+  }
   thread_local std::vector<std::string> for_ngrams;
   for_ngrams.clear();
   int64_t room = text.has_max_tokens() ? text.max_tokens() : INT64_MAX;
   const auto take = [&](std::string_view token) {
     visit(token);
+    if (text.has_char_ngrams()) for_each_char_ngram(token, text.char_ngrams(), visit);
     if (text.ngrams() > 1) for_ngrams.emplace_back(token);
     return --room > 0;
   };
@@ -306,6 +385,15 @@ void Schema::for_each_token(const Example& example, int feature,
   for_each_ngram(for_ngrams, text.ngrams(), visit);
 }
 
+void Schema::for_each_token_of(std::string_view word, int feature,
+                               const std::function<void(std::string_view)>& visit) const {
+  const config::Text& text = settings().feature(feature).text();
+  std::string token(trim(word));
+  if (text.tokenizer() == config::Text::WORDS) token = fold_case(token).value_or(token);
+  visit(token);
+  if (text.has_char_ngrams()) for_each_char_ngram(token, text.char_ngrams(), visit);
+}
+
 void Schema::for_each_id(const Example& example, int feature,
                          const std::function<void(const Id&)>& visit) const {
   const config::Ids& ids = settings().feature(feature).ids();
@@ -323,7 +411,7 @@ void Schema::for_each_id(const Example& example, int feature,
 }
 
 void Schema::hash_cells(const Example& example, std::vector<uint64_t>& hashes) const {
-  for (size_t column = 0; column < columns_.size(); ++column) {
+  for (size_t column = 0; column < first_column_.back(); ++column) {
     const Cell& cell = example.row.cells[column];
     const auto value = [&](size_t i) {
       return is_verbatim_[column] ? std::string_view(cell[i]) : trim(cell[i]);

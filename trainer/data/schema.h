@@ -27,6 +27,8 @@ struct Example {
   std::vector<double> numbers;
   /// The label, for regression.
   double target = 0;
+  /// From the column `data.weight`, if that was read.
+  double weight = 1;
   bool is_for_validation = false;
 };
 
@@ -53,6 +55,9 @@ class Schema {
   /// `job` must outlive it. Without `vocabularies`, it has no `subwords`.
   Schema(const config::Job& job, Labels labels, const Vocabularies& vocabularies = {});
 
+  /// For training rows: the same, with a last column for `data.weight` if the job has that.
+  Schema with_weights() const;
+
   const config::Job& job() const { return *job_; }
   const config::Data& settings() const { return job_->data(); }
   config::Task task() const { return task_; }
@@ -68,8 +73,14 @@ class Schema {
   /// too many tokens, becomes the row's problem. An AmbiguousCell is thrown, with its column.
   void interpret(Example& example) const;
 
-  /// The rest needs a sound example. The label is empty if there is none.
+  /// The rest needs a sound example. The label is empty if there is none, and the first of a list.
   std::string_view label(const Example& example) const;
+  /// All of them, where they are a list.
+  std::span<const std::string> labels(const Example& example) const;
+  /// In tagging, those of a feature. All features have equally many.
+  const Cell& words(const Example& example, int feature) const {
+    return cells(example, feature)[0];
+  }
   std::span<const Cell> cells(const Example& example, int feature) const;
   std::span<const double> numbers(const Example& example, int feature) const;
   /// All values of a text feature, with a space between them. It may be a view of `buffer`.
@@ -77,11 +88,15 @@ class Schema {
   /// Visits the words or characters of a text feature, and then its n-grams.
   void for_each_token(const Example& example, int feature,
                       const std::function<void(std::string_view)>& visit) const;
+  /// In tagging: visits a word as one token, and then its character n-grams.
+  void for_each_token_of(std::string_view word, int feature,
+                         const std::function<void(std::string_view)>& visit) const;
   /// Visits the values of an `ids` feature, column by column.
   void for_each_id(const Example& example, int feature,
                    const std::function<void(const Id&)>& visit) const;
 
-  /// Appends a hash of each of `columns`. Fingerprints are made of these, so they can never change.
+  /// Appends a hash of each cell of the label and the features. Fingerprints are made of these, so
+  /// they can never change.
   void hash_cells(const Example& example, std::vector<uint64_t>& hashes) const;
 
  private:
@@ -93,6 +108,9 @@ class Schema {
   std::vector<int64_t> share_tokens(const Example& example, int feature) const;
   bool has_too_many_tokens(const Example& example, int feature) const;
   void read_label(Example& example) const;
+  void read_list(Cell& cell) const;
+  void read_words(Example& example, int feature) const;
+  double read_weight(const Cell& cell) const;
   void read_cell(size_t column, const config::Feature& feature, Cell& cell,
                  std::vector<double>& numbers) const;
   void read_numbers(const Cell& cell, size_t count, std::vector<double>& numbers) const;
@@ -102,6 +120,7 @@ class Schema {
   config::Task task_;
   bool has_label_;
   bool has_prompts_;
+  bool has_weight_ = false;
   /// For each feature.
   std::vector<std::shared_ptr<const SubwordFeature>> subwords_;
   /// The label's, and then those of each feature.

@@ -137,10 +137,18 @@ void Holdout::pick(std::span<Example> examples) {
   }
 }
 
+bool Holdout::brings_new_label(const Example& example) {
+  if (!config::has_label_lists(schema_.task())) return false;
+  const size_t known = listed_labels_.size();
+  listed_labels_.insert(schema_.labels(example).begin(), schema_.labels(example).end());
+  return listed_labels_.size() > known;
+}
+
 bool Holdout::takes(const Example& example, std::optional<uint64_t> key) {
-  const bool has_classes = schema_.task() != config::Task::kRegression;
-  Stratum& stratum = stratum_of(has_classes ? schema_.label(example) : "");
-  if (!key) return takes_next(stratum);
+  const bool has_one_class =
+      schema_.task() != config::Task::kRegression && !config::has_label_lists(schema_.task());
+  Stratum& stratum = stratum_of(has_one_class ? schema_.label(example) : "");
+  if (!key) return !brings_new_label(example) && takes_next(stratum);
 
   if (int32_t* rows = picked_.find(*key)) {
     ++remembered_rows_;
@@ -148,7 +156,8 @@ bool Holdout::takes(const Example& example, std::optional<uint64_t> key) {
     return *rows > 0;
   }
   if (picked_.size() == kMostRemembered) return hash_combine(seed_, *key) >> 32 < share_;
-  const bool is_picked = takes_next(stratum) && !is_in_both(copies_, key);
+  const bool is_picked =
+      !brings_new_label(example) && takes_next(stratum) && !is_in_both(copies_, key);
   picked_.insert(*key, is_picked ? 1 : 0);
   ++remembered_rows_;
   return is_picked;

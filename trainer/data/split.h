@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,7 +36,7 @@ bool are_too_many_copies(const config::Data& settings, int64_t copies, int64_t a
 
 /// Picks a share of each label's rows as they stream by: one row, by the seed, out of each run of
 /// about 1 / share. A label's first row is never picked, so training sees every label. A copy
-/// follows the first row of its key.
+/// follows the first row of its key. Rows with lists of labels all count as one label's.
 class Holdout {
  public:
   /// The arguments must outlive it.
@@ -60,6 +61,8 @@ class Holdout {
   };
 
   bool takes(const Example& example, std::optional<uint64_t> key);
+  /// For lists of labels. Notes them as seen.
+  bool brings_new_label(const Example& example);
   Stratum& stratum_of(std::string_view label);
   bool takes_next(Stratum& stratum) const;
 
@@ -70,6 +73,7 @@ class Holdout {
   uint64_t share_;
   std::map<std::string, Stratum> strata_;
   std::map<std::string, Stratum*, std::less<>> by_spelling_;
+  std::set<std::string> listed_labels_;
   /// For each key, how many of its rows were picked.
   KeyTable picked_;
   int64_t remembered_rows_ = 0;

@@ -82,6 +82,11 @@ SubwordFeature::SubwordFeature(const config::Data& settings, int feature,
     if (const auto id = tokenizer_.id_of(token); id && end_ids_.empty()) end_ids_.push_back(*id);
   }
 
+  std::vector<int32_t> probe;
+  tokenizer_.encode("a", probe);
+  if (probe.empty() || !tokenizer_.decode(probe[0], /*is_first=*/false).starts_with(' '))
+    word_lead_ = " ";
+
   if (!text.has_max_tokens()) return;
   const int64_t added = std::ssize(tokenizer_.prefix()) + std::ssize(tokenizer_.suffix());
   if (text.max_tokens() <= added) {
@@ -99,6 +104,15 @@ bool SubwordFeature::encode_example(std::string_view text, std::vector<int32_t>&
   if (is_cut) ids.resize(first + *room_);
   ids.insert(ids.end(), tokenizer_.suffix().begin(), tokenizer_.suffix().end());
   return is_cut;
+}
+
+void SubwordFeature::encode_word(std::string_view word, std::vector<int32_t>& ids) const {
+  const size_t first = ids.size();
+  tokenizer_.encode(fmt::format("{}{}", word_lead_, word), ids, room_.value_or(SIZE_MAX));
+  // A normalizer drops characters such as a zero-width space, which still need their tag.
+  if (ids.size() == first) tokenizer_.encode("_", ids);
+  if (ids.size() == first) ids.push_back(0);
+  if (room_) ids.resize(std::min(ids.size(), first + *room_));
 }
 
 void SubwordFeature::encode_document(std::string_view text, std::vector<int32_t>& ids) const {

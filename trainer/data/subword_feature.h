@@ -38,6 +38,9 @@ class SubwordFeature {
   /// Appends the ids of an example's text, between the tokenizer's prefix and suffix. Returns
   /// whether the text was cut for all of that to fit in `max_tokens`.
   bool encode_example(std::string_view text, std::vector<int32_t>& ids) const;
+  /// Appends the pieces that a word has within a sentence: at least one, and no more than fit in
+  /// `max_tokens`.
+  void encode_word(std::string_view word, std::vector<int32_t>& ids) const;
   /// Appends the ids of a document of a stream, and the end id. Throws an InputError without one.
   void encode_document(std::string_view text, std::vector<int32_t>& ids) const;
   /// The ids of a text for a language model to continue, after the tokenizer's prefix. If there are
@@ -50,6 +53,8 @@ class SubwordFeature {
   std::vector<int32_t> end_ids_;
   /// What `max_tokens` leaves for the text.
   std::optional<size_t> room_;
+  /// What to put before a word: a space, unless the tokenizer starts each text with one.
+  std::string_view word_lead_;
 };
 
 }  // namespace lockstep::data

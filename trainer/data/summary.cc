@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -169,6 +170,7 @@ class Survey {
       train_rows_.add(found.hashes[row]);
       summary_.set_fingerprint(chain(summary_.fingerprint(), cells));
       summary_.set_examples(summary_.examples() + 1);
+      add_weight(example.weight);
       add_label(block, example);
       if (is(config::Task::kRegression)) add_target(example.target);
       for (int i = 0; i < settings_.feature_size(); ++i) add_feature(example, i);
@@ -237,10 +239,23 @@ class Survey {
   void add_label(const Block& block, const Example& example) {
     if (!schema_.has_label() || is(config::Task::kRegression)) return;
     try {
-      labels_.add(schema_.label(example));
+      const std::span<const std::string> labels = schema_.labels(example);
+      if (is(config::Task::kMultiLabel)) {
+        for (const std::string& label : std::set(labels.begin(), labels.end()))
+          labels_.add(label, example.weight);
+      } else {
+        for (const std::string& label : labels) labels_.add(trim(label), example.weight);
+      }
     } catch (const InputError& error) {
       throw block.error(example, error.what());
     }
+  }
+
+  void add_weight(double weight) {
+    total_weight_ += weight;
+    if (!settings_.has_weight()) return;
+    summary_.set_fingerprint(
+        inline_hash_combine(summary_.fingerprint(), std::bit_cast<uint64_t>(weight)));
   }
 
   /// The row must have been counted.
@@ -274,6 +289,16 @@ class Survey {
                                       quote(*valid_labels_.begin())));
     }
     summary_.mutable_label()->Add(labels.begin(), labels.end());
+    if (labels.empty() && is(config::Task::kMultiLabel)) {
+      throw origins_.error("data.label", "is empty in every row of " + settings_.train());
+    }
+    if (total_weight_ == 0) throw origins_.error("data.weight", "is 0 in every training row");
+    if (settings_.has_weight()) {
+      summary_.set_mean_weight(total_weight_ / static_cast<double>(summary_.examples()));
+    }
+    if (settings_.class_weights() != config::Data::BALANCED) return;
+    for (const double factor : labels_.balance(labels, total_weight_))
+      summary_.add_label_weight(factor);
   }
 
   void finish_feature(int index) {
@@ -333,6 +358,7 @@ class Survey {
   /// For a binary loss, up to two.
   std::set<std::string> valid_labels_;
   std::vector<FeatureSurvey> features_;
+  double total_weight_ = 0;
   /// For regression.
   Moments targets_;
   RowSampler train_rows_;
@@ -392,7 +418,12 @@ bool is_summary_for(const config::Job& job, const Summary& summary) {
   const int features = job.data().feature_size();
   if (features == 0 || summary.vocabulary_size() != features) return false;
   if (task == config::Task::kBinary && summary.label_size() != 2) return false;
-  if (task == config::Task::kClasses && summary.label().empty()) return false;
+  if (task != config::Task::kRegression && task != config::Task::kNextToken &&
+      summary.label().empty()) {
+    return false;
+  }
+  if (!summary.label_weight().empty() && summary.label_weight_size() != summary.label_size())
+    return false;
   for (int i = 0; i < features; ++i) {
     const config::Feature& feature = job.data().feature(i);
     const Summary::Vocabulary& moved = summary.vocabulary(i);

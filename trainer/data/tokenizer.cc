@@ -160,4 +160,26 @@ void for_each_ngram(std::span<const std::string> tokens, int longest,
   }
 }
 
+void for_each_char_ngram(std::string_view word, const config::Text::CharNgrams& lengths,
+                         const std::function<void(std::string_view)>& visit) {
+  constexpr int kMostStarts = 100;
+  const std::string marked = fmt::format("<{}>", word);
+  const auto after = [&](size_t at) {
+    while (++at < marked.size() && (marked[at] & 0xC0) == 0x80) continue;
+    return at;
+  };
+  std::string run;
+  size_t begin = 0;
+  for (int starts = 0; starts < kMostStarts && begin < marked.size();
+       ++starts, begin = after(begin)) {
+    size_t end = begin;
+    for (int length = 1; length <= lengths.max() && end < marked.size(); ++length) {
+      end = after(end);
+      const bool is_mark_alone = length == 1 && (begin == 0 || end == marked.size());
+      if (length < lengths.min() || is_mark_alone) continue;
+      visit(run.assign(1, ' ').append(marked, begin, end - begin));
+    }
+  }
+}
+
 }  // namespace lockstep::data

@@ -35,4 +35,9 @@ bool split_text(const config::Text& settings, std::string_view text, const Token
 void for_each_ngram(std::span<const std::string> tokens, int longest,
                     const std::function<void(std::string_view)>& visit);
 
+/// Visits the runs of characters of "<word>" that `lengths` asks for. Each starts with a space, as
+/// no word does. Of a very long word, only the start has any.
+void for_each_char_ngram(std::string_view word, const config::Text::CharNgrams& lengths,
+                         const std::function<void(std::string_view)>& visit);
+
 }  // namespace lockstep::data

@@ -1,5 +1,6 @@
 #include "trainer/infer/file_inference.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -8,57 +9,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "trainer/infer/evaluation.h"
+#include "trainer/infer/prediction_line.h"
 
 namespace lockstep::job {
 namespace {
-
-/// Its numbers are floats, which print without false digits.
-using OutputLine = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool,
-                                        int64_t, uint64_t, float>;
-
-/// A kept column must take the place of neither a result nor another column.
-std::string key_for_column(const std::string& column, const std::vector<std::string>& all_kept) {
-  constexpr std::array kResults = {"label",           "score",          "scores",
-                                   "log_probability", "positive_label", "error"};
-  if (std::ranges::count(kResults, column) == 0) return column;
-  std::string key = "input_" + column;
-  while (std::ranges::count(all_kept, key) != 0) key.insert(0, "input_");
-  return key;
-}
-
-OutputLine as_json(const data::Cell& cell) {
-  if (cell.empty()) return nullptr;
-  return cell.size() == 1 ? OutputLine(cell[0]) : OutputLine(cell);
-}
-
-std::string text_of(const OutputLine& line) {
-  return line.dump(-1, ' ', false, OutputLine::error_handler_t::replace);
-}
-
-/// A value may have more digits than the line's floats.
-std::string text_with_value(const OutputLine& line, double value) {
-  std::string number = fmt::format("{}", value);
-  if (number.find_first_of(".e") == std::string::npos) number += ".0";
-  std::string text = text_of(line);
-  text.pop_back();
-  return fmt::format(R"({0}{1}"label":{2},"score":{2}}})", text, line.empty() ? "" : ",", number);
-}
-
-std::string text_with(OutputLine line, const Prediction& prediction, const TrainedModel& model) {
-  const config::Task task = model.task();
-  if (task == config::Task::kRegression) return text_with_value(line, prediction.value);
-  line["label"] = model.name_of(prediction.choice);
-  line["score"] = prediction.score;
-  if (task == config::Task::kBinary) line["positive_label"] = model.positive_label();
-  if (task == config::Task::kNextToken)
-    line["log_probability"] = static_cast<float>(prediction.log_probability);
-  if (prediction.probabilities.empty()) return text_of(line);
-  auto& scores = (line["scores"] = OutputLine::object()).get_ref<OutputLine::object_t&>();
-  for (int32_t id = 0; const float probability : prediction.probabilities) {
-    scores.emplace_back(model.name_of(id++), probability);
-  }
-  return text_of(line);
-}
 
 /// Where a row was.
 struct Place {
@@ -78,11 +32,9 @@ class Answers {
       : model_(model), rows_(rows), options_(options) {}
 
   void begin(const data::Row& row) {
-    const std::vector<std::string>& kept = options_.keep_columns;
-    Pending& answer = pending_.emplace_back(Pending{{row.part, row.line}, row.problem});
-    for (size_t i = 0; const data::Cell& cell : std::span(row.cells).last(kept.size())) {
-      answer.line[key_for_column(kept[i++], kept)] = as_json(cell);
-    }
+    const std::span cells = std::span(row.cells).last(options_.keep_columns.size());
+    pending_.push_back(
+        {{row.part, row.line}, row.problem, {options_.keep_columns, {cells.begin(), cells.end()}}});
   }
 
   bool is_full() const {
@@ -93,14 +45,14 @@ class Answers {
   void write() {
     const std::vector<Prediction> predictions =
         pending_.empty() ? std::vector<Prediction>()
-                         : model_.predict(rows_.held(), options_.all_scores);
+                         : model_.predict(rows_.held(), options_.details);
     // With all scores, a line is many times the size of its prediction, so few exist at once.
     constexpr size_t kMostUnwritten = 1 << 20;
     const bool may_go_out = !rows_.reader().awaits_columns();
-    for (auto next = predictions.begin(); auto& [place, problem, line] : pending_) {
+    for (auto next = predictions.begin(); const auto& [place, problem, kept] : pending_) {
       const Prediction* prediction = problem.empty() ? &*next++ : nullptr;
       if (prediction != nullptr && prediction->is_finite) {
-        unwritten_ += text_with(std::move(line), *prediction, model_) + '\n';
+        unwritten_ += prediction_json(model_, *prediction, kept) + '\n';
       } else {
         const InputError error = place.error(rows_, prediction != nullptr ? kNotFinite : problem);
         if (++errors_ > rows_.max_bad_rows()) {
@@ -108,8 +60,7 @@ class Answers {
           throw InputError("{} (data.max_bad_rows, now {}, answers such rows with an error)",
                            error.what(), rows_.max_bad_rows());
         }
-        line["error"] = error.what();
-        unwritten_ += text_of(line) + '\n';
+        unwritten_ += error_json(model_, error.what(), kept) + '\n';
       }
       if (may_go_out && unwritten_.size() >= kMostUnwritten)
         write_output(std::exchange(unwritten_, {}));
@@ -124,7 +75,7 @@ class Answers {
   struct Pending {
     Place place;
     std::string problem;
-    OutputLine line = OutputLine::object();
+    KeptCells kept;
   };
 
   const TrainedModel& model_;
@@ -183,8 +134,50 @@ void log_warnings(const InputRows& rows) {
   for (const std::string& warning : rows.warnings()) log::warn("{}", warning);
 }
 
+nlohmann::ordered_json describe_tally(const Tally& tally) {
+  return {{"precision", tally.precision()},
+          {"recall", tally.recall()},
+          {"f1", tally.f1()},
+          {"count", tally.actual}};
+}
+
+/// For each of the model's labels that was right or predicted, or each such type of entity.
+nlohmann::ordered_json describe_classes(const TrainedModel& model, const MetricSums& sums) {
+  const bool has_entities = !model.entity_tags().empty();
+  const Tallies& tallies = has_entities ? sums.entities() : sums.tallies();
+  std::map<std::string, nlohmann::ordered_json> classes;
+  for (int32_t label = 0; label < sums.classes(); ++label) {
+    const auto found = tallies.find(has_entities ? model.entity_tags()[label].type : label);
+    if (found == tallies.end()) continue;
+    const std::string name = model.name_of(label);
+    nlohmann::ordered_json& entry =
+        classes[std::string(has_entities ? data::entity_type(name) : name)];
+    entry = describe_tally(found->second);
+    if (!model.thresholds().empty())
+      entry["threshold"] = std::round(100.0 * model.thresholds()[label]) / 100;
+  }
+  return classes;
+}
+
+nlohmann::ordered_json describe_confusions(const TrainedModel& model,
+                                           const Confusions& confusions) {
+  constexpr size_t kMostListed = 20;
+  std::vector<std::pair<Confusions::key_type, int64_t>> ranked(confusions.begin(),
+                                                               confusions.end());
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) { return entry.second; });
+  ranked.resize(std::min(ranked.size(), kMostListed));
+  nlohmann::ordered_json list = nlohmann::ordered_json::array();
+  for (const auto& [labels, count] : ranked) {
+    list.push_back({{"label", model.name_of(labels.first)},
+                    {"predicted", model.name_of(labels.second)},
+                    {"count", count}});
+  }
+  return list;
+}
+
+/// `per_class` may be null.
 void print_evaluation(const TrainedModel& model, const Evaluation& result, const std::string& name,
-                      int64_t skipped_rows) {
+                      int64_t skipped_rows, const MetricSums* per_class) {
   for (const auto& [metric, value] : result.metrics) {
     if (std::isfinite(value)) continue;
     throw InputError("the model's {} on {} is not finite; its loss is {:.4g}", metric, name,
@@ -196,6 +189,10 @@ void print_evaluation(const TrainedModel& model, const Evaluation& result, const
   if (model.task() == config::Task::kBinary) report["positive_label"] = model.positive_label();
   if (result.unknown > 0) report[is_stream ? "unknown_words" : "unknown_labels"] = result.unknown;
   if (skipped_rows > 0) report["skipped_rows"] = skipped_rows;
+  if (per_class != nullptr) {
+    report["per_class"] = describe_classes(model, *per_class);
+    report["confusions"] = describe_confusions(model, per_class->confusions());
+  }
   write_output(report.dump() + '\n');
 }
 
@@ -207,16 +204,16 @@ void evaluate_tokens(const TrainedModel& model, data::TokenStream stream, const 
   if (rows.token_count() == 0) throw InputError("{} has no token to predict", name);
   print_evaluation(model,
                    evaluate(solo_group(), model.predictor(), rows, model.task(), manifest.data()),
-                   name, 0);
+                   name, 0, nullptr);
 }
 
 }  // namespace
 
-std::string prediction_json(const TrainedModel& model, const Prediction& prediction) {
-  return text_with(OutputLine::object(), prediction, model);
-}
-
-void evaluate_file(const TrainedModel& model, const InputFile& input) {
+void evaluate_file(const TrainedModel& model, const InputFile& input, bool per_class) {
+  if (per_class && model.manifest().data().label().empty()) {
+    throw InputError("--per_class needs labels, and this model predicts {}",
+                     model.task() == config::Task::kRegression ? "a number" : "the next token");
+  }
   const checkpoint::Manifest& manifest = model.manifest();
   if (std::optional<data::TokenStream> stream = open_as_tokens(manifest, input)) {
     evaluate_tokens(model, *std::move(stream), input.path);
@@ -224,7 +221,8 @@ void evaluate_file(const TrainedModel& model, const InputFile& input) {
   }
   const bool is_stream = model.task() == config::Task::kNextToken;
   InputRows rows(manifest, input, data::Labels::kRequired);
-  MetricSums sums(model.task(), manifest.data());
+  MetricSums sums(model.task(), manifest.data(),
+                  {.thresholds = model.thresholds(), .counts_confusions = per_class});
   std::string first_label;
   if (is_stream) {
     score_stream(model, rows, sums);
@@ -236,18 +234,19 @@ void evaluate_file(const TrainedModel& model, const InputFile& input) {
   const Evaluation result = sums.result();
   const std::string& name = rows.reader().parts().front();
   if (result.examples == 0) throw data::error_at(name, 1, "there is no usable row of data");
-  if (!is_stream && result.unknown == result.examples) {
+  const auto is_known = [](const auto& entry) {
+    return entry.first >= 0 && entry.second.actual > 0;
+  };
+  if (!is_stream && result.unknown > 0 && std::ranges::none_of(sums.tallies(), is_known)) {
     throw InputError("no row of {} has a label that the model knows, such as {}; the first has {}",
                      name, quote(manifest.data().label(0)), quote(first_label));
   }
-  print_evaluation(model, result, name, rows.reader().bad_rows());
+  print_evaluation(model, result, name, rows.reader().bad_rows(), per_class ? &sums : nullptr);
 }
 
 void predict_file(const TrainedModel& model, const InputFile& input,
                   const PredictionOptions& options) {
-  if (options.all_scores && model.task() == config::Task::kRegression) {
-    throw InputError("--all_scores needs labels, and this model predicts a number");
-  }
+  check_details(model, options.details, "--");
   InputRows rows(model.manifest(), input, data::Labels::kIgnored, options.keep_columns);
   Answers answers(model, rows, options);
   while (const data::Row* row = rows.read()) {

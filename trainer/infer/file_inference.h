@@ -12,21 +12,18 @@
 namespace lockstep::job {
 
 struct PredictionOptions {
-  /// Adds the probability of every label.
-  bool all_scores = false;
+  Details details;
   /// Columns of the input to copy to the output.
   std::vector<std::string> keep_columns;
 };
 
 /// Prints one JSON object: the step of the weights, the number of examples, the metrics that
-/// training reports, and how many rows were skipped or unknown.
-void evaluate_file(const TrainedModel& model, const InputFile& input);
+/// training reports, and how many rows were skipped or unknown. `per_class` adds each label's
+/// precision, recall and count, and the commonest confusions.
+void evaluate_file(const TrainedModel& model, const InputFile& input, bool per_class = false);
 
 /// Prints one JSON line for each row, in order, and whenever a pipe has nothing more for now.
 void predict_file(const TrainedModel& model, const InputFile& input,
                   const PredictionOptions& options);
-
-/// What that prints for one row, without the newline.
-std::string prediction_json(const TrainedModel& model, const Prediction& prediction);
 
 }  // namespace lockstep::job

@@ -32,7 +32,8 @@ constexpr std::array kLayoutPaths = {"data.format",     "data.columns",       "d
 std::vector<std::string> row_paths(const Data& data, data::Labels labels) {
   std::vector<std::string> paths = {"data.max_bad_rows"};
   if (data.has_next_token()) return paths;
-  if (labels == data::Labels::kRequired) paths.emplace_back("data.label");
+  if (labels == data::Labels::kRequired)
+    paths.insert(paths.end(), {"data.label", "data.label_separator"});
   for (int i = 0; i < data.feature_size(); ++i) {
     if (data.feature(i).has_text())
       paths.push_back(fmt::format("data.feature[{}].text.max_tokens", i));
@@ -71,8 +72,11 @@ std::string_view first_line(data::LineReader& lines) {
   return line != nullptr ? line->text : std::string_view();
 }
 
-/// A model of TOKENS reads text as if it had been trained on TEXT.
-Data settings_for_text(Data settings) {
+/// A model of TOKENS reads text as if it had been trained on TEXT. And whether a model tags must
+/// not follow the input's format.
+Data settings_for_input(const config::Job& job) {
+  Data settings = job.data();
+  settings.set_tagging(config::task_of(job) == config::Task::kTagging);
   if (settings.format() == Data::TOKENS) settings.set_format(Data::TEXT);
   settings.clear_token_bytes();
   return settings;
@@ -122,7 +126,7 @@ std::optional<data::TokenStream> open_as_tokens(const checkpoint::Manifest& mode
 
 InputLayout::InputLayout(const checkpoint::Manifest& model, InputFile input, data::Labels labels)
     : summary_(model.data()),
-      trained_(settings_for_text(model.config().data())),
+      trained_(settings_for_input(model.config())),
       input_(std::move(input)),
       is_training_file_(has_only_parts_of(input_.path, {trained_.train()})),
       is_own_file_(has_only_parts_of(input_.path, {trained_.train(), trained_.valid()})),
@@ -196,6 +200,10 @@ void InputLayout::adapt(data::ReadRequest& request, data::LineReader& lines) {
 Data::Format InputLayout::choose_format(data::LineReader& lines) const {
   const Data::Format trained = trained_.format();
   const Data::Format shown = data::evident_format(Data::default_instance(), lines);
+  if (shown == Data::CONLL && !trained_.tagging()) return trained;
+  if (trained == Data::CONLL && (shown == Data::AUTO || shown == Data::LIBSVM)) {
+    return starts_with_sentence(lines) ? Data::TEXT : trained;
+  }
   // Slots and plain text may have the look of pairs.
   if (shown == Data::LIBSVM && (trained == Data::SLOTS || takes_any_line(trained))) return trained;
   if (shown != Data::AUTO && (!is_table(shown) || is_table(trained))) return shown;
@@ -214,6 +222,16 @@ Data::Format InputLayout::choose_format(data::LineReader& lines) const {
       fmt::format("{} looks like a header, and the model's data had none; give data.format=CSV if "
                   "it is one, or else data.format={}",
                   quote(first_line(lines)), Data::Format_Name(trained)));
+}
+
+bool InputLayout::starts_with_sentence(data::LineReader& lines) const {
+  constexpr size_t kMostFields = 4;
+  const std::string_view line = trim(first_line(lines));
+  if (line.find('\t') != data::kNowhere || line.starts_with("# ") || line.starts_with("-DOCSTART-"))
+    return false;
+  const std::vector<std::string> fields = split_list(line, ' ');
+  return fields.size() > 1 &&
+         (fields.size() > kMostFields || std::ranges::count(summary_.label(), fields.back()) == 0);
 }
 
 bool InputLayout::starts_with_header(data::LineReader& lines) const {
@@ -302,18 +320,20 @@ std::string InputLayout::advice_on(std::string_view error, bool has_begun) const
 EncodedRows::EncodedRows(const config::Job& job, const data::Schema& schema,
                          const data::Summary& summary)
     : job_(job),
-      has_prompts_(schema.has_prompts()),
+      schema_(schema),
       encoder_(schema, summary),
+      classes_(data::Classes::of(summary)),
       outputs_(class_count(schema.task(), summary)),
       cutter_(outputs_, long_batch_of(job)),
       end_of_row_(job.data().has_next_token() ? data::end_of_row_id(summary) : 0),
       token_before_(end_of_row_),
-      lacks_token_before_(config::has_verbatim_stream(job.data()) && !has_prompts_) {}
+      lacks_token_before_(config::has_verbatim_stream(job.data()) && !schema.has_prompts()) {}
 
 void EncodedRows::add(const data::Example& example) {
   rows_cut_ += encoder_.encode(example, words_) ? 1 : 0;
   ++rows_added_;
-  if (has_prompts_) words_.push_back(0);  // In the place of the token to choose.
+  if (schema_.task() == config::Task::kTagging) sentences_.push_back(schema_.words(example, 0));
+  if (schema_.has_prompts()) words_.push_back(0);  // In the place of the token to choose.
   if (lacks_token_before_ && !words_.empty()) {
     drop_tokens(1);
     lacks_token_before_ = false;
@@ -325,7 +345,7 @@ void EncodedRows::add(const data::Example& example) {
 data::Batch EncodedRows::batch(Device device) const {
   std::vector<const int32_t*> records;
   for (int64_t i = 0; i < count(); ++i) records.push_back(&words_[starts_[i]]);
-  return data::batch_of_records(job_, std::move(records), device);
+  return data::batch_of_records(job_, classes_, std::move(records), device);
 }
 
 std::vector<std::string> EncodedRows::warnings() const {
@@ -337,13 +357,14 @@ std::vector<data::TokenRun> EncodedRows::runs() const {
   std::vector<data::TokenRun> rows;
   for (int64_t i = 0; i < count(); ++i) {
     const data::TokenRun row{end_of_row_, stream().part({starts_[i], starts_[i + 1]}).tokens};
-    rows.push_back(has_prompts_ ? row.part({1, std::ssize(row.tokens)}) : row);
+    rows.push_back(schema_.has_prompts() ? row.part({1, std::ssize(row.tokens)}) : row);
   }
   return rows;
 }
 
 void EncodedRows::clear() {
   words_.clear();
+  sentences_.clear();
   starts_ = {0};
   is_full_ = false;
 }

@@ -55,6 +55,7 @@ class InputLayout {
   void apply_overrides(data::Labels labels);
   bool is_given(std::string_view path) const;
   config::Data::Format choose_format(data::LineReader& lines) const;
+  bool starts_with_sentence(data::LineReader& lines) const;
   bool starts_with_header(data::LineReader& lines) const;
   bool lines_have_labels(data::LineReader& lines) const;
   void doubt_decimal_mark(data::LineReader& lines);
@@ -83,6 +84,8 @@ class EncodedRows {
 
   int64_t count() const { return std::ssize(starts_) - 1; }
   data::Batch batch(Device device) const;
+  /// In tagging, the words of each row.
+  const std::vector<data::Cell>& sentences() const { return sentences_; }
   /// For the user, once all rows are added: how many were cut short.
   std::vector<std::string> warnings() const;
   /// For a language model: each row by itself as `predict_runs` takes it, and all as one stream.
@@ -97,8 +100,9 @@ class EncodedRows {
 
  private:
   const config::Job& job_;
-  bool has_prompts_;
+  const data::Schema& schema_;
   data::Encoder encoder_;
+  data::Classes classes_;
   int64_t outputs_;
   BatchCutter cutter_;
   bool is_full_ = false;
@@ -110,6 +114,7 @@ class EncodedRows {
   int64_t rows_cut_ = 0;
   std::vector<int32_t> words_;
   std::vector<int64_t> starts_ = {0};
+  std::vector<data::Cell> sentences_;
 };
 
 /// The input of a trained model, encoded a few rows at a time.

@@ -1,6 +1,7 @@
 #include "trainer/infer/predictor.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -16,16 +17,80 @@
 namespace lockstep::job {
 namespace {
 
-void choose(Prediction& prediction, std::span<const float> log_probabilities, bool keep_all) {
+bool has_softmax(config::Task task) {
+  using enum config::Task;
+  return task == kClasses || task == kNextToken || task == kTagging;
+}
+
+bool has_nan(std::span<const float> values) {
+  return std::ranges::any_of(values, [](float x) { return std::isnan(x); });
+}
+
+/// Keeps the `count` labels with the highest `merits`, in that order. Those are logits or the like,
+/// which still differ where probabilities have rounded to 1.
+void keep_best(std::vector<Choice>& choices, std::span<const float> merits, size_t count) {
+  const auto end = choices.begin() + static_cast<int64_t>(std::min(count, choices.size()));
+  std::ranges::partial_sort(choices, end, {}, [&](const Choice& choice) {
+    return std::pair(-merits[choice.label], choice.label);
+  });
+  choices = {choices.begin(), end};
+}
+
+void add_details(Prediction& prediction, std::span<const float> merits, const auto& probability_of,
+                 Details details) {
+  if (!details.all_scores && details.top_k == 0) return;
+  for (int32_t label = 0; label < std::ssize(merits); ++label) {
+    const float probability = probability_of(merits[label]);
+    if (details.all_scores) prediction.probabilities.push_back(probability);
+    if (details.top_k > 0) prediction.top.push_back({label, probability});
+  }
+  keep_best(prediction.top, merits, details.top_k);
+}
+
+void choose(Prediction& prediction, std::span<const float> log_probabilities, Details details) {
   // A label may have a probability of 0, and so a logarithm of minus infinity.
-  prediction.is_finite &=
-      std::ranges::none_of(log_probabilities, [](float x) { return std::isnan(x); });
+  prediction.is_finite &= !has_nan(log_probabilities);
   if (!prediction.is_finite) return;
   prediction.choice = column_of_largest(log_probabilities.data(), std::ssize(log_probabilities));
   prediction.score = std::exp(log_probabilities[prediction.choice]);
-  if (!keep_all) return;
-  for (const float logarithm : log_probabilities)
-    prediction.probabilities.push_back(std::exp(logarithm));
+  add_details(prediction, log_probabilities, [](float x) { return std::exp(x); }, details);
+}
+
+Prediction predict_binary(float logit, Details details) {
+  if (!std::isfinite(logit)) return {.is_finite = false};
+  Prediction prediction{.choice = logit > 0 ? 1 : 0, .score = math::sigmoid(logit)};
+  add_details(
+      prediction, std::array{-logit, logit}, [](float x) { return math::sigmoid(x); }, details);
+  return prediction;
+}
+
+Prediction predict_label_set(std::span<const float> logits, const Thresholds& thresholds,
+                             Details details) {
+  if (has_nan(logits)) return {.is_finite = false};
+  Prediction prediction{.choice = column_of_largest(logits.data(), std::ssize(logits))};
+  prediction.score = math::sigmoid(logits[prediction.choice]);
+  for (int32_t label = 0; label < std::ssize(logits); ++label) {
+    const float probability = math::sigmoid(logits[label]);
+    if (reaches(thresholds, label, probability)) prediction.labels.push_back({label, probability});
+  }
+  keep_best(prediction.labels, logits, logits.size());
+  add_details(prediction, logits, [](float x) { return math::sigmoid(x); }, details);
+  return prediction;
+}
+
+/// From a prediction for each token, of which those that start no word are dropped.
+std::vector<Prediction> group_by_sentence(std::vector<Prediction> tokens,
+                                          const data::Batch& batch) {
+  const std::vector<int32_t> labels = batch.labels.to_vector<int32_t>();
+  std::vector<Prediction> sentences(batch.examples());
+  for (auto start = batch.sentence_starts.begin(); Prediction & sentence : sentences) {
+    for (int32_t token = *start++; token < *start; ++token) {
+      if (labels[token] == data::kNoLabel) continue;
+      sentence.is_finite &= tokens[token].is_finite;
+      sentence.tags.push_back(std::move(tokens[token]));
+    }
+  }
+  return sentences;
 }
 
 /// Has only the digits that the output decides.
@@ -151,31 +216,31 @@ void Predictor::for_each_window(std::span<const data::TokenRun> runs, int64_t vo
 }
 
 std::vector<Prediction> predict_examples(const Predictor& model, config::Task task,
-                                         const data::Summary& summary, const data::Batch& batch,
-                                         bool all_probabilities) {
+                                         const data::Summary& summary, const Thresholds& thresholds,
+                                         const data::Batch& batch, Details details) {
   const Tensor output = model(batch);
-  const bool has_classes = task == config::Task::kClasses;
-  const std::vector<float> values = (has_classes ? log_softmax(output) : output).to_vector<float>();
+  const std::vector<float> values =
+      (has_softmax(task) ? log_softmax(output) : output).to_vector<float>();
   std::vector<Prediction> predictions(output.rows());
   for (int64_t row = 0; Prediction & prediction : predictions) {
     const auto mine = std::span(values).subspan(row++ * output.width(), output.width());
-    if (has_classes) {
-      choose(prediction, mine, all_probabilities);
+    if (has_softmax(task)) {
+      choose(prediction, mine, details);
     } else if (task == config::Task::kBinary) {
-      prediction = {.choice = mine[0] > 0 ? 1 : 0,
-                    .score = math::sigmoid(mine[0]),
-                    .is_finite = std::isfinite(mine[0])};
-      if (all_probabilities) prediction.probabilities = {math::sigmoid(-mine[0]), prediction.score};
+      prediction = predict_binary(mine[0], details);
+    } else if (task == config::Task::kMultiLabel) {
+      prediction = predict_label_set(mine, thresholds, details);
     } else {
       prediction = predict_value(summary, mine[0]);
     }
   }
+  if (task == config::Task::kTagging) return group_by_sentence(std::move(predictions), batch);
   return predictions;
 }
 
 std::vector<Prediction> predict_runs(const Predictor& model, const data::Summary& summary,
                                      std::span<const data::TokenRun> runs, bool is_last_scored,
-                                     bool all_probabilities) {
+                                     Details details) {
   // A long row's last window may be short, so its next token is chosen after a whole one.
   const auto is_long = [&](const data::TokenRun& run) {
     return model.context > 0 && std::ssize(run.tokens) > model.context;
@@ -208,7 +273,7 @@ std::vector<Prediction> predict_runs(const Predictor& model, const data::Summary
           prediction.is_finite = std::isfinite(static_cast<float>(prediction.log_probability));
         }
         if (!is_last || is_long(run)) continue;
-        choose(prediction, log_probabilities_in_row(logits, row), all_probabilities);
+        choose(prediction, log_probabilities_in_row(logits, row), details);
       }
     }
   };
@@ -218,9 +283,8 @@ std::vector<Prediction> predict_runs(const Predictor& model, const data::Summary
 
 std::vector<float> evaluation_losses(config::Task task, const Tensor& output,
                                      const Tensor& labels) {
-  const bool has_softmax = task == config::Task::kClasses || task == config::Task::kNextToken;
-  return (has_softmax ? apply(SoftmaxCrossEntropy{}, {output, labels})[0]
-                      : losses_of(task, output, labels))
+  return (has_softmax(task) ? apply(SoftmaxCrossEntropy{}, {output, labels})[0]
+                            : losses_of(task, output, labels))
       .to_vector<float>();
 }
 

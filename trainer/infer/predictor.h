@@ -9,6 +9,7 @@
 #include "trainer/compile/program.h"
 #include "trainer/data/batch.h"
 #include "trainer/data/summary.h"
+#include "trainer/infer/thresholds.h"
 
 // Running a model outside of training steps, and turning its outputs into predictions.
 
@@ -85,7 +86,19 @@ struct Predictor {
   int64_t batch_tokens(int64_t vocabulary) const;
 };
 
-/// What a model says of one row.
+/// What to predict beyond the answer itself.
+struct Details {
+  bool all_scores = false;
+  /// How many of the likeliest labels to list.
+  int32_t top_k = 0;
+};
+
+struct Choice {
+  int32_t label = 0;
+  float score = 0;
+};
+
+/// What a model says of one row, or of one word of a sentence.
 struct Prediction {
   /// The likeliest class, or the likeliest token to follow the row. Unused in regression.
   int32_t choice = 0;
@@ -100,22 +113,29 @@ struct Prediction {
   double log_probability = 0;
   /// If not, the model has overflowed, and the rest means nothing.
   bool is_finite = true;
+  /// The likeliest come first in both: those that were asked for, and for MULTI_LABEL, those that
+  /// reach their threshold.
+  std::vector<Choice> top;
+  std::vector<Choice> labels;
+  /// In tagging: the words, and a prediction for each.
+  data::Cell words;
+  std::vector<Prediction> tags;
 };
 
 /// What to say of a row then.
 inline constexpr std::string_view kNotFinite =
     "the model's score is not finite; a number in the row may be too large for it";
 
-/// `summary` is the model's.
+/// `summary` and `thresholds` are the model's.
 std::vector<Prediction> predict_examples(const Predictor& model, config::Task task,
-                                         const data::Summary& summary, const data::Batch& batch,
-                                         bool all_probabilities);
+                                         const data::Summary& summary, const Thresholds& thresholds,
+                                         const data::Batch& batch, Details details);
 
 /// For a language model. Each run is one row, and then a token in the place of the one to choose,
 /// which counts only if it `is_last_scored`.
 std::vector<Prediction> predict_runs(const Predictor& model, const data::Summary& summary,
                                      std::span<const data::TokenRun> runs, bool is_last_scored,
-                                     bool all_probabilities);
+                                     Details details);
 
 /// The values of `losses_of`, with no second tensor of the size of `output`.
 std::vector<float> evaluation_losses(config::Task task, const Tensor& output, const Tensor& labels);

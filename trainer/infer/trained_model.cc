@@ -67,6 +67,7 @@ Predictor make_predictor(const std::string& path, const checkpoint::Manifest& ma
   const data::Summary& summary = manifest.data();
   config::validate(job, config::Origins(path));
   if (!data::is_summary_for(job, summary) || program.outputs.empty() ||
+      (!manifest.threshold().empty() && manifest.threshold_size() != summary.label_size()) ||
       program.outputs[0].width() != output_width(config::task_of(job), summary) ||
       program.outputs.size() + job.data().feature_size() != program.inputs.size() + 1) {
     throw checkpoint::DamagedError(
@@ -108,7 +109,10 @@ TrainedModel::TrainedModel(const std::string& path, checkpoint::Manifest manifes
                            compile::Program program, Device device)
     : manifest_(std::move(manifest)),
       program_(std::move(program)),
-      predictor_(make_predictor(path, manifest_, program_, device)) {}
+      predictor_(make_predictor(path, manifest_, program_, device)),
+      thresholds_(manifest_.threshold().begin(), manifest_.threshold().end()) {
+  if (task() == config::Task::kTagging) entity_tags_ = data::entity_tags(manifest_.data().label());
+}
 
 void TrainedModel::take_window(std::vector<std::string>& overrides) {
   const auto is_window = [](const std::string& assignment) {
@@ -130,14 +134,16 @@ void TrainedModel::take_window(std::vector<std::string>& overrides) {
   *manifest_.mutable_config() = std::move(job);
 }
 
-std::vector<Prediction> TrainedModel::predict(const EncodedRows& rows,
-                                              bool all_probabilities) const {
+std::vector<Prediction> TrainedModel::predict(const EncodedRows& rows, Details details) const {
   const data::Summary& summary = manifest().data();
-  const bool is_last_scored = !config::has_verbatim_stream(manifest().config().data());
-  return task() == config::Task::kNextToken
-             ? predict_runs(predictor_, summary, rows.runs(), is_last_scored, all_probabilities)
-             : predict_examples(predictor_, task(), summary, rows.batch(predictor_.device),
-                                all_probabilities);
+  if (task() == config::Task::kNextToken) {
+    const bool is_last_scored = !config::has_verbatim_stream(manifest().config().data());
+    return predict_runs(predictor_, summary, rows.runs(), is_last_scored, details);
+  }
+  std::vector<Prediction> predictions = predict_examples(predictor_, task(), summary, thresholds_,
+                                                         rows.batch(predictor_.device), details);
+  for (size_t i = 0; const data::Cell& words : rows.sentences()) predictions[i++].words = words;
+  return predictions;
 }
 
 std::string TrainedModel::positive_label() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "checkpoint/reader.h"
+#include "trainer/data/tags.h"
 #include "trainer/infer/input_rows.h"
 #include "trainer/infer/predictor.h"
 
@@ -31,8 +32,13 @@ class TrainedModel {
   /// now on. Throws an InputError unless the model sees windows by themselves, and so long a one.
   void take_window(std::vector<std::string>& overrides);
 
+  /// For MULTI_LABEL.
+  const Thresholds& thresholds() const { return thresholds_; }
+  /// In tagging, one for each label, if they mark entities.
+  const std::vector<data::Tag>& entity_tags() const { return entity_tags_; }
+
   /// One for each row.
-  std::vector<Prediction> predict(const EncodedRows& rows, bool all_probabilities) const;
+  std::vector<Prediction> predict(const EncodedRows& rows, Details details) const;
   /// The label, or a language model's token, that a prediction's number stands for.
   std::string name_of(int32_t choice) const;
   /// For a binary loss, the label whose probability a score is. Otherwise empty.
@@ -45,6 +51,8 @@ class TrainedModel {
   checkpoint::Manifest manifest_;
   compile::Program program_;
   Predictor predictor_;
+  Thresholds thresholds_;
+  std::vector<data::Tag> entity_tags_;
   /// Of a language model. They are made when first needed, since that parses its tokenizer.
   struct TokenNames {
     std::once_flag once;

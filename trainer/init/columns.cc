@@ -406,9 +406,15 @@ bool is_usual_name(std::string_view cell) {
          (label_likeness(cell) > 0 || names_text(cell));
 }
 
-void settle_spellings(const Sample& sample, const Layout& layout, Proposal& proposal) {
+bool settle_spellings(const Sample& sample, const Layout& layout, Proposal& proposal) {
+  const size_t notes = proposal.notes.size();
   if (!proposal.job.data().has_decimal_comma()) settle_decimal_comma(sample, layout, proposal);
   if (!proposal.job.data().has_date_order()) settle_date_order(sample, proposal);
+  return proposal.notes.size() > notes;
+}
+
+int64_t count_lists(const Column& column) {
+  return std::ranges::count_if(column.cells, [](auto& cell) { return cell.size() > 1; });
 }
 
 std::vector<Column> study_columns(const Sample& sample, const Data& settings) {

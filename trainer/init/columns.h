@@ -25,7 +25,8 @@ bool is_usual_name(std::string_view cell);
 
 /// Sets `data.decimal_comma` and `data.date_order`, where a cell needs them and the user gave none.
 /// Throws an InputError that names the field if the sample leaves it open, or contradicts itself.
-void settle_spellings(const Sample& sample, const Layout& layout, Proposal& proposal);
+/// Returns whether it has set either.
+bool settle_spellings(const Sample& sample, const Layout& layout, Proposal& proposal);
 
 enum class Role {
   kText,
@@ -77,6 +78,9 @@ struct Column {
   /// Too many values for each to be learned by itself.
   bool is_varied() const { return distinct > 20 || 2 * distinct > filled; }
 };
+
+/// How many of its cells have several values.
+int64_t count_lists(const Column& column);
 
 /// In the sample's order.
 std::vector<Column> study_columns(const Sample& sample, const config::Data& settings);

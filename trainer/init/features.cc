@@ -217,6 +217,17 @@ void add_pairs(const Column& pairs, double scale, Proposal& proposal) {
   ids.set_buckets(buckets_for(4 * extrapolate(indices.size(), scale), 1 << 12, 1 << 20));
 }
 
+void add_words_to_tag(const Column& words, double scale, Proposal& proposal) {
+  config::Text& text =
+      add("text", &config::Feature::mutable_text, {words.name},
+          "Words, each as itself and its runs of 2 to 4 characters, hashed", proposal);
+  text.set_tokenizer(config::Text::WHITESPACE);  // Capitals mark names.
+  text.mutable_char_ngrams()->set_min(2);
+  text.mutable_char_ngrams()->set_max(4);
+  text.set_buckets(
+      buckets_for(2 * extrapolate(count_tokens({&words}).ngrams.size(), scale), 1 << 14, 1 << 20));
+}
+
 int64_t add_token_stream(const std::vector<Column>& columns, double scale, Proposal& proposal) {
   config::Data& settings = *proposal.job.mutable_data();
   const Column& column = *std::ranges::max_element(columns, {}, [](const Column& one) {

@@ -13,6 +13,9 @@ void add_features(const std::vector<Column>& columns, double scale, Proposal& pr
 /// The same for the column of LIBSVM's pairs.
 void add_pairs(const Column& pairs, double scale, Proposal& proposal);
 
+/// The feature of a tagger.
+void add_words_to_tag(const Column& words, double scale, Proposal& proposal);
+
 /// Makes the job a language model of the column with most text. Returns about how many tokens it
 /// has.
 int64_t add_token_stream(const std::vector<Column>& columns, double scale, Proposal& proposal);

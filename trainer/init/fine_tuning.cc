@@ -32,6 +32,10 @@ void set_fine_tuning_pace(int64_t examples, int32_t batch_size, int64_t epochs, 
       std::clamp<int64_t>(steps * epochs / 10, 1, 100));
 }
 
+void set_pace_for_rows(int64_t rows, config::Job& job) {
+  set_fine_tuning_pace(rows, rows < 1'000 ? 8 : 32, rows > 200'000 ? 1 : 3, job);
+}
+
 }  // namespace
 
 FineTuning::FineTuning(std::string folder)
@@ -71,6 +75,11 @@ void FineTuning::add_network(int64_t size, Proposal& proposal) const {
   job.mutable_train()->set_mode(config::Train::STATIC);
   if (job.data().has_next_token()) {
     add_language_model(size, proposal);
+  } else if (job.data().tagging()) {
+    job.mutable_model()->add_layer()->mutable_linear();
+    proposal.explain("model",
+                     "The pretrained model, and a linear layer on each word's first piece.");
+    set_pace_for_rows(size, job);
   } else {
     add_classifier(size, proposal);
   }
@@ -87,7 +96,8 @@ void FineTuning::use_tokenizer(Proposal& proposal) const {
     return note.path == "data.feature[0]" && !note.text.starts_with("Left out");
   });
   if (proposal.job.data().has_next_token()) return;
-  proposal.tell("data.feature[0]", "Text, as up to {} of the model's tokens: {}.",
+  proposal.tell("data.feature[0]", "Text, {} {} of the model's tokens: {}.",
+                proposal.job.data().tagging() ? "in windows of" : "as up to",
                 model_.transformer.positions(),
                 quote_some(data::columns_of(proposal.job.data().feature(0))));
 }
@@ -106,7 +116,7 @@ void FineTuning::add_classifier(int64_t rows, Proposal& proposal) const {
     proposal.explain("model", "The pretrained model, and a linear layer on its tokens' average.");
     pool.set_pooltype(config::SequencePool::AVERAGE);
   }
-  set_fine_tuning_pace(rows, rows < 1'000 ? 8 : 32, rows > 200'000 ? 1 : 3, proposal.job);
+  set_pace_for_rows(rows, proposal.job);
 }
 
 void FineTuning::add_language_model(int64_t words, Proposal& proposal) const {

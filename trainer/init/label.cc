@@ -10,6 +10,7 @@
 #include "trainer/data/labels.h"
 #include "trainer/data/numbers.h"
 #include "trainer/init/config_text.h"
+#include "trainer/init/label_lists.h"
 
 namespace lockstep::init {
 namespace {
@@ -23,7 +24,7 @@ std::vector<double> number_classes(const Column& label, const config::Job& job) 
   for (const data::Cell& cell : label.cells) {
     double& number = numbers.emplace_back();
     if (cell.empty() || lacks_label(cell[0], job)) continue;
-    number = known.emplace(data::class_of(cell[0], job.data()), known.size() + 1).first->second;
+    number = known.emplace(data::class_of(join(cell), job.data()), known.size() + 1).first->second;
   }
   return numbers;
 }
@@ -34,10 +35,6 @@ int64_t count_classes(const Column& column, const config::Job& job) {
   return std::llround(std::ranges::max(number_classes(column, job)));
 }
 
-int64_t count_lists(const Column& column) {
-  return std::ranges::count_if(column.cells, [](auto& cell) { return cell.size() > 1; });
-}
-
 bool has_classes(const Column& column) {
   if (column.distinct < 2 || 2 * column.distinct > std::max<int64_t>(std::ssize(column.cells), 4)) {
     return false;
@@ -46,6 +43,10 @@ bool has_classes(const Column& column) {
 }
 
 bool can_be_label(const Column& column, const Request& request, const config::Job& job) {
+  if (request.task == Task::kMultiLabel) {
+    return column.role != Role::kText && column.role != Role::kVector &&
+           label_separator_of(column, /*is_sure=*/true);
+  }
   // To be told how to write amounts is better than to be given some other column.
   const bool is_unreadable = !column.amounts.empty() && !column.is_numeric();
   if (column.role == Role::kDate || (column.role == Role::kLeftOut && !is_unreadable)) return false;
@@ -64,10 +65,16 @@ std::pair<size_t, std::string_view> guess_label(const std::vector<Column>& colum
     if (likeness(i) == 3 && ascii_lower(columns[i].name) != "y") return {i, "by its name"};
     if (can_be_label(columns[i], request, job)) candidates.push_back(i);
   }
+  // Lists are features as often as not, so they are the label only for want of another.
+  for (size_t i = columns.size(); i-- > 0 && candidates.empty() && !request.task;) {
+    if (columns[i].role != Role::kVector && label_separator_of(columns[i], /*is_sure=*/false))
+      return {i, "as no other column could be one"};
+  }
   if (candidates.empty()) {
     std::string_view wanted = "numbers or a few values that repeat";
     if (request.task == Task::kBinary) wanted = "exactly two values";
     if (request.task == Task::kRegression) wanted = "numbers that vary";
+    if (request.task == Task::kMultiLabel) wanted = "lists";
     throw InputError(
         "no column of {} has {}, as a label would; name one with --label, or add --task "
         "language_model to learn the text itself",
@@ -121,9 +128,14 @@ Task choose_task(const Column& label, const Request& request, const config::Job&
   const std::string name = quote(label.name);
   const int64_t classes = count_classes(label, job);
   if (classes == 0) throw InputError("the label, {}, is empty in every row", name);
+  if (request.task == Task::kMultiLabel) return Task::kMultiLabel;
+  if (!request.task &&
+      (job.data().has_label_separator() || label_separator_of(label, /*is_sure=*/false))) {
+    return Task::kMultiLabel;
+  }
   if (2 * count_lists(label) > label.filled) {
-    throw InputError("the label, {}, has several values in most rows, and a row can have only one",
-                     name);
+    throw InputError(
+        "the label, {}, has several values in most rows, which takes --task multilabel", name);
   }
   const bool has_amounts = !label.amounts.empty();
   if (request.task == Task::kRegression && (!has_amounts || classes == 1)) {
@@ -155,6 +167,7 @@ void set_loss(Task task, config::Job& job) {
   model.set_loss(config::Model::CROSS_ENTROPY);
   if (task == Task::kBinary) model.set_loss(config::Model::BINARY_CROSS_ENTROPY);
   if (task == Task::kRegression) model.set_loss(config::Model::SQUARED_ERROR);
+  if (task == Task::kMultiLabel) model.set_loss(config::Model::MULTI_LABEL);
 }
 
 /// Whether rows that agree in `cause` agree in `effect`, often enough to rule out chance.
@@ -285,6 +298,11 @@ size_t choose_label(const std::vector<Column>& columns, const Request& request,
   if (task == Task::kRegression) {
     proposal.tell("model.loss", "Task: regression. --task overrules that.");
   }
+  if (task == Task::kMultiLabel && !proposal.job.data().has_label_separator()) {
+    const std::string separator =
+        label_separator_of(columns[label], request.task.has_value()).value_or("");
+    if (!separator.empty()) proposal.job.mutable_data()->set_label_separator(separator);
+  }
   return label;
 }
 
@@ -322,7 +340,8 @@ void weigh_against_label(size_t label, double scale, std::vector<Column>& column
   }
 }
 
-int64_t settle_classes(const TrialRead& found, const Request& request, Proposal& proposal) {
+std::vector<int64_t> settle_classes(const TrialRead& found, const Request& request,
+                                    Proposal& proposal) {
   config::Data& settings = *proposal.job.mutable_data();
   const std::string name = quote(settings.label());
   std::map<std::string, size_t> places;
@@ -362,7 +381,7 @@ int64_t settle_classes(const TrialRead& found, const Request& request, Proposal&
     proposal.tell("model.loss", "A score is the probability of {}; data.positive_label sets it.",
                   quote(settings.has_positive_label() ? settings.positive_label() : chosen));
   }
-  return std::ranges::max(rows);
+  return rows;
 }
 
 }  // namespace lockstep::init

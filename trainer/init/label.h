@@ -17,7 +17,8 @@ void weigh_against_label(size_t label, double scale, std::vector<Column>& column
                          Proposal& proposal);
 
 /// The trial read has seen more labels than the sample had, so it has the last word on whether they
-/// are two, and on which is the positive one. Returns how many rows the commonest has.
-int64_t settle_classes(const TrialRead& found, const Request& request, Proposal& proposal);
+/// are two, and on which is the positive one. Returns how many rows each has.
+std::vector<int64_t> settle_classes(const TrialRead& found, const Request& request,
+                                    Proposal& proposal);
 
 }  // namespace lockstep::init

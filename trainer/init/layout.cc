@@ -212,13 +212,28 @@ Layout plain_lines_layout(const Request& request, Proposal& proposal) {
   return {.columns = {"label", "text"}};
 }
 
+/// A table with a sentence in each row has hardly any.
+bool has_blank_lines_between_words(data::LineReader& lines) {
+  constexpr size_t kMostLines = 1'000;
+  const size_t first = lines.first_text();
+  for (size_t ahead = first; ahead < first + kMostLines && lines.peek(ahead + 1) != nullptr;
+       ++ahead) {
+    if (lines.peek(ahead)->is_blank() && !lines.peek(ahead + 1)->is_blank()) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Layout guess_layout(const Request& request, Proposal& proposal) {
   const Data& settings = request.data;
   const auto lines = data::open_telling_part(settings, settings.train());
   if (!lines->has_text()) throw InputError("{} is empty", settings.train());
-  const Data::Format format = data::evident_format(settings, *lines);
+  Data::Format format = data::evident_format(settings, *lines);
+  if (request.task == config::Task::kTagging && settings.format() == Data::AUTO &&
+      (format == Data::AUTO || format == Data::TSV) && has_blank_lines_between_words(*lines)) {
+    format = Data::CONLL;
+  }
   switch (format) {
     case Data::JSONL:
       tell_format(format, "A JSON object for each row.", proposal);
@@ -230,6 +245,11 @@ Layout guess_layout(const Request& request, Proposal& proposal) {
     case Data::LIBSVM:
       tell_format(format, "Lines of a label and index:value pairs.", proposal);
       return {.columns = {"label", "pairs"}};
+    case Data::CONLL:
+      tell_format(format, "A word and its tag on each line, and a blank line after each sentence.",
+                  proposal);
+      if (settings.columns().empty()) return {.columns = {"text", "label"}};
+      return {.columns = {settings.columns().begin(), settings.columns().end()}};
     case Data::LINES:
     case Data::TEXT: return plain_lines_layout(request, proposal);
     case Data::SLOTS:

@@ -62,6 +62,8 @@ struct PaceForSize {
 constexpr PaceForSize kPacesByRows[] = {{500, 16, 8},          {2'000, 32, 8},
                                         {50'000, 64, 8},       {1'000'000, 256, 4},
                                         {10'000'000, 1024, 2}, {INT64_MAX, 2048, 1}};
+constexpr PaceForSize kPacesBySentences[] = {
+    {500, 8, 8}, {50'000, 32, 8}, {1'000'000, 128, 3}, {INT64_MAX, 512, 1}};
 constexpr PaceForSize kPacesByTokens[] = {{5'000, 4, 10},
                                           {200'000, 16, 10},
                                           {2'000'000, 32, 6},
@@ -121,6 +123,23 @@ void add_network(int64_t rows, Proposal& proposal) {
     ++i;
   }
   set_pace(kPacesByRows, rows, 1, proposal);
+}
+
+void add_tagging_network(int64_t sentences, Proposal& proposal) {
+  add(R"(
+    model {
+      layer { embedding { dim: 64 } }
+      layer { sequence_pool {} }
+      layer { dropout { rate: 0.3 } }
+      layer { lstm { units: 64 bidirectional: true } }
+      layer { dropout { rate: 0.3 } }
+      layer { linear {} }
+    }
+    optimizer { adam {} learning_rate: 0.01 schedule { linear {} } })",
+      proposal.job);
+  proposal.explain("model",
+                   "A word is the average of its pieces, and an LSTM reads the words both ways.");
+  set_pace(kPacesBySentences, sentences, 1, proposal);
 }
 
 void add_language_network(int64_t tokens, Proposal& proposal) {

@@ -8,6 +8,8 @@ namespace lockstep::init {
 /// validation rows must be settled.
 void add_network(int64_t rows, Proposal& proposal);
 
+void add_tagging_network(int64_t sentences, Proposal& proposal);
+
 /// The same for a language model of so many tokens.
 void add_language_network(int64_t tokens, Proposal& proposal);
 

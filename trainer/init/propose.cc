@@ -11,7 +11,9 @@
 #include "trainer/init/features.h"
 #include "trainer/init/fine_tuning.h"
 #include "trainer/init/label.h"
+#include "trainer/init/label_lists.h"
 #include "trainer/init/model.h"
+#include "trainer/init/rare_classes.h"
 
 namespace lockstep::init {
 namespace {
@@ -123,6 +125,38 @@ bool remove_totals(const std::vector<Column>& columns, Sample& sample) {
   });
 }
 
+void propose_tagger(const Layout& layout, const Column& words, const Column& tags, double scale,
+                    const Request& request, const std::optional<FineTuning>& tuning,
+                    Proposal& proposal) {
+  config::Data& settings = *proposal.job.mutable_data();
+  settings.set_label(tags.name);
+  settings.set_tagging(true);
+  proposal.job.mutable_model()->set_loss(config::Model::CROSS_ENTROPY);
+  if (layout.columns.size() > 2 && !request.label) {
+    proposal.tell("data.label", "Tags: {}. --label names others.", quote(tags.name));
+  }
+  add_words_to_tag(words, scale, proposal);
+  const TrialRead found = trial_read_and_mend(layout, request.most_bytes, proposal);
+  describe_label_lists(found, proposal);
+  hold_out_rows(found, found.sound_rows, proposal);
+  if (tuning) {
+    tuning->add_network(found.rows(), proposal);
+  } else {
+    add_tagging_network(found.rows(), proposal);
+  }
+}
+
+/// Settles what the trial read decides about the labels. Returns how many rows the largest group
+/// has, among those that are each to be split.
+int64_t settle_labels(const TrialRead& found, const Request& request, Proposal& proposal) {
+  const Task task = config::task_of(proposal.job);
+  if (task == Task::kMultiLabel) describe_label_lists(found, proposal);
+  if (task == Task::kMultiLabel || task == Task::kRegression) return found.sound_rows;
+  const std::vector<int64_t> rows = settle_classes(found, request, proposal);
+  weigh_rare_classes(rows, proposal);
+  return std::ranges::max(rows);
+}
+
 void propose_predictor(const Layout& layout, Sample sample, const Request& request,
                        const std::optional<FineTuning>& tuning, Proposal& proposal) {
   const config::Data& settings = proposal.job.data();
@@ -136,8 +170,14 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
         "add --task language_model",
         settings.train(), quote(layout.columns[0]));
   }
-  settle_spellings(sample, layout, proposal);
+  if (settings.has_weight()) sample.remove_column(settings.weight(), "data.weight");
   std::vector<Column> columns = study_columns(sample, settings);
+  if (const auto tagged = find_tagged_words(columns, request, settings)) {
+    propose_tagger(layout, columns[tagged->words], columns[tagged->tags], sample.scale, request,
+                   tuning, proposal);
+    return;
+  }
+  if (settle_spellings(sample, layout, proposal)) columns = study_columns(sample, settings);
   if (layout.delimiter && !settings.keep_totals() && remove_totals(columns, sample)) {
     columns = study_columns(sample, settings);
   }
@@ -146,7 +186,8 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
     const data::Cell& cell = sample.columns[label].cells[row];
     return cell.size() != 1 || lacks_label(cell[0], proposal.job);
   };
-  if (sample.remove_rows(is_unlabelled)) columns = study_columns(sample, settings);
+  if (config::task_of(proposal.job) != Task::kMultiLabel && sample.remove_rows(is_unlabelled))
+    columns = study_columns(sample, settings);
   weigh_against_label(label, sample.scale, columns, proposal);
   columns.erase(columns.begin() + label);
   if (tuning) tuning->keep_text(columns, proposal);
@@ -156,9 +197,7 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
     add_features(columns, sample.scale, proposal);
   }
   const TrialRead found = trial_read_and_mend(layout, request.most_bytes, proposal);
-  const bool has_classes = config::task_of(proposal.job) != Task::kRegression;
-  hold_out_rows(found, has_classes ? settle_classes(found, request, proposal) : found.sound_rows,
-                proposal);
+  hold_out_rows(found, settle_labels(found, request, proposal), proposal);
   if (tuning) {
     tuning->add_network(found.rows(), proposal);
   } else {

@@ -99,7 +99,8 @@ data::Cell tidied(data::Cell cell, const config::Data& settings) {
 TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
   constexpr size_t kMostLabels = 100'000;
   constexpr size_t kFewKeys = 1'000;
-  const data::Schema schema(job, data::Labels::kRequired);
+  const data::Schema schema = data::Schema(job, data::Labels::kRequired).with_weights();
+  const bool has_lists = config::has_label_lists(schema.task());
   const bool is_regression = schema.task() == config::Task::kRegression;
   const config::Data settings = without_label(job.data());
   const bool has_totals = layout.delimiter && schema.has_label() && !settings.keep_totals();
@@ -115,7 +116,7 @@ TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most
     const data::Row& row = example.row;
     const auto place = [&] { return data::place_in_file(reader.parts()[row.part], row.line); };
     // A word such as "free" among amounts may be a kind of row, so it counts as malformed.
-    const bool is_unlabelled = row.problem.empty() && schema.has_label() &&
+    const bool is_unlabelled = row.problem.empty() && schema.has_label() && !has_lists &&
                                lacks_label(schema.label(example), job) &&
                                data::is_missing_label(schema.label(example));
     try {
@@ -124,7 +125,7 @@ TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most
       throw InputError("{}: {}", place(), error.what());
     }
     if (has_totals && totals.sums_up_others(schema, example, [&] { return is_last; })) return;
-    const std::string label(is_regression ? "" : schema.label(example));
+    const std::string label(is_regression || has_lists ? "" : schema.label(example));
     if (is_unlabelled) {
       if (!settings.has_exact_labels() && (label == "None" || label == "NA")) {
         throw InputError(
@@ -135,7 +136,9 @@ TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most
       ++found.unlabelled_rows;
     } else if (row.problem.empty()) {
       ++found.sound_rows;
-      if (found.labels.size() < kMostLabels || found.labels.contains(label)) ++found.labels[label];
+      for (const std::string& one : has_lists ? schema.labels(example) : std::span(&label, 1)) {
+        if (found.labels.size() < kMostLabels || found.labels.contains(one)) ++found.labels[one];
+      }
       found.label_changes += std::exchange(label_before, label) != label ? 1 : 0;
       if (keys.size() < kFewKeys) keys.insert(data::key_of(schema, example).value_or(row.line));
     } else {
@@ -236,6 +239,15 @@ Coverage read_strided(data::RowReader& reader, uint64_t most_bytes,
   if (bytes_read >= total) return {};
   const double share = share_of_total(std::max<uint64_t>(bytes_read, 1));
   return {.scale = 1 / share, .reach = stretches == 1 ? share : reach};
+}
+
+void Sample::remove_column(const std::string& name, std::string_view field) {
+  std::vector<std::string> names;
+  for (const SampledColumn& column : columns) names.push_back(column.name);
+  const std::vector<size_t> found = data::ColumnNames(names).find(name);
+  if (found.empty())
+    throw InputError("{}: there is no column {}; {}", field, quote(name), suggest(name, names));
+  columns.erase(columns.begin() + static_cast<int64_t>(found[0]));
 }
 
 bool Sample::remove_rows(const std::function<bool(size_t)>& is_removed) {

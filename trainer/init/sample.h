@@ -51,6 +51,8 @@ struct Sample {
   double scale = 1;
 
   int64_t rows() const { return std::ssize(captions); }
+  /// Throws an InputError about the `field` that names it, if there is no such column.
+  void remove_column(const std::string& name, std::string_view field);
   /// Asks about each row in turn, before it changes any. Returns whether there was one.
   bool remove_rows(const std::function<bool(size_t)>& is_removed);
 };

@@ -134,12 +134,33 @@ void check_pools_see_the_text(const config::Job& job, Obstacles& found) {
   }
 }
 
+/// A label such as "a,b" beside the labels "a" and "b" is a list that was never split.
+void check_lists_are_split(const config::Job& job, const data::Summary& summary, Obstacles& found) {
+  if (config::task_of(job) != config::Task::kMultiLabel || job.data().has_label_separator()) return;
+  if (job.data().exact_labels()) return;
+  const std::set<std::string> labels(summary.label().begin(), summary.label().end());
+  for (const std::string& label : labels) {
+    for (const char mark : {',', ';', '|', ' '}) {
+      const std::vector<std::string> parts = split_list(label, mark);
+      const auto is_label = [&](const std::string& part) { return labels.contains(part); };
+      if (parts.size() < 2 || !std::ranges::all_of(parts, is_label)) continue;
+      found["data.label"] = fmt::format(
+          "has {}, whose parts are labels too. Set data.label_separator to \"{}\", or "
+          "data.exact_labels if it is one label",
+          quote(label), mark);
+      return;
+    }
+  }
+}
+
 Obstacles obstacles_of(const config::Job& job, const data::Summary& summary) {
   Obstacles found;
   if (static_cast<float>(job.optimizer().learning_rate()) == 0) {
     found["optimizer.learning_rate"] = "is 0, so no weight would change";
   }
-  if (config::task_of(job) == config::Task::kClasses && summary.label_size() == 1) {
+  const config::Task task = config::task_of(job);
+  if ((task == config::Task::kClasses || task == config::Task::kTagging) &&
+      summary.label_size() == 1) {
     found["data.label"] = fmt::format("is {} in every training row, so there is nothing to learn",
                                       quote(summary.label(0)));
   }
@@ -154,6 +175,7 @@ Obstacles obstacles_of(const config::Job& job, const data::Summary& summary) {
     found["data.label"] =
         fmt::format("is {} in every training row, so there is nothing to learn", numbers.lowest());
   }
+  check_lists_are_split(job, summary, found);
   check_labels_differ_as_floats(job, summary, found);
   check_output_layer(job, summary, found);
   check_features(job, found);

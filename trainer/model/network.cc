@@ -129,6 +129,11 @@ void check_concatenated(const Tensors& inputs, const std::vector<std::string>& n
 }
 
 void check_output(const Spec& output, const Spec& labels, config::Task task, int64_t width) {
+  if (output.rows != labels.rows && task == config::Task::kTagging) {
+    throw InputError(
+        "must give a row for each word, to tag it. Pool a feature with `char_ngrams` once, which "
+        "makes a word of its pieces, and pool no other");
+  }
   if (output.rows != labels.rows) {
     throw InputError(
         "{}", task == config::Task::kNextToken
@@ -139,8 +144,9 @@ void check_output(const Spec& output, const Spec& labels, config::Task task, int
   }
   if (output.row_shape != Shape{width}) {
     throw InputError("gives {} values, but {}; end with `layer {{ linear {{}} }}`", output.width(),
-                     task == config::Task::kClasses ? fmt::format("there are {} labels", width)
-                                                    : fmt::format("the loss needs {}", width));
+                     width > 1 && task != config::Task::kNextToken
+                         ? fmt::format("there are {} labels", width)
+                         : fmt::format("the loss needs {}", width));
   }
 }
 
@@ -151,7 +157,8 @@ std::optional<int64_t> sequence_length(const Spec& input, const config::Data& se
   if (input.levels.empty()) return 1;
   for (int i = 0; i < settings.feature_size(); ++i) {
     const OffsetLevels& levels = features[i].spec().levels;
-    if (levels.size() == 2 && levels.front() == input.levels.back())
+    if (settings.feature(i).has_ids() && levels.size() == 2 &&
+        levels.front() == input.levels.back())
       return settings.feature(i).ids().columns_size();
   }
   return std::nullopt;
@@ -177,7 +184,8 @@ Network::Network(const config::LoadedJob& config, const data::Summary& summary,
                  const data::Batch& empty_batch)
     : LayerOf("model"),
       feature_count_(empty_batch.features.size()),
-      task_(config::task_of(config.job)) {
+      task_(config::task_of(config.job)),
+      is_weighted_(config::is_weighted(config.job)) {
   const config::Job& job = config.job;
   const auto& layers = job.model().layer();
   std::vector<std::string> names;
@@ -276,10 +284,11 @@ Tensors Network::forward(const Tensors& inputs) {
   return outputs;
 }
 
-Tensors Network::losses(const Tensors& inputs_and_labels) {
-  if (takes_labels_) return (*this)(inputs_and_labels);
-  Tensors outputs = (*this)({inputs_and_labels.begin(), inputs_and_labels.end() - 1});
-  outputs[0] = losses_of(task_, outputs[0], inputs_and_labels.back());
+Tensors Network::losses(const Tensors& inputs_and_targets) {
+  if (takes_labels_) return (*this)(inputs_and_targets);
+  const auto targets = inputs_and_targets.end() - (is_weighted_ ? 2 : 1);
+  Tensors outputs = (*this)({inputs_and_targets.begin(), targets});
+  outputs[0] = losses_of(task_, outputs[0], targets[0], is_weighted_ ? targets[1] : Tensor());
   outputs.insert(outputs.begin(), sum_rows(outputs[0]));
   return outputs;
 }

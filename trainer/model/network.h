@@ -41,8 +41,9 @@ class Network final : public nn::LayerOf<Network> {
 
   Tensors forward(const Tensors& inputs) override;
 
-  /// (inputs..., labels) -> (the sum of the losses, each label's loss, carried states...)
-  Tensors losses(const Tensors& inputs_and_labels);
+  /// (inputs..., a batch's targets...) -> (the sum of the losses, each label's loss, carried
+  /// states...)
+  Tensors losses(const Tensors& inputs_and_targets);
 
   /// What each layer gave for the empty batch.
   const Specs& output_specs() const { return output_specs_; }
@@ -63,6 +64,7 @@ class Network final : public nn::LayerOf<Network> {
 
   size_t feature_count_;
   config::Task task_;
+  bool is_weighted_;
   /// If so, `forward` may be given the labels too. The last layer then gives the losses, without
   /// ever holding all logits. Such a model carries no state.
   bool takes_labels_ = false;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/ops/elementwise.h"
 #include "trainer/ops/loss.h"
+#include "trainer/ops/shape.h"
 
 namespace lockstep::job {
 
@@ -22,9 +24,16 @@ int64_t output_width(Task task, const data::Summary& summary) {
   return task == Task::kBinary || task == Task::kRegression ? 1 : class_count(task, summary);
 }
 
-Tensor losses_of(Task task, const Tensor& output, const Tensor& labels) {
-  if (task == Task::kBinary) return binary_cross_entropy(output, labels);
-  return task == Task::kRegression ? squared_error(output, labels) : cross_entropy(output, labels);
+Tensor losses_of(Task task, const Tensor& output, const Tensor& labels, const Tensor& weights) {
+  Tensor losses;
+  if (task == Task::kBinary || task == Task::kMultiLabel) {
+    losses = binary_cross_entropy(output, labels);
+  } else {
+    losses =
+        task == Task::kRegression ? squared_error(output, labels) : cross_entropy(output, labels);
+  }
+  if (weights.defined()) losses = multiply(losses, weights);
+  return task == Task::kMultiLabel ? sum_columns(losses) : losses;
 }
 
 double loss_of_unknown_label(const data::Summary& summary) {

@@ -15,8 +15,10 @@ int64_t class_count(config::Task task, const data::Summary& summary);
 /// How many values the loss needs for each label.
 int64_t output_width(config::Task task, const data::Summary& summary);
 
-/// The loss of each label, neither summed nor averaged.
-Tensor losses_of(config::Task task, const Tensor& output, const Tensor& labels);
+/// The loss of each row of labels, neither summed nor averaged. `weights` are those of a batch, and
+/// may be undefined.
+Tensor losses_of(config::Task task, const Tensor& output, const Tensor& labels,
+                 const Tensor& weights = {});
 
 /// What a row with a label that training lacks is charged: the loss of a probability of one in the
 /// training rows and this one.

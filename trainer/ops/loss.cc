@@ -169,9 +169,9 @@ void SoftmaxCrossEntropyGrad::cpu(const KernelArgs& k) const {
 
 Specs ScalarLoss::infer(const Specs& in) const {
   require_inputs(in, {DType::kF32, DType::kF32});
-  require(in[0].row_shape == Shape{1}, "needs one output in each row");
-  require(in[1].rows == in[0].rows && in[1].row_shape.empty(), "needs one target for each row");
-  return {in[0].with_rows_of({})};
+  require(in[0].row_shape == Shape{in[1].width()} && in[1].rows == in[0].rows,
+          "needs one target for each output");
+  return {in[0].with_rows_of(in[1].row_shape)};
 }
 
 Gradients ScalarLoss::vjp(const Backward& b) const {
@@ -185,7 +185,7 @@ void ScalarLoss::cpu(const KernelArgs& k) const {
 
 Specs ScalarLossGrad::infer(const Specs& in) const {
   require(in.size() == 3 && in[0].is_like(ScalarLoss{kind}.infer({in[1], in[2]})[0]),
-          "needs one gradient for each row, the outputs and the targets");
+          "needs one gradient for each target, the outputs and the targets");
   return {in[1]};
 }
 

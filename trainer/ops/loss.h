@@ -155,7 +155,7 @@ class LogitGradient {
   int64_t width_;
 };
 
-// The losses of a model that gives one number for each row.
+// The losses of a model that gives one number for each target.
 
 /// For kBinaryCrossEntropy the number is a logit and the target a probability. A negative target
 /// marks a row to ignore, which gives 0.
@@ -165,7 +165,8 @@ constexpr std::array<std::string_view, 2> names_of(ScalarLossKind /*unused*/) {
   return {"BINARY_CROSS_ENTROPY", "SQUARED_ERROR"};
 }
 
-/// (outputs [rows, 1], targets [rows]) -> the loss of each row. Targets have no gradient.
+/// (outputs [rows, n], targets [rows, n], or [rows] if n is 1) -> the loss of each target. Targets
+/// have no gradient.
 struct ScalarLoss {
   ScalarLossKind kind = ScalarLossKind::kBinaryCrossEntropy;
 

@@ -40,10 +40,10 @@ using BuiltInOps =
            Dropout, Embedding, Fill, FirstSegment, Flatten, FlattenGrad, FusedLinear, Gelu,
            GeluGrad, LogSoftmax, LogSoftmaxGrad, MatMul, Multiply, NegativeLogLikelihood,
            NegativeLogLikelihoodGrad, NextMask, Norm, NormGrad, NumberRows, OutputLoss,
-           PooledEmbedding, Recurrence, RecurrenceGrad, RepeatRow, RotaryAngles, Rotate, ScalarLoss,
-           ScalarLossGrad, Scale, SequencePool, SequencePoolGrad, SgdUpdate, SharedPoolGrad,
-           SliceColumns, SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, Store, SumById, SumRows,
-           SwiGlu, SwiGluGrad, TokenPositions, UnpackIds>;
+           PooledEmbedding, Recurrence, RecurrenceGrad, RepeatColumn, RepeatRow, RotaryAngles,
+           Rotate, ScalarLoss, ScalarLossGrad, Scale, SequencePool, SequencePoolGrad, SgdUpdate,
+           SharedPoolGrad, SliceColumns, SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, Store,
+           SumById, SumColumns, SumRows, SwiGlu, SwiGluGrad, TokenPositions, UnpackIds>;
 
 OpTable& known_ops() {
   static OpTable table = BuiltInOps::table();

@@ -103,6 +103,41 @@ void RepeatRow::cpu(const KernelArgs& k) const {
                 [=](int64_t row) { std::copy_n(source, width, out + row * width); });
 }
 
+Specs SumColumns::infer(const Specs& in) const {
+  require_inputs(in, {DType::kF32});
+  require(in[0].row_shape.size() == 1, "needs a matrix");
+  return {in[0].with_rows_of({})};
+}
+
+Gradients SumColumns::vjp(const Backward& b) const {
+  return {apply(RepeatColumn{}, {b.grad[0], b.in[0]})[0]};
+}
+
+void SumColumns::cpu(const KernelArgs& k) const {
+  const auto* x = k.in[0].data<float>();
+  auto* out = k.out[0].data<float>();
+  const int64_t width = k.in[0].width();
+  cpu::for_each(k.out[0].rows(), width, [=](int64_t row) {
+    out[row] = cpu::sum(width, [=](int64_t j) { return x[row * width + j]; });
+  });
+}
+
+Specs RepeatColumn::infer(const Specs& in) const {
+  require(in.size() == 2 && in[0].is_like(SumColumns().infer({in[1]})[0]),
+          "the first input must have one number for each row of the second");
+  return {in[1]};
+}
+
+void RepeatColumn::cpu(const KernelArgs& k) const {
+  const auto* source = k.in[0].data<float>();
+  auto* out = k.out[0].data<float>();
+  const int64_t width = k.out[0].width();
+  cpu::for_each(k.out[0].rows(), width,
+                [=](int64_t row) { std::fill_n(out + row * width, width, source[row]); });
+}
+
+Tensor sum_columns(const Tensor& x) { return apply(SumColumns{}, {x})[0]; }
+
 Tensor add_bias(const Tensor& x, const Tensor& bias) { return apply(AddBias{}, {x, bias})[0]; }
 
 Tensor sum_rows(const Tensor& x) { return apply(SumRows{}, {x})[0]; }

@@ -62,6 +62,24 @@ void RepeatRow::cuda(const KernelArgs& k) const {
                 [=] __device__(int64_t row, int64_t j) { out[row * width + j] = source[j]; });
 }
 
+void SumColumns::cuda(const KernelArgs& k) const {
+  const auto* x = k.in[0].data<float>();
+  auto* out = k.out[0].data<float>();
+  const int64_t width = k.in[0].width();
+  gpu::reduce_each(
+      k.stream, gpu::rows_of(k.out[0]), {width}, 0.0F,
+      [=] __device__(int64_t row, int64_t j) { return x[row * width + j]; }, gpu::Plus(),
+      [=] __device__(int64_t row, float sum) { out[row] = sum; });
+}
+
+void RepeatColumn::cuda(const KernelArgs& k) const {
+  const auto* source = k.in[0].data<float>();
+  auto* out = k.out[0].data<float>();
+  const int64_t width = k.out[0].width();
+  gpu::for_each(k.stream, gpu::rows_of(k.out[0]), width,
+                [=] __device__(int64_t row, int64_t j) { out[row * width + j] = source[row]; });
+}
+
 void Concat::cuda(const KernelArgs& k) const {
   int64_t first = 0;
   for (const Tensor& part : k.in) {

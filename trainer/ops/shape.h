@@ -2,7 +2,7 @@
 
 #include "trainer/graph/op.h"
 
-// Ops between a tensor and a single row of it.
+// Ops between a tensor and a single row or column of it.
 
 namespace lockstep {
 
@@ -36,9 +36,30 @@ struct RepeatRow {
   void cuda(const KernelArgs& k) const;
 };
 
+/// x -> the sum of each row's values, as one number for each row
+struct SumColumns {
+  static constexpr OpInfo info{.name = "sum_columns", .keeps_f32 = true};
+
+  Specs infer(const Specs& in) const;
+  Gradients vjp(const Backward& b) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
+/// (one number for each row, like) -> that number in each column of `like`. It serves as
+/// SumColumns' backward.
+struct RepeatColumn {
+  static constexpr OpInfo info{.name = "repeat_column", .spec_only_inputs = {1}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
 Tensor add_bias(const Tensor& x, const Tensor& bias);
 Tensor sum_rows(const Tensor& x);
 Tensor repeat_row(const Tensor& row, const Tensor& like);
+Tensor sum_columns(const Tensor& x);
 
 // Ops that join matrices side by side, and take them apart.
 

@@ -19,6 +19,8 @@ namespace {
 
 std::string describe_labels(config::Task task, const data::Summary& summary) {
   switch (task) {
+    case config::Task::kTagging: return fmt::format("{} tags", summary.label_size());
+    case config::Task::kMultiLabel:
     case config::Task::kClasses: return fmt::format("{} labels", summary.label_size());
     case config::Task::kBinary: return fmt::format("positive label {:?}", summary.label(1));
     case config::Task::kRegression: return "numeric labels";
@@ -96,8 +98,7 @@ size_t working_bytes(const config::Job& job, Network& model, const data::Feed& f
     const Range rows = share_of(feed.row_count(position), 0, std::max(job.train().lanes(), ranks));
     const data::Batch batch = feed.batch(position, rows, Device::kCpu);
     const CarriedState carried(job.train().batch_size(), model.carried_widths(), Device::kCpu);
-    Tensors inputs = carried.inputs_for(batch, 0);
-    inputs.push_back(batch.labels);
+    const Tensors inputs = batch.with_targets(carried.inputs_for(batch, 0));
     model.seek({job.seed(), 1, 0});
     const std::optional<size_t> planned = is_costly ? planned_bytes(step, inputs) : std::nullopt;
     most = std::max(most, planned ? *planned : measured_bytes(step, inputs) - held);

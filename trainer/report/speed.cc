@@ -40,11 +40,11 @@ WorkCounter::WorkCounter(const config::Job& job, int64_t output_width) {
 }
 
 void WorkCounter::add_lane(const data::Batch& batch) {
-  if (stacks_.empty() || batch.labels.rows() == 0) return;
-  labels_ += batch.labels.rows();
+  if (stacks_.empty() || batch.examples() == 0) return;
+  labels_ += batch.examples();
   for (const Stack& stack : stacks_) {
     const auto tokens = static_cast<double>(batch.features[stack.feature].rows());
-    const double length = window_ > 0 ? window_ : tokens / static_cast<double>(batch.labels.rows());
+    const double length = window_ > 0 ? window_ : tokens / static_cast<double>(batch.examples());
     lanes_ += {stack.shares_tokens ? 0 : tokens,
                tokens * (stack.flops_per_token + length * stack.flops_per_pair)};
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include "base/group.h"
 #include "base/log.h"
 #include "checkpoint/directories.h"
@@ -20,7 +21,8 @@ constexpr int kFatalExcess = 200;
 
 double loss_of_a_guess(config::Task task, const data::Summary& summary) {
   if (task == config::Task::kRegression) return summary.label_statistics().variance();
-  return std::log(static_cast<double>(class_count(task, summary)));
+  const auto classes = static_cast<double>(class_count(task, summary));
+  return task == config::Task::kMultiLabel ? classes * std::numbers::ln2 : std::log(classes);
 }
 
 }  // namespace
@@ -82,7 +84,7 @@ void copy_to_host(const nn::State& weights, nn::State& copy) {
 
 bool is_better(const Metrics& a, const Metrics& b, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
-    if (a.at(name) != b.at(name))
+    if (a.contains(name) && b.contains(name) && a.at(name) != b.at(name))
       return (a.at(name) > b.at(name)) == config::higher_is_better(name);
   }
   return false;
@@ -93,19 +95,25 @@ BestModel::BestModel(const config::Job& job)
       patience_(job.train().has_patience() ? job.train().patience() : INT64_MAX) {}
 
 void BestModel::check_has_criteria(const Metrics& metrics) const {
-  if (metrics.contains(criteria_.front())) return;
-  throw SharedError(
-      InputError("train.best_metric: {} needs validation rows of both labels", criteria_.front()));
+  if (criteria_.size() > 1 || metrics.contains(criteria_[0])) return;
+  throw SharedError(InputError("train.best_metric: {} needs {}", criteria_[0],
+                               criteria_[0] == "auc" ? "validation rows of both labels"
+                                                     : "tags such as O, B-PER and I-PER"));
 }
 
-void BestModel::consider(int64_t step, const Metrics& metrics, const nn::State& weights,
+std::string BestModel::criterion() const {
+  return *std::ranges::find_if(
+      criteria_, [&](const std::string& name) { return record_.metrics().contains(name); });
+}
+
+void BestModel::consider(int64_t step, const Evaluation& evaluation, const nn::State& weights,
                          bool is_scheduled) {
   if (!is_chosen()) return;
-  check_has_criteria(metrics);
-  if (!exists() || is_better(metrics, this->metrics(), criteria_)) {
+  check_has_criteria(evaluation.metrics);
+  if (!exists() || is_better(evaluation.metrics, metrics(), criteria_)) {
     record_.Clear();
     record_.set_step(step);
-    *record_.mutable_metrics() = {metrics.begin(), metrics.end()};
+    rescore(evaluation);
     record_.set_last_evaluated_step(step);
     copy_to_host(weights, weights_);
   } else {
@@ -121,9 +129,10 @@ void BestModel::pass_over(int64_t step, bool is_scheduled) {
   record_.set_last_evaluated_step(step);
 }
 
-void BestModel::rescore(const Metrics& metrics) {
-  check_has_criteria(metrics);
-  *record_.mutable_metrics() = {metrics.begin(), metrics.end()};
+void BestModel::rescore(const Evaluation& evaluation) {
+  check_has_criteria(evaluation.metrics);
+  *record_.mutable_metrics() = {evaluation.metrics.begin(), evaluation.metrics.end()};
+  record_.mutable_threshold()->Assign(evaluation.thresholds.begin(), evaluation.thresholds.end());
 }
 
 void BestModel::note_change(const checkpoint::Manifest& stored,
@@ -284,9 +293,9 @@ std::vector<std::string> common_criteria(const Manifest& old, const Manifest& fr
     return {};
   std::vector<std::string> names = config::best_metrics(fresh.config());
   if (names.empty()) names = {"loss"};
-  for (const std::string& name : names) {
-    if (!old.metrics().contains(name) || !fresh.metrics().contains(name)) return {};
-  }
+  std::erase_if(names, [&](const std::string& name) {
+    return !old.metrics().contains(name) || !fresh.metrics().contains(name);
+  });
   return names;
 }
 

@@ -9,6 +9,7 @@
 #include "checkpoint/reader.h"
 #include "run/run_status.h"
 #include "trainer/data/summary.h"
+#include "trainer/infer/metric_sums.h"
 #include "trainer/nn/state.h"
 
 namespace lockstep::job {
@@ -48,7 +49,7 @@ class LossWatch {
 
 // Weights that a run keeps on the host beside those that it trains.
 
-/// Whether `a` is strictly better than `b` by the first of `names` in which they differ.
+/// Whether `a` is strictly better than `b` by the first of `names` that both have, and differ in.
 bool is_better(const Metrics& a, const Metrics& b, const std::vector<std::string>& names);
 
 /// Follows a run's evaluations for `train.best_metric` and `train.patience`, and keeps the weights
@@ -60,11 +61,12 @@ class BestModel {
 
   /// The earlier of two equal results stays. Only a scheduled evaluation uses up patience, and each
   /// step's once, so it does not matter where a run once ended.
-  void consider(int64_t step, const Metrics& metrics, const nn::State& weights, bool is_scheduled);
+  void consider(int64_t step, const Evaluation& evaluation, const nn::State& weights,
+                bool is_scheduled);
   /// An evaluation of weights that are no candidates.
   void pass_over(int64_t step, bool is_scheduled);
   /// After a change to what an evaluation means: what the best weights score now.
-  void rescore(const Metrics& metrics);
+  void rescore(const Evaluation& evaluation);
   /// The run goes on with other settings or rows, and with all of its patience. The best weights
   /// keep a record of those that they were trained with.
   void note_change(const checkpoint::Manifest& stored, const checkpoint::Manifest& current);
@@ -72,6 +74,8 @@ class BestModel {
   bool is_chosen() const { return !criteria_.empty(); }
   bool exists() const { return record_.step() > 0; }
   bool is_out_of_patience() const;
+  /// The metric that has decided. There must be a best.
+  std::string criterion() const;
   const checkpoint::Best& record() const { return record_; }
   Metrics metrics() const { return {record_.metrics().begin(), record_.metrics().end()}; }
   /// The best weights, under the model's keys with `prefix` before each.

@@ -209,7 +209,7 @@ void TrainLoop::finish() {
   const checkpoint::Best& best = state_->best().record();
   const bool is_early = learner.steps_done() < learner.total_steps();
   if (state_->best().exists()) {
-    const std::string metric = config::best_metrics(job_).front();
+    const std::string metric = state_->best().criterion();
     if (is_early) {
       log::info("finished early, after step {} of {}: {} has not improved in {} evaluations",
                 learner.steps_done(), learner.total_steps(), metric, best.evaluations_since());

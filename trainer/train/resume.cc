@@ -3,7 +3,6 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "base/log.h"
@@ -13,116 +12,15 @@
 #include "config/task.h"
 #include "config/tokens.h"
 #include "trainer/data/dataset.h"
-#include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/labels.h"
-#include "trainer/data/row_sample.h"
-#include "trainer/kernels/parallel.h"
 #include "trainer/model/learnability.h"
 #include "trainer/optim/groups.h"
 #include "trainer/optim/optimizer.h"
 #include "trainer/train/run_length.h"
+#include "trainer/train/seen_rows.h"
 
 namespace lockstep::job {
 namespace {
-
-using Sample = std::span<const uint64_t>;
-
-bool is_whole(Sample sample) { return sample.size() < data::kRowSampleSize; }
-
-/// The share of so many `rows` that are copies of an earlier one.
-double share_of_repeats(Sample sample, int64_t rows) {
-  auto distinct = static_cast<double>(sample.size());
-  if (!is_whole(sample)) distinct *= 0x1p64 / static_cast<double>(sample.back());
-  return std::max(1 - distinct / static_cast<double>(rows), 0.0);
-}
-
-/// The most of so many fresh rows that might be copies by chance.
-double most_by_chance(double rows, double share_of_repeats) {
-  // The latest row repeats an earlier one up to twice as often as the average row did.
-  const double expected = 3 * share_of_repeats * rows;
-  return expected > 0 ? expected + 3 * std::sqrt(expected) + 1 : 0;
-}
-
-bool holds_out_alike(const config::Job& a, const config::Job& b) {
-  return a.data().valid_fraction() == b.data().valid_fraction() &&
-         config::split_seed(a) == config::split_seed(b);
-}
-
-std::optional<data::Summary> read_again(const checkpoint::Manifest& stored) {
-  config::Job job = checkpoint::run_config(stored);
-  if (job.data().format() == config::Data::TOKENS) return std::nullopt;
-  job.mutable_data()->clear_valid();
-  try {
-    std::vector<std::string> warnings;
-    return data::summarize({job, config::Origins()}, {cpu::thread_count(), data::note_work_or_stop},
-                           warnings, stored.data().vocabulary());
-  } catch (const InputError& error) {
-    log::detail("{}", error.what());
-    return std::nullopt;
-  }
-}
-
-/// A sample of the rows that stored weights have seen, as in trainer/data/row_sample.h. A model,
-/// and a checkpoint of format 1, has none of its own, so if the job has other rows, the file that
-/// it names is read again. Empty if that has changed or gone.
-std::vector<uint64_t> trained_rows_of(const checkpoint::Manifest& stored,
-                                      const data::Summary& current) {
-  const auto copy = [](const auto& rows) {
-    return std::vector<uint64_t>(rows.begin(), rows.end());
-  };
-  if (!stored.trained_rows().empty()) return copy(stored.trained_rows());
-  const uint64_t fingerprint = stored.data().fingerprint();
-  if (fingerprint == current.fingerprint()) return copy(current.train_sample());
-  const std::optional<data::Summary> old = read_again(stored);
-  if (old && old->fingerprint() == fingerprint) return copy(old->train_sample());
-  return {};
-}
-
-/// Why the job's validation rows would flatter the stored weights, and what to do; or nothing.
-///
-/// Short or repetitive rows recur in data that was drawn afresh. So some overlap passes, in
-/// proportion to how often the training rows repeat each other; if they never do, none passes.
-std::optional<std::string> fault_of_validation_rows(const checkpoint::Manifest& stored,
-                                                    const std::vector<uint64_t>& trained,
-                                                    const config::Job& job,
-                                                    const data::Summary& current) {
-  const uint64_t rows = current.valid_fingerprint();
-  if (rows == 0 || rows == stored.data().valid_fingerprint()) return std::nullopt;
-  const config::Job& before = checkpoint::run_config(stored);
-  constexpr std::string_view kNameAFile = "a file of unseen rows as data.valid";
-  if (rows == stored.data().fingerprint()) {
-    return fmt::format("its weights were trained on the validation rows. Name {}", kNameAFile);
-  }
-  const bool is_holdout = job.data().has_valid_fraction();
-  if (trained.empty()) {
-    if (!is_holdout) return std::nullopt;
-    return fmt::format(
-        "it does not record the rows that it was trained on, so data.valid_fraction might hold "
-        "some of them out. Restore {}, or name {}",
-        before.data().train(), kNameAFile);
-  }
-
-  const Sample training = data::span_of(current.train_sample());
-  Sample valid = data::span_of(current.valid_sample());
-  if (!is_whole(trained)) valid = {valid.begin(), std::ranges::upper_bound(valid, trained.back())};
-  const int64_t seen = data::count_shared(trained, valid);
-  const double repeats = std::max(share_of_repeats(trained, stored.data().examples()),
-                                  share_of_repeats(training, current.examples()));
-  const bool is_split_anew = is_holdout && !holds_out_alike(before, job) &&
-                             2 * data::count_shared(trained, training) > std::ssize(training);
-  const double most =
-      is_split_anew ? 0 : most_by_chance(static_cast<double>(valid.size()), repeats);
-  if (static_cast<double>(seen) <= most) return std::nullopt;
-  return fmt::format(
-      "its weights were trained on at least {} of the validation rows, whose score would flatter. "
-      "{}",
-      seen,
-      is_holdout
-          ? fmt::format("Keep data.valid_fraction, data.split_seed and the order of the rows, "
-                        "and add new rows at the end; or name {}",
-                        kNameAFile)
-          : "Take those out of data.valid");
-}
 
 constexpr std::string_view kToStartAgain =
     "To start again, use another --run_dir or delete this one";
@@ -210,7 +108,8 @@ void check_state_can_follow(const checkpoint::Reader& stored, const config::Job&
   check_none_thaws(stored, before, optimizer);
   for (const auto& [path, was, is] : changes) {
     if (path.ends_with(".min_count") || path.ends_with(".init_range") ||
-        path.ends_with(".init_bias") || path.ends_with(".pretrained")) {
+        path.ends_with(".init_bias") || path.ends_with(".pretrained") ||
+        path == "model.init_from") {
       throw refusal(stored, fmt::format("{} was {} and is now {}, but acts only before step 1. {}",
                                         path, was, is, kToStartAgain));
     }
@@ -308,6 +207,12 @@ Resumption check_resumable(const checkpoint::Reader& stored, const config::Invoc
 
   data::Summary summary = current;
   *summary.mutable_label() = manifest.data().label();
+  if (!current.label_weight().empty()) {
+    summary.clear_label_weight();
+    for (const int32_t match : data::match_labels(summary.label(), current.label(), job.data())) {
+      summary.add_label_weight(match < 0 ? 1 : current.label_weight(match));
+    }
+  }
   *summary.mutable_vocabulary() = manifest.data().vocabulary();
   *summary.mutable_statistics() = manifest.data().statistics();
   summary.set_unknown_words(manifest.data().unknown_words());

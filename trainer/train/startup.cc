@@ -20,8 +20,10 @@
 #include "trainer/kernels/parallel.h"
 #include "trainer/model/inference_graph.h"
 #include "trainer/model/learnability.h"
+#include "trainer/model/pretrained.h"
 #include "trainer/report/job_summary.h"
 #include "trainer/report/run_record.h"
+#include "trainer/train/warm_start.h"
 
 namespace lockstep::job {
 namespace {
@@ -136,6 +138,7 @@ void keep_outputs_private(const config::Invocation& invocation) {
   keep_as_private_as({run.status(), run.model(), newest_checkpoint(run.checkpoints())},
                      {run.path()});
   keep_as_private_as({newest_checkpoint(invocation.options.resume_from)}, places);
+  keep_as_private_as({newest_checkpoint(invocation.config.job.model().init_from())}, places);
   keep_as_private_as(huggingface::pretrained_folders(invocation.config.job), places);
   places.push_back(settings.has_cache_dir() ? settings.cache_dir() : run.cache());
   places.push_back(invocation.options.graph.dump_directory);
@@ -253,14 +256,21 @@ StartingPoint find_starting_point(comm::World& world, config::Invocation& invoca
 
   const checkpoint::Start plan = checkpoint::load_start(world, files, request, prepare, load);
   if (plan.source == Source::kNothing) {
-    uint64_t pretrained = 0;
+    uint64_t first_weights = 0;
     world.together([&] {
+      std::optional<WarmStart> warm;
+      if (config.job.model().has_init_from())
+        summary = warm.emplace(config).extend(std::move(summary));
       build(summary);
+      TrainStep& learner = start.state->learner();
       check_can_learn(config, summary);
-      check_can_be_saved(start.state->learner().model(), start.state->learner().empty_inputs());
-      pretrained = start.state->learner().start_from_pretrained(config);
+      check_can_be_saved(learner.model(), learner.empty_inputs());
+      const bool has_folders = !huggingface::pretrained_folders(config.job).empty();
+      if (has_folders) first_weights = load_pretrained(config, learner.model());
+      if (warm) first_weights = hash_combine(first_weights, warm->load(summary, learner.model()));
+      if (has_folders || warm) learner.begin_average();
     });
-    check_same(world, "pretrained weights", pretrained);
+    check_same(world, "pretrained weights", first_weights);
   }
   if (plan.source == Source::kOwnCheckpoint)
     start.rescued_points = {plan.manifest.recent_point().begin(),

@@ -17,7 +17,7 @@
 namespace lockstep::job {
 
 /// Makes all that this process writes from now on as private as the job's data, as the checkpoint
-/// that it forks from or its pretrained weights, and as what the run already holds.
+/// that it forks from or its first weights, and as what the run already holds.
 void keep_outputs_private(const config::Invocation& invocation);
 /// After that, does the same to what earlier attempts wrote.
 void withhold_earlier_outputs(const RunDirectory& run);

@@ -125,7 +125,12 @@ Evaluation TrainingState::evaluate_with(Group& group, const Predictor& model) co
   // To score a whole corpus could take longer than the training did.
   constexpr int64_t kMostTrainingTokens = 1 << 18;
   const int64_t most = !rows_.valid && model.context > 0 ? kMostTrainingTokens : INT64_MAX;
-  Evaluation evaluation = job::evaluate(group, model, rows, task, summary_, most);
+  Scoring scoring;
+  if (config::scores_unseen_rows(job_)) {
+    const bool wants_macro = std::ranges::count(config::best_metrics(job_), "macro_f1") > 0;
+    scoring.goal = wants_macro ? ScoreHistogram::Goal::kMacroF1 : ScoreHistogram::Goal::kMicroF1;
+  }
+  Evaluation evaluation = job::evaluate(group, model, rows, task, summary_, most, scoring);
   // A language model's examples are tokens, and no row is to blame for what they score.
   const bool has_row = evaluation.first_not_finite && task != config::Task::kNextToken;
   for (const auto& [name, value] : evaluation.metrics) {
@@ -143,12 +148,13 @@ Evaluation TrainingState::evaluate(Group& group) {
   const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
   Evaluation evaluation = evaluate_with(group, averaged ? predictor_of(*averaged) : predictor_);
   score_ = {learner_.steps_done(), evaluation.metrics};
+  thresholds_ = evaluation.thresholds;
   is_evaluation_due_ = false;
   if (is_wreck(score_)) {
     best_.pass_over(score_.step, is_evaluation_scheduled());
   } else if (best_.is_chosen()) {
     fallback_ = {};
-    best_.consider(score_.step, score_.metrics, (averaged ? *averaged : learner_.model()).state(),
+    best_.consider(score_.step, evaluation, (averaged ? *averaged : learner_.model()).state(),
                    is_evaluation_scheduled());
   }
   return evaluation;
@@ -166,7 +172,7 @@ void TrainingState::settle(Group& group) {
     const auto bytes = weights[i++].tensor.bytes();
     copy_bytes(hardware_.device, entry.tensor.bytes().data(), bytes.data(), bytes.size());
   }
-  best_.rescore(evaluate_with(group, predictor_of(*model)).metrics);
+  best_.rescore(evaluate_with(group, predictor_of(*model)));
 }
 
 checkpoint::Manifest TrainingState::manifest() const {
@@ -190,6 +196,7 @@ checkpoint::Manifest TrainingState::manifest() const {
   manifest.mutable_trained_rows()->Add(trained_rows_.begin(), trained_rows_.end());
   manifest.mutable_metrics()->insert(score_.metrics.begin(), score_.metrics.end());
   manifest.set_metrics_step(score_.step);
+  manifest.mutable_threshold()->Add(thresholds_.begin(), thresholds_.end());
   *manifest.mutable_stability() = losses_.record();
   if (best_.exists()) *manifest.mutable_best() = best_.record();
   record_numerics(numerics_, manifest);
@@ -217,6 +224,7 @@ void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& 
     const bool is_scored_otherwise = before.format_version() == 1 && has_steps_left();
     is_best_score_stale_ = (changes.of_scores || is_scored_otherwise) && best_.exists();
   }
+  thresholds_ = {before.threshold().begin(), before.threshold().end()};
   if (!changes.of_scores && !before.metrics().empty()) {
     score_ = {before.metrics_step(), {before.metrics().begin(), before.metrics().end()}};
   }

@@ -102,6 +102,8 @@ class TrainingState {
   /// Checkpoints hold them too, so that any one can be exported as a whole model.
   checkpoint::Attachments attachments_;
   Score score_;
+  /// Of the same evaluation.
+  Thresholds thresholds_;
   bool is_evaluation_due_ = false;
   bool is_best_score_stale_ = false;
 };

@@ -5,7 +5,6 @@
 #include <map>
 #include "base/bytes.h"
 #include "base/text.h"
-#include "checkpoint/huggingface/pretrained.h"
 #include "checkpoint/persistability.h"
 #include "comm/deadline.h"
 #include "trainer/compile/trace.h"
@@ -14,7 +13,6 @@
 #include "trainer/graph/grad.h"
 #include "trainer/kernels/digest.h"
 #include "trainer/model/objective.h"
-#include "trainer/model/pretrained.h"
 #include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
 #include "trainer/ops/shape.h"
@@ -89,13 +87,6 @@ void TrainStep::begin_average() {
     average_.emplace(model_, settings.ema_decay(), settings.ema_debias(), nn::tensors_of(frozen_));
 }
 
-uint64_t TrainStep::start_from_pretrained(const config::LoadedJob& config) {
-  if (huggingface::pretrained_folders(job_).empty()) return 0;
-  const uint64_t hash = load_pretrained(config, model_);
-  begin_average();  // The first began as a copy of weights that had no values yet.
-  return hash;
-}
-
 std::shared_ptr<nn::Layer> TrainStep::averaged_model() const {
   return average_ ? average_->model_at(steps_done_) : nullptr;
 }
@@ -163,8 +154,7 @@ optim::ParameterList TrainStep::list_parameters() {
     return Tensors();
   };
   const data::Batch batch = feed_->batch({}, {}, hardware_.device);
-  Tensors inputs = carried_.inputs_for(batch, 0);
-  inputs.push_back(batch.labels);
+  const Tensors inputs = batch.with_targets(carried_.inputs_for(batch, 0));
   // A trace computes nothing, but a model that reads its values has to be run.
   if (const compile::Trace traced = compile::trace(probe, inputs); traced.program) {
     state_changed_by_lanes_ = find_overwritten(*traced.program, model_.state());
@@ -249,8 +239,7 @@ Tensors TrainStep::run_lane(int64_t lane) {
   const Range rows = rows_of(lane, position_);
   const data::Batch batch = take_batch(rows);
   work_.add_lane(batch);
-  Tensors inputs = carried_.inputs_for(batch, rows.begin);
-  inputs.push_back(batch.labels);
+  const Tensors inputs = batch.with_targets(carried_.inputs_for(batch, rows.begin));
   model_.set_training(true);
   model_.seek({job_.seed(), steps_done_ + 1, rows.begin});
   Tensors outputs = compute_gradients_(inputs);
@@ -312,8 +301,10 @@ StepOutcome TrainStep::step(
   apply_gradients_(inputs);
   const auto [loss, clip_factor, norm] = gradients_.read_scalars();
   if (std::isnan(clip_factor)) report_divergence(group);
-  const StepOutcome outcome{loss_factor_ * loss, rate, needs_norm ? norm : 0,
-                            work_.end_step(feed_->label_count(position_))};
+  const StepOutcome outcome{
+      loss_factor_ * loss, rate, needs_norm ? norm : 0,
+      work_.end_step(job_.data().has_next_token() ? feed_->label_count(position_)
+                                                  : feed_->row_count(position_))};
   move_to(step, feed_->pace().after_batch(position_));
   carried_.advance();
   if (position_.examples_done == 0) carried_.reset();

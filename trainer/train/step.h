@@ -29,8 +29,9 @@ class TrainStep {
   TrainStep(const TrainStep&) = delete;
   TrainStep& operator=(const TrainStep&) = delete;
 
-  /// Before step 1: loads what the config's `pretrained` folders have, and returns a hash of it.
-  uint64_t start_from_pretrained(const config::LoadedJob& config);
+  /// Before step 1, once the model has been given other weights than it was built with. If the job
+  /// averages, that begins from those.
+  void begin_average();
 
   /// Trains on the next batch. Collective. If the loss or a gradient is not finite, all ranks
   /// throw, naming the step and the rows, and nothing has changed. Nor has it after a LinkError,
@@ -81,8 +82,6 @@ class TrainStep {
   /// Finds which gradients are sparse, and in what order backward finishes the others, from a pass
   /// over no rows. Moves the model's dense weights to their flat buffer.
   optim::ParameterList list_parameters();
-  /// From the model's present weights, if the job averages.
-  void begin_average();
 
   /// (model's inputs..., labels) -> (loss, labels' losses, states...)
   Tensors forward(const Tensors& inputs);

@@ -43,7 +43,7 @@ void encode_row(const config::Job& job, std::string_view input) {
   std::vector<int32_t> words;
   data::Encoder(schema, summary).encode(example, words);
   words.shrink_to_fit();
-  const data::Batch batch = data::batch_of_records(job, {words.data()}, Device::kCpu);
+  const data::Batch batch = data::batch_of_records(job, {}, {words.data()}, Device::kCpu);
   for (const Tensor& feature : batch.features) {
     ensure(feature.dtype() == DType::kI32
                ? std::ranges::all_of(feature.to_vector<int32_t>(),

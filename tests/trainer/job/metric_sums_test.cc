@@ -100,6 +100,94 @@ TEST_P(MetricSumsTest, AnUnknownLabelCountsOnceWhicheverRanksSeeIt) {
   for (MetricSums& sums : boards) EXPECT_EQ(sums.result().metrics, alone.result().metrics);
 }
 
+TEST_P(MetricSumsTest, LabelSetMetricsAreThoseOfTheDefinitions) {
+  // Probabilities of 3/4 and 1/4. The rows predict {0, 1}, {1} and {}, and have {0}, {0, 2, new},
+  // {}.
+  const float x = std::log(3.0F);
+  const Tensor logits = floats({3, 3}, {x, x, -x, -x, x, -x, -x, -x, -x});
+  const data::Batch batch{.labels = floats({3, 3}, {1, 0, 0, 1, 0, 1, 0, 0, 0}),
+                          .unknown_labels = {-7},
+                          .rows_with_unknown_labels = 1};
+  MetricSums sums(Task::kMultiLabel, summary_of(3), {.counts_confusions = true});
+  sums.add(logits, batch);
+  const Evaluation result = sums.result();
+  EXPECT_EQ(result.unknown, 1);
+  EXPECT_NEAR(result.metrics.at("loss"),
+              (4 * std::log(4) + 5 * std::log(4.0 / 3) + std::log(64)) / 3, 1e-6);
+  EXPECT_DOUBLE_EQ(result.metrics.at("micro_f1"), 2.0 * 1 / (4 + 3));
+  EXPECT_DOUBLE_EQ(result.metrics.at("macro_f1"), (2.0 / 3 + 0 + 0 + 0) / 4);
+  EXPECT_DOUBLE_EQ(result.metrics.at("precision_at_1"), 1.0 / 3);
+  EXPECT_EQ(sums.tallies().at(0).precision(), 1);
+  EXPECT_EQ(sums.tallies().at(0).recall(), 0.5);
+  EXPECT_EQ(sums.confusions(), (Confusions{{{0, 1}, 1}, {{2, 1}, 1}}));
+
+  MetricSums lower(Task::kMultiLabel, summary_of(3), {.thresholds = {0.2F, 0.8F, 0.5F}});
+  lower.add(logits, batch);
+  EXPECT_DOUBLE_EQ(lower.result().metrics.at("micro_f1"), 2.0 * 2 / (4 + 3));
+}
+
+TEST_P(MetricSumsTest, ChosenThresholdsGiveTheScoresThatTheyWereChosenBy) {
+  // Label 0 is told apart between 0.105 and 0.205, label 1 between 0.705 and 0.805, and label 2 is
+  // too rare for a threshold of its own.
+  const auto logit = [](float p) { return std::log(p / (1 - p)); };
+  Floats logits;
+  Floats targets;
+  for (int row = 0; row < 60; ++row) {
+    const Floats own = {row < 40 ? 1.0F : 0, row % 2 == 0 ? 1.0F : 0, row == 0 ? 1.0F : 0};
+    targets.insert(targets.end(), own.begin(), own.end());
+    logits.insert(logits.end(), {logit(0.105F + own[0] / 10), logit(0.705F + own[1] / 10),
+                                 logit(0.005F + own[2] / 10)});
+  }
+  const data::Batch batch{.labels = floats({60, 3}, targets)};
+  std::vector boards(
+      2, MetricSums(Task::kMultiLabel, summary_of(3), {.goal = ScoreHistogram::Goal::kMicroF1}));
+  boards[1].add(floats({60, 3}, logits), batch);
+  on_ranks(2, [&](Group& group) { boards[group.rank()].merge(group); });
+  const Evaluation chosen = boards[0].result();
+  EXPECT_THAT(chosen.thresholds, ElementsAre(0.2F, 0.71F, 0.2F));
+  EXPECT_DOUBLE_EQ(chosen.metrics.at("micro_f1"), 2.0 * 70 / (71 + 70));
+  MetricSums applied(Task::kMultiLabel, summary_of(3), {.thresholds = chosen.thresholds});
+  applied.add(floats({60, 3}, logits), batch);
+  EXPECT_EQ(applied.result().metrics, chosen.metrics);
+
+  MetricSums macro(Task::kMultiLabel, summary_of(3), {.goal = ScoreHistogram::Goal::kMacroF1});
+  macro.add(floats({60, 3}, logits), batch);
+  EXPECT_THAT(macro.result().thresholds, ElementsAre(0.11F, 0.71F, 0.1F));
+}
+
+TEST_P(MetricSumsTest, EntityF1CountsWholeEntitiesWithinSentences) {
+  data::Summary summary = summary_of(0);
+  for (const char* tag : {"B-LOC", "B-PER", "I-PER", "O"}) summary.add_label(tag);
+  // right:  B-PER (piece) I-PER | I-PER O B-LOC | B-new I-new
+  // chosen: B-PER         I-PER | I-PER I-PER B-LOC | O B-LOC
+  const Ints labels = {1,
+                       data::kNoLabel,
+                       2,
+                       2,
+                       3,
+                       0,
+                       data::Tag::of("B-new").as_unknown_label(),
+                       data::Tag::of("I-new").as_unknown_label()};
+  Floats logits(4 * labels.size());
+  for (size_t row = 0; const int choice : {1, 3, 2, 2, 2, 0, 3, 0})
+    logits[4 * row++ + choice] = std::log(3.0F);
+  const data::Batch batch{.labels = Tensor::from(Spec::dense({8}, device(), DType::kI32), labels),
+                          .sentence_starts = {0, 3, 6, 8}};
+  MetricSums sums(Task::kTagging, summary);
+  sums.add(floats({8, 4}, logits), batch);
+  const Evaluation result = sums.result();
+  EXPECT_EQ(result.examples, 3);
+  EXPECT_EQ(result.unknown, 1);
+  EXPECT_DOUBLE_EQ(result.metrics.at("entity_f1"), 2.0 * 2 / (4 + 4));
+  EXPECT_DOUBLE_EQ(result.metrics.at("accuracy"), 4.0 / 7);
+  EXPECT_NEAR(result.metrics.at("loss"), (4 * std::log(2) + std::log(6) + 2 * std::log(64)) / 7,
+              1e-6);
+
+  MetricSums numbered(Task::kTagging, summary_of(4));
+  numbered.add(floats({8, 4}, logits), batch);
+  EXPECT_FALSE(numbered.result().metrics.contains("entity_f1"));
+}
+
 TEST_P(MetricSumsTest, AThirdLabelLosesItsPairs) {
   MetricSums sums(Task::kBinary, summary_of(2));
   add(sums, {50, -50, -50, 50}, Floats{1, 0, 0, -0.25});

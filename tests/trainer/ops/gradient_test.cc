@@ -30,6 +30,8 @@ TEST_P(GradientTest, RowOps) {
   expect_right_gradients([&] { return add_bias(x, row); }, {x, row});
   expect_right_gradients([&] { return sum_rows(x); }, {x});
   expect_right_gradients([&] { return repeat_row(row, x); }, {row, x});
+  expect_right_gradients([&] { return sum_columns(x); }, {x});
+  EXPECT_THAT(values(sum_columns(floats({2, 3}, {1, 2, 3, 4, 5, 6}))), ElementsAre(6, 15));
 }
 
 TEST_P(GradientTest, Concat) {

@@ -43,7 +43,7 @@ class TextParser final : public RowParser {
     if (request.format != Data::LINES) return;
     const bool is_by_word = settings_.label_from() == Data::FIRST_WORD;
     takes_first_word_ = is_by_word && (request.is_training || request.has_labels || wants_label_);
-    if (!is_by_word && wants_label_) label_ = label_of_file();
+    if (!is_by_word && wants_label_) labels_ = {label_of_file()};
   }
 
   bool next(Row& row) override {
@@ -54,10 +54,14 @@ class TextParser final : public RowParser {
       return true;
     }
     text_ = line_.text;
-    if (request_.format == Data::FASTTEXT) take_prefixed_label(row);
+    if (request_.format == Data::FASTTEXT) take_prefixed_labels(row);
     if (takes_first_word_) take_first_word(row);
     for (size_t i = 0; i < is_label_.size(); ++i) {
-      set_cell(row.cells[i], is_label_[i] ? label_ : trim(text_));
+      if (is_label_[i]) {
+        row.cells[i] = labels_;
+      } else {
+        set_cell(row.cells[i], trim(text_));
+      }
     }
     return true;
   }
@@ -77,32 +81,31 @@ class TextParser final : public RowParser {
   void take_first_word(Row& row) {
     std::string_view rest = text_;
     const std::string word(take_word(rest));
-    label_ = pattern_.label_in(word);
-    if (!label_.empty()) {
+    set_cell(labels_, pattern_.label_in(word));
+    if (!labels_[0].empty()) {
       text_ = rest;
     } else if (request_.is_training) {
       add_problem(row, "data.label_pattern finds no label in " + quote(word));
     }
   }
 
-  void take_prefixed_label(Row& row) {
-    label_.clear();
+  void take_prefixed_labels(Row& row) {
+    labels_.clear();
     unlabelled_.clear();
-    size_t count = 0;
     const bool is_exact = settings_.exact_labels();
-    for (size_t at = 0; (at = find_label(text_, is_exact)) != kNowhere; ++count) {
+    for (size_t at = 0; (at = find_label(text_, is_exact)) != kNowhere;) {
       unlabelled_ += text_.substr(0, at);
       text_.remove_prefix(at);
       const std::string_view word = is_exact ? take_word(text_) : take_label_cell();
-      if (count == 0) label_ = word.substr(kLabelPrefix.size());
+      labels_.emplace_back(word.substr(kLabelPrefix.size()));
     }
     unlabelled_ += text_;
     if (std::exchange(text_is_cell_, false)) unquote(unlabelled_);
     text_ = unlabelled_;
-    if (count == 1 || !request_.is_training || !wants_label_) return;
-    add_problem(row, count == 0 ? fmt::format("no word of the line starts with {}", kLabelPrefix)
-                                : fmt::format("the line has {} labels, but a row may have only one",
-                                              count));
+    if (!labels_.empty()) return;
+    labels_ = {""};
+    if (!request_.is_training || !wants_label_) return;
+    add_problem(row, fmt::format("no word of the line starts with {}", kLabelPrefix));
   }
 
   /// Lines that went through a spreadsheet have quotes around the label or the text, and a comma or
@@ -150,7 +153,7 @@ class TextParser final : public RowParser {
   std::vector<bool> is_label_;
   bool wants_label_ = false;
   bool takes_first_word_ = false;
-  std::string label_;
+  Cell labels_ = {""};
   /// Part of `line_` or of `unlabelled_`.
   std::string_view text_;
   std::string unlabelled_;

@@ -59,6 +59,8 @@ void RowReader::begin_part() {
     parser_ = make_table_parser(*request_, *lines_);
   } else if (format() == Data::JSONL) {
     parser_ = make_json_parser(*request_, *lines_, *keyed_);
+  } else if (format() == Data::CONLL) {
+    parser_ = make_conll_parser(*request_, *lines_);
   } else {
     parser_ = make_line_parser(*request_, *lines_, keyed_.get());
   }

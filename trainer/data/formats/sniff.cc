@@ -303,6 +303,7 @@ Data::Format format_of_name(const std::string& path) {
   if (name.ends_with(".gz")) name.resize(name.size() - 3);
   if (name.ends_with(".csv")) return Data::CSV;
   if (name.ends_with(".tsv")) return Data::TSV;
+  if (name.ends_with(".conll")) return Data::CONLL;
   const bool is_json =
       name.ends_with(".json") || name.ends_with(".jsonl") || name.ends_with(".ndjson");
   return is_json ? Data::JSONL : Data::AUTO;
@@ -322,6 +323,7 @@ Data::Format evident_format(const Data& settings, LineReader& lines) {
   if (settings.columns().empty() && !settings.has_delimiter() && !opens_object) {
     if (find_label(first, settings.exact_labels()) != kNowhere) return Data::FASTTEXT;
     if (is_libsvm(lines)) return Data::LIBSVM;
+    if (!lines.bytes().is_pipe() && looks_like_conll(lines)) return Data::CONLL;
   }
   const Data::Format named = format_of_name(lines.name());
   return named == Data::AUTO && opens_object ? Data::JSONL : named;
@@ -347,7 +349,7 @@ Data::Format detect_format(const Data& settings, LineReader& lines) {
   }
   throw InputError(
       "cannot tell the format of {} from its name or first lines; set data.format to CSV, TSV, "
-      "JSONL, FASTTEXT, LIBSVM, SLOTS, LINES or TEXT",
+      "JSONL, FASTTEXT, LIBSVM, SLOTS, CONLL, LINES or TEXT",
       lines.name());
 }
 
@@ -371,7 +373,7 @@ std::unique_ptr<LineReader> open_telling_part(const Data& settings, const std::s
 
 void refuse_if_unused(const std::string& assignment, Data::Format format) {
   static const std::map<std::string, std::vector<Data::Format>> users = {
-      {"data.columns", {Data::CSV, Data::TSV, Data::SLOTS}},
+      {"data.columns", {Data::CSV, Data::TSV, Data::SLOTS, Data::CONLL}},
       {"data.delimiter", {Data::CSV, Data::TSV, Data::SLOTS}},
       {"data.extra_cells", {Data::CSV, Data::TSV}},
       {"data.value_first", {Data::SLOTS}},

@@ -1,0 +1,35 @@
+#include "tests/trainer/data/formats/reading.h"
+
+namespace lockstep::data {
+
+TEST(ConllTest, ASentenceEndsAtALineWithoutText) {
+  const Reading read{.name = "a.conll"};
+  EXPECT_THAT(read("\xEF\xBB\xBFNew York\tB-LOC\r\n#\tO\r\n\t\r\n\r\n\"\tO\r\nok\tO"),
+              ElementsAre("1:New York+#|B-LOC+O", "5:\"+ok|O+O"));
+}
+
+TEST(ConllTest, TheWordIsTheFirstFieldAndTheTagTheLast) {
+  const std::string file =
+      "-DOCSTART- -X- -X- O\n\n# id = 1\nEU NNP B-NP B-ORG\nbans  VBZ B-VP O \n\n# # O O\n";
+  EXPECT_THAT(Reading{.name = "eng.train"}(file), ElementsAre("4:EU+bans|B-ORG+O", "7:#|O"));
+  const Reading named{.settings = "format: CONLL columns: ['w', 'pos', 'chunk', 'ner']",
+                      .columns = {"w", "pos"}};
+  EXPECT_THAT(named(file), ElementsAre("4:EU+bans|NNP+VBZ", "7:#|#"));
+}
+
+TEST(ConllTest, ALineOfAnotherShapeSpoilsOnlyItsSentence) {
+  const Reading read{.name = "a.conll"};
+  EXPECT_THAT(read("a O\nb\nc O\n\nd O\n"),
+              ElementsAre("1! line 2 has 1 field, and the first word's has 2", "5:d|O"));
+  EXPECT_THAT(read("a\nb\n"),
+              ElementsAre("1! line 1 has 1 field, where a word and its tag are needed"));
+  const Reading untagged{.name = "a.conll", .columns = {"text"}, .purpose = kPrediction};
+  EXPECT_THAT(untagged("a\nb\n\nc\n"), ElementsAre("1:a+b", "4:c"));
+}
+
+TEST(ConllTest, ATableOfWordsWithAHeaderStaysATable) {
+  EXPECT_THAT(Reading{.name = "a.tsv"}("text\tlabel\nEU\tB-ORG\n\nbans\tO\n"),
+              ElementsAre("2:EU|B-ORG", "4:bans|O"));
+}
+
+}  // namespace lockstep::data

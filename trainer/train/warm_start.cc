@@ -1,0 +1,303 @@
+#include "trainer/train/warm_start.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <ranges>
+#include <unordered_set>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "checkpoint/directories.h"
+#include "checkpoint/export.h"
+#include "checkpoint/huggingface/folder.h"
+#include "checkpoint/persistability.h"
+#include "config/task.h"
+#include "config/validate.h"
+#include "run/run_directory.h"
+#include "trainer/data/labels.h"
+#include "trainer/data/row_sample.h"
+#include "trainer/model/objective.h"
+#include "trainer/train/seen_rows.h"
+
+namespace lockstep::job {
+namespace {
+
+using config::Task;
+
+constexpr const char* kInitFrom = "model.init_from";
+
+/// Or -1.
+int feature_named(const config::Job& job, const std::string& name) {
+  const auto& features = job.data().feature();
+  const auto found = std::ranges::find(features, name, &config::Feature::name);
+  return found == features.end() ? -1 : static_cast<int>(found - features.begin());
+}
+
+int layer_named(const config::Job& job, const std::string& name) {
+  const std::vector<std::string> names = config::layer_names(job.model());
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? -1 : static_cast<int>(found - names.begin());
+}
+
+std::string output_layer_name(const config::Job& job) {
+  return config::layer_names(job.model())[data::output_layer(job.model())];
+}
+
+std::vector<std::string> folded_columns(const config::Feature& feature) {
+  std::vector<std::string> columns = data::columns_of(feature);
+  for (std::string& column : columns) column = data::fold_name(column);
+  return columns;
+}
+
+/// All that decides what a feature's ids or numbers stand for, but a vocabulary.
+std::string describe_encoding(const config::Feature& feature) {
+  if (feature.has_numbers()) {
+    return fmt::format("{} from {}, with the transform {}",
+                       counted(data::number_count(feature), "number"),
+                       join(folded_columns(feature)),
+                       config::Numbers::Transform_Name(feature.numbers().transform()));
+  }
+  if (feature.has_ids()) {
+    return fmt::format("{}ids of {}, in {} buckets", feature.ids().shared() ? "shared " : "",
+                       join(folded_columns(feature)), feature.ids().buckets());
+  }
+  if (feature.text().has_tokenizer_file()) return "text with a tokenizer_file";
+  if (feature.text().has_buckets())
+    return fmt::format("text in {} buckets", feature.text().buckets());
+  return "text with a vocabulary";
+}
+
+/// A run that has diverged has sound weights in its model alone.
+checkpoint::Reader model_unless_outdated(const checkpoint::Reader& newest,
+                                         const std::string& model) {
+  if (!local_file_system().exists(model)) return newest;
+  const checkpoint::Reader stored(local_file_system(), model);
+  return stored.manifest().progress().step() >= newest.manifest().progress().step() ? stored
+                                                                                    : newest;
+}
+
+/// The first `kept` of so many rows stay where they are.
+std::vector<int32_t> leading_rows(int64_t kept, int64_t rows) {
+  std::vector<int32_t> matches(rows, -1);
+  std::iota(matches.begin(), matches.begin() + std::min(kept, rows), 0);
+  return matches;
+}
+
+/// A regression learns scaled labels, so its output layer follows the change of scale.
+void rescale_output(const data::Summary& before, const data::Summary& now, bool is_bias,
+                    std::vector<float>& values) {
+  if (!before.has_label_scale() && !now.has_label_scale()) return;
+  const auto convert = [&](double output) {
+    return data::output_for_label(now, data::label_for_output(before, output));
+  };
+  const double factor = std::sqrt(data::loss_factor(before) / data::loss_factor(now));
+  for (float& value : values) value = static_cast<float>(is_bias ? convert(value) : factor * value);
+}
+
+}  // namespace
+
+WarmStart::WarmStart(const config::LoadedJob& config) : config_(config) {
+  const std::string& given = config.job.model().init_from();
+  try {
+    if (huggingface::is_model_folder(given)) {
+      throw InputError("{} is a Hugging Face folder, which a transformer takes as `pretrained`",
+                       given);
+    }
+    FileSystem& files = local_file_system();
+    const checkpoint::Reader newest(files, checkpoint::locate(files, given).back());
+    const checkpoint::Reader stored = model_unless_outdated(newest, RunDirectory(given).model());
+    path_ = stored.path();
+    manifest_ = checkpoint::manifest_of_export(stored);
+    *manifest_.mutable_trained_rows() = newest.manifest().trained_rows();
+    if (source().model().layer().empty() || !data::is_summary_for(source(), manifest_.data())) {
+      throw InputError("{} was not trained from a config", path_);
+    }
+    weights_ = checkpoint::weights_of_export(stored);
+  } catch (const Error& error) {
+    throw config.origins.error(kInitFrom, error.what());
+  }
+}
+
+void WarmStart::refuse(const std::string& path, std::string_view cause) const {
+  throw config_.origins.error(path, fmt::format("cannot start from {}: {}", path_, cause));
+}
+
+void WarmStart::check_feature(int index, int source_index, const data::Summary& summary) const {
+  const std::string path = fmt::format("data.feature[{}]", index);
+  const std::string now = describe_encoding(config_.job.data().feature(index));
+  const std::string before = describe_encoding(source().data().feature(source_index));
+  if (now != before)
+    refuse(path, fmt::format("this feature is {}, and there it is {}", now, before));
+  const data::Vocabulary& own = summary.vocabulary(index);
+  const data::Vocabulary& stored = manifest_.data().vocabulary(source_index);
+  if (own.tokenizer_json() != stored.tokenizer_json() ||
+      (own.id_count() > 0) != (stored.id_count() > 0)) {
+    refuse(path, "its ids come from another tokenizer there");
+  }
+}
+
+void WarmStart::check_wiring() const {
+  const config::Job& job = config_.job;
+  for (int i = 0; const std::string& name : config::layer_names(job.model())) {
+    const int index = i++;
+    const int twin = layer_named(source(), name);
+    if (twin < 0) continue;
+    const std::vector<std::string> now = config::layer_inputs(job, index);
+    const std::vector<std::string> before = config::layer_inputs(source(), twin);
+    // A layer may be put between two others, but ids and joined columns are told apart by place.
+    const auto is_feature = [&](const std::string& input) {
+      return feature_named(job, input) >= 0;
+    };
+    const bool goes_by_place =
+        now.size() > 1 || (is_feature(now[0]) && !data::has_no_weights(job.model().layer(index)));
+    if (now == before || !goes_by_place) continue;
+    refuse(fmt::format("model.layer[{}]", index),
+           fmt::format("{} reads {}, and there it reads {}. Give them the same names and order, or "
+                       "another name to a layer that is to start afresh",
+                       quote(name), join(now), join(before)));
+  }
+}
+
+data::Summary WarmStart::extend(data::Summary summary) const {
+  const config::Job& job = config_.job;
+  const data::Summary& stored = manifest_.data();
+  check_wiring();
+  for (int i = 0; i < job.data().feature_size(); ++i) {
+    const int twin = feature_named(source(), job.data().feature(i).name());
+    if (twin < 0) continue;
+    check_feature(i, twin, summary);
+    if (job.data().feature(i).has_numbers() && twin < stored.statistics_size()) {
+      *summary.mutable_statistics(i) = stored.statistics(twin);
+    }
+    if (summary.vocabulary(i).id_count() > 0) continue;
+    data::Vocabulary joined = stored.vocabulary(twin);
+    const auto& old_tokens = stored.vocabulary(twin).token();
+    const std::unordered_set<std::string_view> known(old_tokens.begin(), old_tokens.end());
+    for (const std::string& token : summary.vocabulary(i).token()) {
+      if (!known.contains(token)) joined.add_token(token);
+    }
+    *summary.mutable_vocabulary(i) = std::move(joined);
+  }
+
+  const std::vector<uint64_t> trained = trained_rows_of(manifest_, summary);
+  // Where the source's rows are gone, as for a model that was handed on, nothing can be told.
+  if (!trained.empty() && data::may_group_copies(job)) {
+    if (const auto fault = fault_of_validation_rows(manifest_, trained, job, summary)) {
+      refuse(kInitFrom, *fault + "; data.group_copies=false accepts that score");
+    }
+  }
+  const std::vector<uint64_t> all =
+      data::merge_samples(trained, data::span_of(summary.train_sample()));
+  summary.mutable_train_sample()->Assign(all.begin(), all.end());
+  return summary;
+}
+
+WarmStart::RowMatch WarmStart::match_outputs(const data::Summary& summary, int64_t height) const {
+  const Task task = config::task_of(config_.job);
+  const Task before = config::task_of(source());
+  const int64_t width = output_width(task, summary);
+  if (task == Task::kNextToken || before == Task::kNextToken) {
+    const bool has_same_tokens =
+        task == before && feature_named(source(), config_.job.data().feature(0).name()) == 0;
+    return {leading_rows(has_same_tokens ? height : 0, width)};
+  }
+  if (task == Task::kRegression || before == Task::kRegression) {
+    const bool has_same_label = task == before && data::fold_name(source().data().label()) ==
+                                                      data::fold_name(config_.job.data().label());
+    return {leading_rows(has_same_label ? 1 : 0, width)};
+  }
+  const std::vector<int32_t> matches =
+      data::match_labels(summary.label(), manifest_.data().label(), config_.job.data());
+  if (task != Task::kBinary && before != Task::kBinary) return {matches};
+  const bool has_same_pair = task == before && std::ranges::count(matches, -1) == 0;
+  return {leading_rows(has_same_pair ? 1 : 0, width), has_same_pair && matches[0] == 1};
+}
+
+WarmStart::RowMatch WarmStart::match_rows(const nn::KeyedTensor& weight,
+                                          const checkpoint::Buffer& stored,
+                                          const data::Summary& summary) const {
+  const config::Job& job = config_.job;
+  const std::string owner = weight.key.substr(0, weight.key.find('.'));
+  const int layer = layer_named(job, owner);
+  const Shape shape = weight.tensor.shape();
+  const int64_t height = stored.shape.empty() ? 1 : stored.shape[0];
+  const auto refuse_shape = [&] {
+    refuse(fmt::format("model.layer[{}]", layer),
+           fmt::format("{} is {}, and there it is {}. Give the layer the same settings, or another "
+                       "name if it is to start afresh",
+                       quote(weight.key), format_shape(shape), format_shape(stored.shape)));
+  };
+  const bool is_output = owner == output_layer_name(job);
+  if (is_output != (owner == output_layer_name(source()))) return {leading_rows(0, shape[0])};
+  if (!std::ranges::equal(shape | std::views::drop(1), stored.shape | std::views::drop(1)))
+    refuse_shape();
+
+  if (is_output) {
+    RowMatch match = match_outputs(summary, height);
+    if (job.model().layer(layer).has_linear()) return match;
+    if (match.is_negated ||
+        match.rows != leading_rows(output_width(config::task_of(source()), manifest_.data()),
+                                   std::ssize(match.rows))) {
+      refuse(fmt::format("model.layer[{}]", layer),
+             "the labels differ, and only a linear layer is known to have a row for each");
+    }
+  }
+  // Only a table of a feature's ids may have grown, at its end.
+  const auto has_grown_with = [&](const std::string& input) {
+    const int own = feature_named(job, input);
+    const int twin = feature_named(source(), input);
+    return own >= 0 && twin >= 0 && height < shape[0] &&
+           shape[0] == data::id_count(job.data(), summary, own) &&
+           height == data::id_count(source().data(), manifest_.data(), twin);
+  };
+  if (height != shape[0] && std::ranges::none_of(config::layer_inputs(job, layer), has_grown_with))
+    refuse_shape();
+  return {leading_rows(height, shape[0])};
+}
+
+uint64_t WarmStart::load(const data::Summary& summary, const nn::Layer& model, bool is_dry) const {
+  uint64_t hashed = 0;
+  bool has_match = false;
+  std::vector<std::string> fresh;
+  for (const nn::KeyedTensor& weight : model.state()) {
+    if (!checkpoint::is_persistable(weight.tensor.name()) || weight.tensor.dtype() != DType::kF32)
+      continue;
+    const auto stored = std::ranges::find(weights_.buffers, weight.key, &checkpoint::Buffer::key);
+    const bool is_stored = stored != weights_.buffers.end() && stored->dtype == DType::kF32;
+    const RowMatch match = is_stored ? match_rows(weight, *stored, summary) : RowMatch();
+    const int64_t kept = std::ssize(match.rows) - std::ranges::count(match.rows, -1);
+    if (const int64_t rows = weight.tensor.rows(); kept < rows) {
+      fresh.push_back(kept == 0
+                          ? weight.key
+                          : fmt::format("{} of the {} rows of {}", rows - kept, rows, weight.key));
+    }
+    if (kept == 0) continue;
+    has_match = true;
+    hashed = hash({stored->bytes.data(), stored->bytes.size()}, hashed);
+    if (is_dry) continue;
+
+    std::vector<float> values = weight.tensor.to_vector<float>();
+    const int64_t width = weight.tensor.width();
+    const auto* old = reinterpret_cast<const float*>(stored->bytes.data());
+    for (int64_t row = 0; row < std::ssize(match.rows); ++row) {
+      if (match.rows[row] >= 0)
+        std::copy_n(old + match.rows[row] * width, width, &values[row * width]);
+    }
+    if (match.is_negated) std::ranges::transform(values, values.begin(), std::negate());
+    if (weight.key.starts_with(output_layer_name(config_.job) + '.')) {
+      rescale_output(manifest_.data(), summary, weight.key.ends_with(".bias"), values);
+    }
+    weight.tensor.upload(values);
+  }
+  if (!has_match) {
+    refuse(kInitFrom, fmt::format("no layer here has weights there, where the layers are {}",
+                                  join(config::layer_names(source().model()))));
+  }
+  log::info("the first weights are those of {}{}", path_,
+            fresh.empty() ? "" : ", but for " + join_some(fresh, 8));
+  return hashed;
+}
+
+}  // namespace lockstep::job
