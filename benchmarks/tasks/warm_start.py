@@ -1,0 +1,65 @@
+#!/usr/bin/env python3
+"""Prints how soon a warm start on BANKING77 reaches the accuracy of a cold one.
+
+The old model knows 60 of the 77 labels. The warm run starts from it, and gets half the steps of
+the cold run. Both are evaluated equally often on the test rows, and report their best accuracy.
+The folder has train.csv and test.csv.
+"""
+
+import random
+from pathlib import Path
+
+import common
+
+OLD_LABELS = 60
+FILES = ("train.csv", "test.csv")
+
+
+def config_for(trainer: str, folder: Path) -> str:
+    return common.run(trainer, "init", folder / "train.csv", f"data.valid={folder / 'test.csv'}")
+
+
+def write_old_data(data: Path, folder: Path, seed: int) -> None:
+    labels = sorted({label for _, label in common.read_examples(data / "train.csv")})
+    old = set(random.Random(seed).sample(labels, OLD_LABELS))
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in FILES:
+        examples = common.read_examples(data / name)
+        common.write_examples((each for each in examples if each[1] in old), folder / name)
+
+
+def first_step_at(accuracy: float, run_dir: Path) -> int | str:
+    for line in common.json_lines((run_dir / "metrics.jsonl").read_text()):
+        if line["split"] == "valid" and line["accuracy"] >= accuracy:
+            return int(line["step"])
+    return "never"
+
+
+def compare(trainer: str, data: Path, work: Path, seed: int, eval_every: int) -> None:
+    write_old_data(data, work, seed)
+    common.train(trainer, config_for(trainer, work), work / "old", f"seed={seed}")
+
+    config = config_for(trainer, data)
+    overrides = [f"seed={seed}", f"train.eval_every={eval_every}"]
+    cold = common.train(trainer, config, work / "cold", *overrides)
+    overrides += [f"model.init_from={work / 'old/model'}", f"train.max_steps={cold['step'] // 2}"]
+    warm = common.train(trainer, config, work / "warm", *overrides)
+
+    target = cold["metrics"]["accuracy"]
+    for name, report in (("cold", cold), ("warm", warm)):
+        cells = report["metrics"]["accuracy"], report["step"], first_step_at(target, work / name)
+        common.print_row(f"seed {seed}, {name}", *cells)
+
+
+def main() -> None:
+    parser = common.parser_for(__doc__)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1])
+    parser.add_argument("--eval_every", type=int, default=20, help="steps between evaluations")
+    args = common.parse(parser)
+    common.print_row("", "accuracy", "steps", "at cold's from")
+    for seed in args.seeds:
+        compare(args.trainer, args.data, args.work / f"seed-{seed}", seed, args.eval_every)
+
+
+if __name__ == "__main__":
+    main()
