@@ -217,6 +217,23 @@ void add_pairs(const Column& pairs, double scale, Proposal& proposal) {
   ids.set_buckets(buckets_for(4 * extrapolate(indices.size(), scale), 1 << 12, 1 << 20));
 }
 
+void add_char_ngrams(const std::vector<Column>& columns, double scale, Proposal& proposal) {
+  constexpr double kMostTokens = 2'000'000;
+  config::Data& settings = *proposal.job.mutable_data();
+  if (settings.feature_size() > 1 || !settings.feature(0).has_text()) return;
+  Columns texts;
+  for (const Column& column : columns) {
+    if (column.role == Role::kText) texts.push_back(&column);
+  }
+  if (static_cast<double>(count_tokens(texts).tokens) * scale > kMostTokens) return;
+  config::Text& text = *settings.mutable_feature(0)->mutable_text();
+  text.mutable_char_ngrams()->set_min(2);
+  text.mutable_char_ngrams()->set_max(5);
+  text.set_buckets(buckets_for(int64_t{4} * text.buckets(), 1 << 14, 1 << 18));
+  proposal.tell("data.feature[0]",
+                "Adds runs of 2 to 5 characters, so that a few rows teach all forms of a word.");
+}
+
 void add_words_to_tag(const Column& words, double scale, Proposal& proposal) {
   config::Text& text =
       add("text", &config::Feature::mutable_text, {words.name},

@@ -13,6 +13,9 @@ void add_features(const std::vector<Column>& columns, double scale, Proposal& pr
 /// The same for the column of LIBSVM's pairs.
 void add_pairs(const Column& pairs, double scale, Proposal& proposal);
 
+/// Adds character n-grams to a job of text alone, unless it has so much that they would be slow.
+void add_char_ngrams(const std::vector<Column>& columns, double scale, Proposal& proposal);
+
 /// The feature of a tagger.
 void add_words_to_tag(const Column& words, double scale, Proposal& proposal);
 

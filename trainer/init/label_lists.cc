@@ -1,6 +1,7 @@
 #include "trainer/init/label_lists.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/text.h"
@@ -129,6 +130,16 @@ void describe_label_lists(const TrialRead& found, Proposal& proposal) {
         "model.loss",
         "The tags are numbers, so there is no entity_f1; that takes names such as O and B-PER.");
   }
+}
+
+void start_at_share_of_labels(const TrialRead& found, config::Job& job) {
+  config::Linear& output = *job.mutable_model()->mutable_layer()->rbegin()->mutable_linear();
+  if (!output.bias() || job.data().class_weights() == config::Data::BALANCED) return;
+  double ones = 1;
+  for (const auto& [label, rows] : found.labels) ones += static_cast<double>(rows);
+  const double zeros =
+      std::max(static_cast<double>(found.sound_rows * std::ssize(found.labels)) - ones, 1.0);
+  output.set_init_bias(std::round(std::log(ones / zeros)));
 }
 
 }  // namespace lockstep::init

@@ -28,4 +28,8 @@ std::optional<TaggedWords> find_tagged_words(const std::vector<Column>& columns,
 /// Says what the trial read has found of the labels.
 void describe_label_lists(const TrialRead& found, Proposal& proposal);
 
+/// Nearly all of a row's targets are 0. This has the output layer start at their share, which would
+/// otherwise take its first steps to learn.
+void start_at_share_of_labels(const TrialRead& found, config::Job& job);
+
 }  // namespace lockstep::init

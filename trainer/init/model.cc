@@ -62,6 +62,8 @@ struct PaceForSize {
 constexpr PaceForSize kPacesByRows[] = {{500, 16, 8},          {2'000, 32, 8},
                                         {50'000, 64, 8},       {1'000'000, 256, 4},
                                         {10'000'000, 1024, 2}, {INT64_MAX, 2048, 1}};
+constexpr PaceForSize kPacesOfCloseReader[] = {
+    {500, 16, 20}, {3'000, 32, 20}, {20'000, 64, 10}, {200'000, 64, 4}, {INT64_MAX, 512, 3}};
 constexpr PaceForSize kPacesBySentences[] = {
     {500, 8, 8}, {50'000, 32, 8}, {1'000'000, 128, 3}, {INT64_MAX, 512, 1}};
 constexpr PaceForSize kPacesByTokens[] = {{5'000, 4, 10},
@@ -94,10 +96,38 @@ void keep_best_model(const std::string& metric, Proposal& proposal) {
   proposal.explain("train.best_metric", "Later epochs may overfit, so the best model is kept.");
 }
 
+/// For text whose labels have few rows each, or are several for a row.
+void add_close_reader(int64_t rows, Proposal& proposal) {
+  constexpr auto kNetwork = R"(
+    model {{
+      layer {{ embedding {{ dim: {} }} }}
+      layer {{ sequence_pool {{ pooltype: SQRT }} }}
+      layer {{ dropout {{ rate: 0.5 }} }}
+      layer {{ linear {{}} }}
+    }}
+    optimizer {{ adam {{}} learning_rate: 0.003 schedule {{ linear {{}} }} }})";
+  // The table has at most 2^26 numbers, and most often far fewer.
+  const int32_t buckets = proposal.job.data().feature(0).text().buckets();
+  add(fmt::format(kNetwork, buckets <= 1 << 16 ? 256 : std::clamp((1 << 25) / buckets, 64, 128)),
+      proposal.job);
+  proposal.explain("model", "The pooled embeddings of a row, and a linear classifier.");
+  set_pace(kPacesOfCloseReader, rows, 1, proposal);
+  if (rows > 5'000 || !config::has_validation_rows(proposal.job)) return;
+  proposal.job.mutable_train()->set_best_metric("last");
+  proposal.explain("train.best_metric",
+                   "So few validation rows would choose among epochs by chance.");
+}
+
 }  // namespace
 
 void add_network(int64_t rows, Proposal& proposal) {
   config::Job& job = proposal.job;
+  const config::Feature& first = job.data().feature(0);
+  if (job.data().feature_size() == 1 && first.has_text() &&
+      (first.text().has_char_ngrams() || job.model().loss() == config::Model::MULTI_LABEL)) {
+    add_close_reader(rows, proposal);
+    return;
+  }
   config::Model& model = *job.mutable_model();
   const bool has_bag = is_bag(job.data().feature(0));
   const std::optional<std::string> input = add_inputs(job);

@@ -65,6 +65,8 @@ void hold_out_rows(const TrialRead& found, int64_t largest_class, Proposal& prop
   // A score needs some hundred rows, and gains little from more than 20,000.
   largest_class = coverage.scaled(largest_class);
   int64_t one_in = found.rows() < 1'000 || largest_class < 100 ? 5 : 10;
+  // A rare class cannot spare a fifth of its rows.
+  if (settings.class_weights() == config::Data::BALANCED && largest_class >= 50) one_in = 10;
   if (found.rows() > 1'000'000 && largest_class > 1'000) {
     one_in = found.rows() > 5'000'000 ? 100 : 50;
   }
@@ -146,15 +148,25 @@ void propose_tagger(const Layout& layout, const Column& words, const Column& tag
   }
 }
 
-/// Settles what the trial read decides about the labels. Returns how many rows the largest group
-/// has, among those that are each to be split.
-int64_t settle_labels(const TrialRead& found, const Request& request, Proposal& proposal) {
+struct LabelRows {
+  /// Of the largest group, among those that are each to be split.
+  int64_t most = 0;
+  /// Whether some labels have few, to learn from.
+  bool are_scarce = false;
+};
+
+/// Settles what the trial read decides about the labels.
+LabelRows settle_labels(const TrialRead& found, const Request& request, Proposal& proposal) {
   const Task task = config::task_of(proposal.job);
-  if (task == Task::kMultiLabel) describe_label_lists(found, proposal);
-  if (task == Task::kMultiLabel || task == Task::kRegression) return found.sound_rows;
+  if (task == Task::kRegression) return {found.sound_rows};
+  if (task == Task::kMultiLabel) {
+    describe_label_lists(found, proposal);
+    return {found.sound_rows, true};
+  }
   const std::vector<int64_t> rows = settle_classes(found, request, proposal);
   weigh_rare_classes(rows, proposal);
-  return std::ranges::max(rows);
+  return {std::ranges::max(rows), proposal.job.data().class_weights() == config::Data::BALANCED ||
+                                      has_few_rows_for_classes(rows, found.coverage.scale)};
 }
 
 void propose_predictor(const Layout& layout, Sample sample, const Request& request,
@@ -197,12 +209,16 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
     add_features(columns, sample.scale, proposal);
   }
   const TrialRead found = trial_read_and_mend(layout, request.most_bytes, proposal);
-  hold_out_rows(found, settle_labels(found, request, proposal), proposal);
+  const LabelRows labels = settle_labels(found, request, proposal);
+  hold_out_rows(found, labels.most, proposal);
   if (tuning) {
     tuning->add_network(found.rows(), proposal);
   } else {
+    if (labels.are_scarce) add_char_ngrams(columns, sample.scale, proposal);
     add_network(found.rows(), proposal);
   }
+  if (config::task_of(proposal.job) == Task::kMultiLabel)
+    start_at_share_of_labels(found, proposal.job);
 }
 
 }  // namespace
