@@ -148,8 +148,8 @@ def transformer(classes: int, folder: Path) -> Tagger:
         ids, firsts = zip(*map(encode, batch))
         states = {}
         # Sentences of like length go together, so that little time is spent on padding.
-        for group in torch.tensor([*map(len, ids)]).argsort(stable=True).split(8):
-            rows = group.tolist()
+        order = sorted(range(len(batch)), key=lambda row: len(ids[row]))
+        for rows in (order[at : at + 8] for at in range(0, len(order), 8)):
             padded = tokenizer.pad({"input_ids": [ids[row] for row in rows]}, return_tensors="pt")
             for row, state in zip(rows, body(**padded).last_hidden_state):
                 states[row] = state[firsts[row]]
