@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints how soon a warm start on BANKING77 reaches the accuracy of a cold one.
 
-The old model knows 60 of the 77 labels. The warm run starts from it, and gets half the steps of
+The old model lacks some of the 77 labels. The warm run starts from it, and gets half the steps of
 the cold run. Both are evaluated equally often on the test rows, and report their best accuracy.
 The folder has train.csv and test.csv.
 """
@@ -11,7 +11,6 @@ from pathlib import Path
 
 import common
 
-OLD_LABELS = 60
 FILES = ("train.csv", "test.csv")
 
 
@@ -19,9 +18,9 @@ def config_for(trainer: str, folder: Path) -> str:
     return common.run(trainer, "init", folder / "train.csv", f"data.valid={folder / 'test.csv'}")
 
 
-def write_old_data(data: Path, folder: Path, seed: int) -> None:
+def write_old_data(data: Path, folder: Path, seed: int, added: int) -> None:
     labels = sorted({label for _, label in common.read_examples(data / "train.csv")})
-    old = set(random.Random(seed).sample(labels, OLD_LABELS))
+    old = set(random.Random(seed).sample(labels, len(labels) - added))
     folder.mkdir(parents=True, exist_ok=True)
     for name in FILES:
         examples = common.read_examples(data / name)
@@ -35,8 +34,8 @@ def first_step_at(accuracy: float, run_dir: Path) -> int | str:
     return "never"
 
 
-def compare(trainer: str, data: Path, work: Path, seed: int, eval_every: int) -> None:
-    write_old_data(data, work, seed)
+def compare(trainer: str, data: Path, work: Path, seed: int, added: int, eval_every: int) -> None:
+    write_old_data(data, work, seed, added)
     common.train(trainer, config_for(trainer, work), work / "old", f"seed={seed}")
 
     config = config_for(trainer, data)
@@ -53,12 +52,14 @@ def compare(trainer: str, data: Path, work: Path, seed: int, eval_every: int) ->
 
 def main() -> None:
     parser = common.parser_for(__doc__)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1])
-    parser.add_argument("--eval_every", type=int, default=20, help="steps between evaluations")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--added", type=int, default=7, help="labels that the old model lacks")
+    parser.add_argument("--eval_every", type=int, default=100, help="steps between evaluations")
     args = common.parse(parser)
     common.print_row("", "accuracy", "steps", "at cold's from")
     for seed in args.seeds:
-        compare(args.trainer, args.data, args.work / f"seed-{seed}", seed, args.eval_every)
+        work = args.work / f"seed-{seed}"
+        compare(args.trainer, args.data, work, seed, args.added, args.eval_every)
 
 
 if __name__ == "__main__":

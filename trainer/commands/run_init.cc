@@ -56,13 +56,13 @@ bool is_assignment(const std::string& argument) {
 }
 
 /// The readers' errors advise these, so they can be given here as they can to `predict`.
-config::Data reading_settings(const std::vector<std::string>& assignments) {
+config::Job given_settings(const std::vector<std::string>& assignments) {
   const std::vector<std::string> allowed = {
       "data.format",         "data.columns",         "data.delimiter",     "data.encoding",
       "data.extra_cells",    "data.value_first",     "data.label_from",    "data.label_pattern",
       "data.decimal_comma",  "data.date_order",      "data.read_lists",    "data.keep_totals",
       "data.exact_labels",   "data.positive_label",  "data.group_copies",  "data.max_bad_rows",
-      "data.valid",          "data.label_separator", "data.class_weights", "data.weight",
+      "data.valid",          "data.label_separator", "data.class_weights", "data.weight", "model.init_from",
       std::string(kMinCount)};
   config::Job job;
   job.mutable_data()->add_feature();
@@ -78,7 +78,7 @@ config::Data reading_settings(const std::vector<std::string>& assignments) {
     }
     config::apply_override(assignment, job, origins);
   }
-  return job.data();
+  return job;
 }
 
 init::Request read_request(const config::CommandLine& line) {
@@ -93,7 +93,9 @@ init::Request read_request(const config::CommandLine& line) {
         "init takes one file, not {}; for several, put a glob in quotes, such as 'parts/*.csv'",
         init::quote_some(files));
   }
-  init::Request request{.data = reading_settings(assignments)};
+  const config::Job given = given_settings(assignments);
+  init::Request request{.data = given.data()};
+  if (given.model().has_init_from()) request.init_from = given.model().init_from();
   request.data.set_train(files[0]);
   if (const config::Text& text = request.data.feature(0).text(); text.has_min_count()) {
     request.min_count = text.min_count();

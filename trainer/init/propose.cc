@@ -8,6 +8,7 @@
 #include "trainer/data/scan.h"
 #include "trainer/data/summary.h"
 #include "trainer/data/totals.h"
+#include "trainer/init/earlier_model.h"
 #include "trainer/init/features.h"
 #include "trainer/init/fine_tuning.h"
 #include "trainer/init/label.h"
@@ -33,10 +34,10 @@ std::string run_name(const std::filesystem::path& path) {
 }
 
 /// Reads the first row, as the job would.
-void check_validation_file(const config::Job& job) {
+void check_first_row(const config::Job& job, const std::string& path) {
   const data::Schema schema(job, data::Labels::kRequired);
   data::Example example;
-  data::ExampleReader(schema, job.data().valid(), data::RowReader::Purpose::kTraining)
+  data::ExampleReader(schema, path, data::RowReader::Purpose::kTraining)
       .next(example);
 }
 
@@ -223,7 +224,13 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
 
 }  // namespace
 
-Proposal propose(const Request& request) {
+Proposal propose(const Request& given) {
+  Request request = given;
+  std::optional<EarlierModel> earlier;
+  if (request.init_from && (request.pretrained || request.min_count)) {
+    throw InputError("model.init_from brings its own features and layers, so it takes neither --pretrained nor min_count");
+  }
+  if (request.init_from) earlier.emplace(*request.init_from).complete(request);
   std::optional<FineTuning> tuning;
   if (request.pretrained) tuning.emplace(*request.pretrained);
   if (tuning && request.min_count) {
@@ -239,7 +246,11 @@ Proposal propose(const Request& request) {
   } else {
     propose_predictor(layout, std::move(sample), request, tuning, proposal);
   }
-  if (request.data.has_valid()) check_validation_file(proposal.job);
+  if (earlier) {
+    earlier->take_over(proposal);
+    check_first_row(proposal.job, request.data.train());
+  }
+  if (request.data.has_valid()) check_first_row(proposal.job, request.data.valid());
   return proposal;
 }
 

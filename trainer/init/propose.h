@@ -19,6 +19,8 @@ struct Request {
   std::optional<config::Task> task;
   /// A Hugging Face folder to fine-tune.
   std::optional<std::string> pretrained;
+  /// A model of ours to start from.
+  std::optional<std::string> init_from;
   /// For a language model.
   std::optional<int32_t> min_count;
   /// Of a larger input, only so many stored bytes are read.

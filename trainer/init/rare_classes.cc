@@ -34,7 +34,7 @@ void weigh_rare_classes(std::vector<int64_t> rows, Proposal& proposal) {
 }
 
 bool has_few_rows_for_classes(std::vector<int64_t> rows, double scale) {
-  constexpr double kFewRows = 50;
+  constexpr double kFewRows = 200;
   constexpr size_t kManyClasses = 10;
   const auto middle = rows.begin() + std::ssize(rows) / 2;
   std::ranges::nth_element(rows, middle);

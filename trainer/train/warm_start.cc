@@ -85,6 +85,31 @@ std::vector<int32_t> leading_rows(int64_t kept, int64_t rows) {
   return matches;
 }
 
+/// Training has made the old labels' weights many times as large as first ones, and new labels that
+/// started small would spend much of the run catching up. So they get the same size, in their own
+/// random directions, and the old labels' mean bias.
+void size_new_labels(std::span<const int32_t> matches, bool is_bias, std::vector<float>& values) {
+  const size_t width = values.size() / matches.size();
+  const auto is_new = [&](size_t i) { return matches[i / width] < 0; };
+  struct {
+    double count = 0;
+    double sum = 0;
+    double squares = 0;
+  } old, fresh;
+  for (size_t i = 0; i < values.size(); ++i) {
+    auto& moments = is_new(i) ? fresh : old;
+    ++moments.count;
+    moments.sum += values[i];
+    moments.squares += double{values[i]} * values[i];
+  }
+  const double factor =
+      fresh.squares > 0 ? std::sqrt(old.squares / old.count / (fresh.squares / fresh.count)) : 1;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (is_new(i))
+      values[i] = static_cast<float>(is_bias ? old.sum / old.count : factor * values[i]);
+  }
+}
+
 /// A regression learns scaled labels, so its output layer follows the change of scale.
 void rescale_output(const data::Summary& before, const data::Summary& now, bool is_bias,
                     std::vector<float>& values) {
@@ -287,7 +312,9 @@ uint64_t WarmStart::load(const data::Summary& summary, const nn::Layer& model, b
     }
     if (match.is_negated) std::ranges::transform(values, values.begin(), std::negate());
     if (weight.key.starts_with(output_layer_name(config_.job) + '.')) {
-      rescale_output(manifest_.data(), summary, weight.key.ends_with(".bias"), values);
+      const bool is_bias = weight.key.ends_with(".bias");
+      if (!summary.label().empty()) size_new_labels(match.rows, is_bias, values);
+      rescale_output(manifest_.data(), summary, is_bias, values);
     }
     weight.tensor.upload(values);
   }
