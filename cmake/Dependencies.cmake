@@ -66,6 +66,7 @@ lockstep_find(utf8proc utf8proc.h)
 lockstep_find(csv csv.h)
 lockstep_find(re2 re2/re2.h)
 lockstep_find(pcre2-8 pcre2.h)
+lockstep_find(zstd zstd.h)
 lockstep_find(random123 Random123/philox.h HEADER_ONLY)
 
 lockstep_require(protobuf "${Protobuf_VERSION}" 3.21)

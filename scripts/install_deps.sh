@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named purpose: build, test, quickstart, lint, bundle, package, cudnn, python,
-# and for scripts/drills/: drills, ssh, slurm.
+# Installs what is missing for each named purpose: build, test, quickstart, lint, bundle, package, cudnn, arrow,
+# python, and for scripts/drills/: drills, ssh, slurm.
 set -euo pipefail
 
 declare -A packages_for=(
   [build]="g++ cmake make ninja-build ccache git openmpi-bin protobuf-compiler
            $(grep -v '^#' "$(dirname "$0")/../cmake/debian_libraries.txt")"
   [cudnn]="python3-pip"
+  [arrow]="python3-pip"
   [python]="python3-dev python3-venv"
   [package]="dpkg-dev file"
   [test]="libgtest-dev libgmock-dev libbenchmark-dev"

@@ -19,7 +19,7 @@ build/venv/bin/mypy python/lockstep
 
 # A folder may include only those before it.
 folders=(base run config comm checkpoint launcher
-  trainer/{tensor,kernels,cudnn,graph,ops,compile,engines,nn,optim,data,init,model,infer,report,train,commands} lockstep)
+  trainer/{tensor,kernels,cudnn,graph,ops,compile,engines,nn,optim,data,parquet,init,model,infer,report,train,commands} lockstep)
 for i in "${!folders[@]}"; do
   for later in "${folders[@]:i+1}" tests; do
     if grep -rn "#include \"$later/" "${folders[i]}"; then
@@ -57,6 +57,10 @@ for source in "${sources[@]}"; do
     trainer/cudnn/*.cc)
       [[ -d build/cudnn-frontend && -x $nvcc ]] || continue
       unit=$units/nvidia/cudnn
+      ;;
+    trainer/parquet/*.cc)
+      [[ -d build/arrow ]] || continue
+      flags+=(-isystem build/arrow/pyarrow/include)
       ;;
     python/*.cc)
       unit=$units/simulated/python

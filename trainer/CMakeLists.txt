@@ -32,7 +32,8 @@ lockstep_library(nn COLD DIRECTORY nn PUBLIC lockstep::compile lockstep::checkpo
 lockstep_library(optim COLD DIRECTORY optim PUBLIC lockstep::nn lockstep::config PRIVATE deps::re2)
 lockstep_library(formats DIRECTORY data/formats
   PUBLIC lockstep::run lockstep::config
-  PRIVATE deps::csv deps::re2 deps::utf8proc nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  PRIVATE deps::csv deps::re2 deps::utf8proc deps::zstd nlohmann_json::nlohmann_json ZLIB::ZLIB)
+add_subdirectory(parquet)
 lockstep_library(subwords DIRECTORY data/subwords
   PUBLIC lockstep::base
   PRIVATE deps::pcre2-8 deps::utf8proc nlohmann_json::nlohmann_json)

@@ -16,6 +16,10 @@ set_target_properties(trainer PROPERTIES INSTALL_RPATH "${from_below}")
 if(TARGET lockstep_cudnn) # It installs itself, into lib/.
   set_target_properties(lockstep_cudnn PROPERTIES INSTALL_RPATH "${from_below}")
 endif()
+if(TARGET lockstep_parquet) # Likewise. The pyarrow that it was built against may be a temporary one.
+  set_target_properties(lockstep_parquet PROPERTIES
+    INSTALL_RPATH $ORIGIN/../../pyarrow INSTALL_RPATH_USE_LINK_PATH OFF)
+endif()
 
 install(TARGETS _native LIBRARY DESTINATION . COMPONENT programs)
 install(TARGETS trainer launcher ckpt RUNTIME DESTINATION bin COMPONENT programs)

@@ -124,8 +124,8 @@ void tokenize_lines(const LineTokenizer& tokenizer, const std::string& path) {
     line += chunk;
     write_output(std::exchange(output, {}));
   }
-  if (bytes.is_damaged()) {
-    throw data::error_at(bytes.name(), number + 1, "the gzip data is damaged or cut short");
+  if (const std::string_view damage = bytes.damage(); !damage.empty()) {
+    throw data::error_at(bytes.name(), number + 1, damage);
   }
   if (!line.empty()) end_line();
   write_output(output);

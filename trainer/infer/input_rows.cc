@@ -62,6 +62,9 @@ bool has_only_parts_of(const std::string& input, const std::vector<std::string>&
 
 bool is_table(Data::Format format) { return format == Data::CSV || format == Data::TSV; }
 
+/// These tell numbers from text, and give the same cells for the same rows.
+bool is_typed(Data::Format format) { return format == Data::JSONL || format == Data::PARQUET; }
+
 /// Any line at all is a sound row in these, so nothing would show that they were the wrong choice.
 bool takes_any_line(Data::Format format) {
   return format == Data::LINES || format == Data::TEXT || format == Data::FASTTEXT;
@@ -208,6 +211,7 @@ Data::Format InputLayout::choose_format(data::LineReader& lines) const {
   if (shown == Data::LIBSVM && (trained == Data::SLOTS || takes_any_line(trained))) return trained;
   if (shown != Data::AUTO && (!is_table(shown) || is_table(trained))) return shown;
   if (is_table(trained)) return trained;
+  if (trained == Data::PARQUET) return shown == Data::AUTO ? Data::CSV : shown;
 
   if (!starts_with_header(lines)) {
     // The name of a table means nothing where the training file had it too.
@@ -288,11 +292,13 @@ void InputLayout::doubt_decimal_mark(data::LineReader& lines) {
   // Where commas are decimal, a spreadsheet puts semicolons between cells.
   const bool had_semicolons =
       trained_.has_delimiter() ? trained_.delimiter() == ";" : trained_.decimal_comma();
-  const bool has_semicolons = first_line(lines).find(';') != std::string_view::npos;
+  const bool has_semicolons =
+      format == Data::CSV && first_line(lines).find(';') != std::string_view::npos;
   const bool is_laid_out_alike =
-      format == trained_.format() && (format != Data::CSV || has_semicolons == had_semicolons);
+      (is_typed(format) && is_typed(trained_.format())) ||
+      (format == trained_.format() && (format != Data::CSV || has_semicolons == had_semicolons));
   // The numbers of these formats have points wherever they were written.
-  const bool has_points = format == Data::JSONL || format == Data::LIBSVM;
+  const bool has_points = is_typed(format) || format == Data::LIBSVM;
   if (is_laid_out_alike) return;
   if (has_points || !settings.decimal_comma()) {
     settings.clear_decimal_comma();
@@ -310,7 +316,8 @@ std::string InputLayout::advice_on(std::string_view error, bool has_begun) const
                       : "";
   }
   if (has_begun || is_given("data.format") || !takes_any_line(trained_.format()) ||
-      settings.format() == Data::AUTO || settings.format() == trained_.format()) {
+      settings.format() == Data::AUTO || settings.format() == Data::PARQUET ||
+      settings.format() == trained_.format()) {
     return "";
   }
   return fmt::format(". It is read as {}; a file like the model's own data needs data.format={}",

@@ -9,6 +9,7 @@
 #include "trainer/data/numbers.h"
 #include "trainer/init/columns.h"
 #include "trainer/init/config_text.h"
+#include "trainer/init/parquet_layout.h"
 #include "trainer/init/sample.h"
 
 namespace lockstep::init {
@@ -238,6 +239,9 @@ Layout guess_layout(const Request& request, Proposal& proposal) {
     case Data::JSONL:
       tell_format(format, "A JSON object for each row.", proposal);
       return keyed_layout(request, proposal);
+    case Data::PARQUET:
+      tell_format(format, "A Parquet table.", proposal);
+      return parquet_layout(lines->bytes(), request, proposal);
     case Data::FASTTEXT:
       tell_format(format, "Lines of text, each with a __label__ word.", proposal);
       if (!settings.has_exact_labels()) refuse_marks_inside_labels(request, proposal);

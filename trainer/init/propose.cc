@@ -59,7 +59,7 @@ void hold_out_rows(const TrialRead& found, int64_t largest_class, Proposal& prop
   if (!coverage.is_whole()) {
     proposal.tell("data.train", "The guesses rest on {:.2g}% of the rows, from {}.",
                   100 / coverage.scale,
-                  coverage.reach < 1 ? "near the start of the gzip data" : "all over the input");
+                  coverage.reach < 1 ? "near the start of the packed data" : "all over the input");
   }
   config::Data& settings = *proposal.job.mutable_data();
   if (settings.has_valid()) return;

@@ -19,9 +19,9 @@ namespace {
 using Position = data::RowReader::Position;
 
 constexpr uint64_t kStretchBytes = uint64_t{128} << 10;
-/// Gzip data is taken to unpack to so many times its size, and to be so many times faster to pass
+/// Packed data is taken to unpack to so many times its size, and to be so many times faster to pass
 /// over than to read as rows.
-constexpr uint64_t kGzipRatio = 4;
+constexpr uint64_t kPackingRatio = 4;
 constexpr uint64_t kSkipSpeed = 16;
 /// These bound time and memory for data that unpacks to far more.
 constexpr int64_t kMostRowsRead = 8'000'000;
@@ -41,13 +41,13 @@ class Parts {
   explicit Parts(const std::vector<std::string>& names) {
     for (const std::string& name : names) {
       const uint64_t size = std::filesystem::file_size(name);
-      if (total() == 0 && size > 0) is_gzipped_ = data::ByteReader(name).is_gzipped();
+      if (total() == 0 && size > 0) is_packed_ = data::ByteReader(name).is_packed();
       starts_.push_back(total() + size);
     }
   }
 
   uint64_t total() const { return starts_.back(); }
-  bool is_gzipped() const { return is_gzipped_; }
+  bool is_packed() const { return is_packed_; }
   uint64_t offset_of(Position position) const { return starts_[position.part] + position.offset; }
 
   /// Each part is taken to end at the share `reach` of its size.
@@ -59,7 +59,7 @@ class Parts {
 
  private:
   std::vector<uint64_t> starts_ = {0};
-  bool is_gzipped_ = false;
+  bool is_packed_ = false;
 };
 
 /// After a skip, passes over rows until several in a row are sound, which the lines inside a quoted
@@ -214,10 +214,10 @@ Coverage read_strided(data::RowReader& reader, uint64_t most_bytes,
   const auto share_of_total = [&](uint64_t bytes) {
     return std::min(static_cast<double>(bytes) / static_cast<double>(total), 1.0);
   };
-  const uint64_t budget =
-      std::max(most_bytes / (parts.is_gzipped() ? kGzipRatio : 1), 2 * kStretchBytes);
+  const bool is_dense = parts.is_packed() || reader.format() == config::Data::PARQUET;
+  const uint64_t budget = std::max(most_bytes / (is_dense ? kPackingRatio : 1), 2 * kStretchBytes);
   const uint64_t stretches = total <= budget ? 1 : budget / kStretchBytes;
-  const double reach = parts.is_gzipped() ? share_of_total(kSkipSpeed * budget) : 1;
+  const double reach = parts.is_packed() ? share_of_total(kSkipSpeed * budget) : 1;
 
   data::Row row;
   uint64_t bytes_read = 0;

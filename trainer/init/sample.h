@@ -21,7 +21,7 @@ int64_t most_strays(int64_t rows);
 struct Coverage {
   /// How many rows it has for each that was read. Exactly 1 if all were.
   double scale = 1;
-  /// The share of it over which those were spread. Below 1 only for gzip data, which cannot be
+  /// The share of it over which those were spread. Below 1 only for packed data, which cannot be
   /// entered in the middle.
   double reach = 1;
 

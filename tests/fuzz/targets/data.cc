@@ -55,7 +55,8 @@ Target rows_target(const std::string& name, const std::string& format,
       inputs.push_back(static_cast<char>(choice) + samples[choice / 2].file);
     }
     const std::string& file = samples[0].file;
-    for (const std::string& saved : {data::gzipped(file), "\uFEFF" + file}) {
+    for (const std::string& saved :
+         {data::gzipped(file), data::zstd_packed(file), "\uFEFF" + file}) {
       inputs.push_back('\0' + saved);
     }
     return inputs;

@@ -118,7 +118,7 @@ std::string sorted_table(int rows) {
 TEST(Rows, ALargeSortedInputIsSampledAllOver) {
   constexpr int kRows = 90'000;
   const std::string table = sorted_table(kRows);
-  for (const std::string& content : {table, data::gzipped(table)}) {
+  for (const std::string& content : {table, data::gzipped(table), data::zstd_packed(table)}) {
     const Guess found = guess("a.csv", content, {.most_bytes = 3 << 19});
     EXPECT_THAT(found.notes,
                 AllOf(HasSubstr("from all over the input"), HasSubstr("at least 3 labels"),

@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "base/local_files.h"
+#include "trainer/data/formats/zstd_stream.h"
 
 namespace lockstep::data {
 namespace {
@@ -73,33 +74,84 @@ ByteReader::ByteReader(const std::string& path)
                                      : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file_) throw InputError("cannot open {}: {}", name_, describe_errno(errno));
   stamp_ = FileStamp::of(file_.get());
+  const char first = peek_byte(file_.get());
+  if (ZstdStream::may_start_with({&first, 1})) look_for_zstd();
   // If the rest of gzip's signature does not follow, gzread passes the bytes through.
-  if (peek_byte(file_.get()) != '\x1F') return;
+  if (first != '\x1F') return;
   gzip_.reset(gzdopen(::fcntl(file_.get(), F_DUPFD_CLOEXEC, 0), "rb"));
   if (!gzip_) throw RuntimeError("cannot read {}: {}", name_, describe_errno(errno));
   gzbuffer(gzip_.get(), kChunkBytes / 2);  // It then unpacks straight into `buffer_`.
 }
 
-std::string_view ByteReader::next() {
-  note_work_or_stop();
-  if (at_end_) return {};
-  if (stamp_) position_ = gzip_ ? gzoffset(gzip_.get()) : ::lseek(file_.get(), 0, SEEK_CUR);
-  const ssize_t got = gzip_ ? std::max(gzread(gzip_.get(), buffer_.data(), kChunkBytes), 0)
-                            : TEMP_FAILURE_RETRY(::read(file_.get(), buffer_.data(), kChunkBytes));
+ByteReader::~ByteReader() = default;
+
+void ByteReader::look_for_zstd() {
+  // A line's end is in no signature, so this never waits for more than a row.
+  const auto fits = [&] { return ZstdStream::may_start_with({buffer_.data(), held_}); };
+  for (size_t got = 1; got > 0 && held_ < ZstdStream::kSignatureBytes && (held_ == 0 || fits());) {
+    got = read_stored(held_);
+    held_ += got;
+  }
+  if (held_ < ZstdStream::kSignatureBytes || !fits()) return;
+  zstd_ = std::make_unique<ZstdStream>();
+  zstd_->feed({buffer_.data(), std::exchange(held_, 0)});
+}
+
+size_t ByteReader::read_stored(size_t offset) {
+  const ssize_t got =
+      TEMP_FAILURE_RETRY(::read(file_.get(), buffer_.data() + offset, kChunkBytes - offset));
   if (got < 0 && errno == EISDIR) {
     throw InputError("{0} is a directory; to read the files in it, write {0}/*", name_);
   }
   if (got < 0) throw RuntimeError("cannot read {}: {}", name_, describe_errno(errno));
+  return got;
+}
+
+size_t ByteReader::read_zstd() {
+  while (!zstd_->has_failed()) {
+    if (zstd_->is_hungry()) {
+      const size_t got = read_stored();
+      if (got == 0) break;
+      zstd_->feed({buffer_.data(), got});
+    }
+    if (const size_t unpacked = zstd_->unpack(buffer_); unpacked > 0) return unpacked;
+    give_way_to_stop_signal();
+  }
+  return 0;
+}
+
+std::string_view ByteReader::next() {
+  note_work_or_stop();
+  if (at_end_) return {};
+  if (stamp_) {
+    position_ = gzip_ ? gzoffset(gzip_.get()) : ::lseek(file_.get(), 0, SEEK_CUR);
+    position_ -= zstd_ ? zstd_->backlog() : held_;
+  }
+  size_t got = std::exchange(held_, 0);
+  if (gzip_) {
+    got = std::max(gzread(gzip_.get(), buffer_.data(), kChunkBytes), 0);
+  } else if (got == 0) {
+    got = zstd_ ? read_zstd() : read_stored();
+  }
+  check_unchanged();
+  at_end_ = got == 0;
+  return {buffer_.data(), got};
+}
+
+void ByteReader::check_unchanged() const {
   // A file that is renamed over or deleted gets a new ctime, and stays whole for us.
   const std::optional<FileStamp> now = FileStamp::of(file_.get());
   if (stamp_ && (!now || now->size != stamp_->size || now->modified != stamp_->modified)) {
     throw RuntimeError("{} changed while it was being read", name_);
   }
-  at_end_ = got == 0;
-  return {buffer_.data(), static_cast<size_t>(got)};
 }
 
-bool ByteReader::is_damaged() const {
+std::string_view ByteReader::damage() const {
+  if (zstd_) return zstd_->damage();
+  return is_gzip_damaged() ? "the gzip data is damaged or cut short" : "";
+}
+
+bool ByteReader::is_gzip_damaged() const {
   if (!gzip_ || gzdirect(gzip_.get()) != 0) return false;
   int error = Z_OK;
   gzerror(gzip_.get(), &error);
@@ -115,13 +167,14 @@ bool ByteReader::is_damaged() const {
 bool ByteReader::has_paused() const {
   constexpr int kMilliseconds = 100;
   pollfd input = {.fd = file_.get(), .events = POLLIN};
-  return !gzip_ && ::poll(&input, 1, kMilliseconds) == 0;
+  return !gzip_ && (!zstd_ || zstd_->is_hungry()) && ::poll(&input, 1, kMilliseconds) == 0;
 }
 
 void ByteReader::seek_ahead(uint64_t position) {
   position += -position % sizeof(char32_t);  // Not into the middle of a unit of UTF-16 or UTF-32.
   const auto target = static_cast<off_t>(position);
-  if (!gzip_ && target > ::lseek(file_.get(), 0, SEEK_CUR)) ::lseek(file_.get(), target, SEEK_SET);
+  if (!is_packed() && target > ::lseek(file_.get(), 0, SEEK_CUR))
+    ::lseek(file_.get(), target, SEEK_SET);
 }
 
 }  // namespace lockstep::data

@@ -15,13 +15,13 @@ constexpr std::string_view kMark = "\xEF\xBB\xBF";
 
 /// Names the binary files that people take for data files, rather than their first odd byte.
 void refuse_binary(const std::string& name, std::string_view start) {
+  using std::operator""sv;
   constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
       {"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
       {"\xD0\xCF\x11\xE0", "an Excel workbook; save the sheet as CSV"},
-      {"PAR1\x15", "a Parquet file; export it as CSV or JSON Lines"},
-      {"\x28\xB5\x2F\xFD", "packed with zstd; unpack it, or use gzip"},
-      {"\3757zXZ", "packed with xz; unpack it, or use gzip"},
-      {"BZh91AY&SY", "packed with bzip2; unpack it, or use gzip"}};
+      {"ARROW1\0\0"sv, "an Arrow or Feather file; save it as Parquet"},
+      {"\3757zXZ", "packed with xz; unpack it, or use gzip or zstd"},
+      {"BZh91AY&SY", "packed with bzip2; unpack it, or use gzip or zstd"}};
   for (const auto& [signature, kind] : kSignatures) {
     if (start.starts_with(signature)) throw InputError("{} is {}", name, kind);
   }
@@ -63,6 +63,11 @@ LineReader::LineReader(const std::string& path, const config::Data& settings)
     start += std::exchange(unread_, {});
   }
   refuse_binary(name(), start);
+  // The name counts too, so that a file whose start is damaged is not blamed for its encoding.
+  is_parquet_ = start.starts_with("PAR1\x15") || start.starts_with("PARE\x15") ||
+                (settings.format() == config::Data::PARQUET && !start.empty()) ||
+                (has_parquet_name(name()) && (settings.format() == config::Data::AUTO ||
+                                              settings.format() == config::Data::PARQUET));
   if (!settings.encoding().empty() && !start.starts_with(kMark)) {
     iconv_t converter = iconv_open("UTF-8", settings.encoding().c_str());
     if (reinterpret_cast<intptr_t>(converter) == -1) {
@@ -160,8 +165,8 @@ bool LineReader::refill() {
   for (bool at_end = false; unread_.empty() && !at_end;) {
     unread_ = bytes_.next();
     at_end = unread_.empty();
-    if (at_end && bytes_.is_damaged()) {
-      throw error_at(name(), next_number_, "the gzip data is damaged or cut short");
+    if (const std::string_view damage = at_end ? bytes_.damage() : ""; !damage.empty()) {
+      throw error_at(name(), next_number_, damage);
     }
     if (converter_) decode(unread_);
   }
@@ -218,6 +223,12 @@ bool LineReader::cut_line(Line& line) {
 }
 
 bool LineReader::read(Line& line) {
+  if (is_parquet_) {
+    throw InputError(
+        "{} is a Parquet file, but is read as text; data.format must be PARQUET or unset, and the "
+        "parts of a glob must have one format",
+        name());
+  }
   if (!cut_line(line)) return false;
   while (line.text.ends_with('\r')) line.text.pop_back();
   // Files that were joined with `cat` have a mark at the start of each.
@@ -244,6 +255,8 @@ void LineReader::check_text(Line& line) const {
   if (is_nul ? line.number == 1 : !is_named) throw error_at(name(), line.number, line.problem);
   std::ranges::replace_if(line.text, [](signed char byte) { return byte <= 0; }, '?');
 }
+
+bool has_parquet_name(const std::string& path) { return ascii_lower(path).ends_with(".parquet"); }
 
 std::string_view take_word(std::string_view& text) {
   while (const size_t length = space_length(text)) text.remove_prefix(length);

@@ -52,7 +52,7 @@ class LineReader {
   const Line* peek(size_t ahead);
   /// How far ahead the first line that is not blank is, or else the end.
   size_t first_text();
-  bool has_text() { return peek(first_text()) != nullptr; }
+  bool has_text() { return is_parquet_ || peek(first_text()) != nullptr; }
   void skip_lines(size_t count);
   /// Goes on with the first line that starts after about `position`, which must lie ahead.
   void skip_to(uint64_t position);
@@ -64,6 +64,8 @@ class LineReader {
 
   /// Whether each closing brace ends a piece, which has the number of its line.
   bool is_json_array() const { return is_json_array_; }
+  /// By its first bytes, its name or the settings. Then it has no lines, and asking for one throws.
+  bool is_parquet() const { return is_parquet_; }
   const ByteReader& bytes() const { return bytes_; }
   const std::string& name() const { return bytes_.name(); }
 
@@ -92,7 +94,10 @@ class LineReader {
   Endings endings_ = Endings::kUnknown;
   bool after_carriage_return_ = false;
   bool is_json_array_ = false;
+  bool is_parquet_ = false;
 };
+
+bool has_parquet_name(const std::string& path);
 
 /// Takes the first word of `text`, and the spaces on both sides of it. Those include the no-break
 /// spaces of web pages, and the ideographic ones of Chinese and Japanese.

@@ -31,6 +31,8 @@ class RowParser {
 
   /// Sets the line, the problem and each cell of `row`. Returns false at the end of the part.
   virtual bool next(Row& row) = 0;
+  /// How far into the part's stored bytes it has come.
+  virtual uint64_t position() const { return lines_.bytes().position(); }
   /// Leaves out the rows up to about `position`.
   virtual void skip_to(uint64_t position) { lines_.skip_to(position); }
 
@@ -58,6 +60,9 @@ std::unique_ptr<RowParser> make_table_parser(const ReadRequest& request, LineRea
 std::unique_ptr<RowParser> make_json_parser(const ReadRequest& request, LineReader& lines,
                                             KeyedCells& cells);
 std::unique_ptr<RowParser> make_conll_parser(const ReadRequest& request, LineReader& lines);
+/// Null for an empty one of several `parts`.
+std::unique_ptr<RowParser> make_parquet_parser(const ReadRequest& request, LineReader& lines,
+                                               size_t parts);
 /// The other formats, in which a line is a row.
 std::unique_ptr<RowParser> make_line_parser(const ReadRequest& request, LineReader& lines,
                                             KeyedCells* slots);

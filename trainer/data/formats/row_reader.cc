@@ -61,6 +61,8 @@ void RowReader::begin_part() {
     parser_ = make_json_parser(*request_, *lines_, *keyed_);
   } else if (format() == Data::CONLL) {
     parser_ = make_conll_parser(*request_, *lines_);
+  } else if (format() == Data::PARQUET) {
+    parser_ = make_parquet_parser(*request_, *lines_, parts_.size());
   } else {
     parser_ = make_line_parser(*request_, *lines_, keyed_.get());
   }
@@ -80,7 +82,7 @@ void RowReader::move_to_part(int part) {
 }
 
 RowReader::Position RowReader::position() const {
-  return {part_, lines_ ? lines_->bytes().position() : 0};
+  return {part_, parser_ ? parser_->position() : 0};
 }
 
 bool RowReader::skip_to(Position target) {
@@ -88,7 +90,7 @@ bool RowReader::skip_to(Position target) {
   if (lines_ && target.part > part_) move_to_part(target.part);
   if (!parser_ || target <= position()) return false;
   parser_->skip_to(target.offset);
-  return true;
+  return format() != Data::PARQUET;
 }
 
 std::vector<Key> RowReader::other_keys() const {

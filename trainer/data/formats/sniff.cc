@@ -301,6 +301,7 @@ std::optional<SlotsShape> slots_under(LineReader& lines, const std::string& deli
 Data::Format format_of_name(const std::string& path) {
   std::string name = ascii_lower(path);
   if (name.ends_with(".gz")) name.resize(name.size() - 3);
+  if (name.ends_with(".zst")) name.resize(name.size() - 4);
   if (name.ends_with(".csv")) return Data::CSV;
   if (name.ends_with(".tsv")) return Data::TSV;
   if (name.ends_with(".conll")) return Data::CONLL;
@@ -311,6 +312,7 @@ Data::Format format_of_name(const std::string& path) {
 
 Data::Format evident_format(const Data& settings, LineReader& lines) {
   if (settings.format() != Data::AUTO) return settings.format();
+  if (lines.is_parquet()) return Data::PARQUET;
   if (lines.is_json_array()) return Data::JSONL;
   const Line* line = lines.peek(lines.first_text());
   const std::string_view first = line != nullptr ? trim(line->text) : "";

@@ -61,6 +61,10 @@ bool is_plain_text(std::string_view start) {
 
 bool is_gzip_name(const std::string& path) { return ascii_lower(path).ends_with(".gz"); }
 
+/// The signatures of zstd and Parquet, which are too long for ids to make by chance.
+bool starts_as_zstd(std::string_view start) { return start.starts_with("\x28\xB5\x2F\xFD"); }
+bool starts_as_parquet(std::string_view start) { return start.starts_with("PAR1\x15"); }
+
 /// The halves of each number of two `Half`s.
 template <class Half>
 struct Halves {
@@ -89,7 +93,9 @@ struct Halves {
 }  // namespace
 
 bool looks_like_text(const std::string& path) {
-  return is_gzip_name(path) || is_plain_text(start_of(open_regular_file(path), path));
+  if (is_gzip_name(path)) return true;
+  const std::string start = start_of(open_regular_file(path), path);
+  return starts_as_zstd(start) || starts_as_parquet(start) || is_plain_text(start);
 }
 
 TokenFile::TokenFile(std::string path, const config::Data& settings, bool stays_open)
@@ -139,6 +145,9 @@ void TokenFile::check_flat(std::string_view start) const {
   refuse_if(is_plain_text(start), "holds text, not token ids; read it with data.format=TEXT");
   refuse_if(start.starts_with("\x1F\x8B") && is_gzip_name(path_),
             "is packed with gzip; unpack it, since TOKENS are read in place");
+  refuse_if(starts_as_zstd(start),
+            "is packed with zstd; unpack it, since TOKENS are read in place");
+  refuse_if(starts_as_parquet(start), "is a Parquet file; write the ids with NumPy's `tofile`");
   refuse_if(start.starts_with("\x93NUMPY"), "has NumPy's header; write the array with `tofile`");
   refuse_if(start.starts_with("PK\x03\x04"),
             "is a zip archive, as torch.save makes; write the ids with NumPy's `tofile`");

@@ -14,7 +14,7 @@
 
 namespace lockstep::data {
 
-/// Whether the file starts like text or is named like gzip data, and so is no file of ids.
+/// Whether the file looks like text, packed data or Parquet, and so is no file of ids.
 bool looks_like_text(const std::string& path);
 
 /// What reading all of a file shows.

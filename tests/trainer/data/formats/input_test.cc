@@ -120,6 +120,64 @@ TEST(Gzip, MembersFollowEachOtherAndDamageIsRefused) {
   EXPECT_THAT(plain("\037a\n"), ElementsAre("1:\037a"));
 }
 
+TEST(Zstd, FramesFollowEachOtherAndThoseToSkipAreSkipped) {
+  const std::string skipped("P*M\x18\x02\0\0\0xy", 10);
+  const std::string file = zstd_packed("a\nb") + zstd_packed("") + skipped + zstd_packed("c\n");
+  EXPECT_THAT(plain(file), ElementsAre("1:a", "2:bc"));
+  EXPECT_THAT(plain(skipped + file), ElementsAre("1:a", "2:bc"));
+  EXPECT_THAT(Reading{"a.TSV.zst"}(zstd_packed("a\tb\n"
+                                               "text\tlabel\nc\td\n")),
+              ElementsAre("3:c|d"));
+  for (const std::string text : {"(", "(a)", "P*M", "P*Ma"}) {
+    EXPECT_THAT(plain(text), ElementsAre("1:" + text));
+  }
+}
+
+TEST(Zstd, AFrameMayEndJustWhereABufferDoes) {
+  for (const size_t length : {(1 << 16) - 1, 1 << 16, (1 << 16) + 1, 1 << 20}) {
+    const std::string line(length, 'a');
+    EXPECT_TRUE(plain(zstd_packed(line)) == std::vector{"1:" + line}) << length;
+  }
+}
+
+TEST(Zstd, DataThatIsCutOrDamagedAnywhereIsRefused) {
+  Reading lenient = plain;
+  lenient.settings += " max_bad_rows: 100";
+  const std::string file = zstd_packed("one\ntwo\n");
+  const auto is_refused = HasSubstr("the zstd data is damaged or cut short");
+  for (size_t size = 4; size < file.size(); ++size) {
+    EXPECT_THAT(lenient.error(file.substr(0, size)), is_refused) << size;
+    std::string flipped = file;
+    flipped[size] ^= 1;
+    EXPECT_THAT(lenient.error(flipped), HasSubstr("the zstd data")) << size;
+  }
+  EXPECT_THAT(lenient.error(file + "m"), AllOf(HasSubstr("a.txt:3: "), is_refused));
+  EXPECT_THAT(lenient.error(file + "more than a header"), is_refused);
+  EXPECT_THAT(lenient.error(std::string("\x28\xB5\x2F\xFD\0\xA8\x09\0\0a", 10)),
+              HasSubstr("zstd -d --long=31"));
+}
+
+TEST(Pipe, GivesTheRowsOfEachZstdFrameAsItComes) {
+  const config::Data settings = parse_settings("format: CSV");
+  const PipedStdin pipe;
+  pipe.send(zstd_packed("text\n1\n"));
+  RowReader reader(settings, "-", {"text"}, kPrediction);
+  for (Row row; const char* cell : {"1", "2"}) {
+    ASSERT_TRUE(reader.next(row));
+    EXPECT_THAT(row.cells[0], ElementsAre(cell));
+    EXPECT_TRUE(reader.would_wait());
+    pipe.send(zstd_packed("2\n"));
+  }
+}
+
+TEST(Pipe, CannotCarryParquet) {
+  const config::Data settings;
+  const PipedStdin pipe;
+  pipe.send("PAR1\x15\x04");
+  EXPECT_THAT(error_of([&] { RowReader(settings, "-", {"text"}, kPrediction); }),
+              HasSubstr("stdin is a pipe, and Parquet is read from its end"));
+}
+
 TEST(Pipe, EachRowComesAsSoonAsItIsSent) {
   struct Case {
     std::string settings;

@@ -3,6 +3,7 @@
 #include <google/protobuf/text_format.h>
 #include <iconv.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include <stdexcept>
 
@@ -29,6 +30,15 @@ std::string gzipped(std::string_view bytes) {
   deflate(&stream, Z_FINISH);
   output.resize(stream.total_out);
   deflateEnd(&stream);
+  return output;
+}
+
+std::string zstd_packed(std::string_view bytes) {
+  ZSTD_CCtx* context = ZSTD_createCCtx();
+  ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+  std::string output(ZSTD_compressBound(bytes.size()), '\0');
+  output.resize(ZSTD_compress2(context, output.data(), output.size(), bytes.data(), bytes.size()));
+  ZSTD_freeCCtx(context);
   return output;
 }
 
