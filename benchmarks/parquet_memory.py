@@ -1,17 +1,21 @@
 #!/usr/bin/env python3
 """Measures peak memory on a Parquet file, and on ten times as much. Exits 1 if it grows by 20%.
 
-Each file is one row group, which is the hardest case. It needs pyarrow.
+Each file is one row group, which is the hardest case. Memory is private memory, RssAnon, which leaves
+out the pages of the cache's files that training maps. It needs pyarrow.
 """
 
 import argparse
-import multiprocessing
-import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
 
 MOST_RATIO = 1.2
 CONFIG = """
@@ -21,7 +25,7 @@ data {
 }
 model { layer { embedding { dim: 8 } } layer { sequence_pool {} } layer { linear {} } }
 optimizer { adam {} learning_rate: 0.001 }
-train { batch_size: 64 steps: 100 }
+train { batch_size: 64 max_steps: 100 }
 """
 COMMANDS = {
     "init": ["init", "rows.parquet"],
@@ -31,9 +35,6 @@ COMMANDS = {
 
 
 def write_rows(path: Path, rows: int) -> None:
-    import pyarrow
-    import pyarrow.parquet
-
     rng = random.Random(1)
     words = [f"word{i:05}" for i in range(10**5)]
     table = pyarrow.table(
@@ -46,23 +47,23 @@ def write_rows(path: Path, rows: int) -> None:
 
 
 def peak_megabytes(command: list[str], folder: Path) -> float:
+    peak = 0
     with tempfile.TemporaryFile() as log:
         child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=log)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
+        while child.poll() is None:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
+            time.sleep(0.005)
         if child.returncode != 0:
             log.seek(0)
             sys.exit(log.read().decode())
-    return usage.ru_maxrss * 1024 / 1e6
+    return peak * 1024 / 1e6
 
 
 def measure(trainer: Path, rows: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # A child's peak starts at its parent's size, so this process must never hold the rows.
-        writer = multiprocessing.Process(target=write_rows, args=(folder / "rows.parquet", rows))
-        writer.start()
-        writer.join()
+        write_rows(folder / "rows.parquet", rows)
         (folder / "job.pbtxt").write_text(CONFIG)
         figures = {"file": (folder / "rows.parquet").stat().st_size / 1e6}
         for title, words in COMMANDS.items():

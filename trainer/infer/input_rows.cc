@@ -203,7 +203,8 @@ void InputLayout::adapt(data::ReadRequest& request, data::LineReader& lines) {
 Data::Format InputLayout::choose_format(data::LineReader& lines) const {
   const Data::Format trained = trained_.format();
   const Data::Format shown = data::evident_format(Data::default_instance(), lines);
-  if (shown == Data::CONLL && !trained_.tagging()) return trained;
+  if (shown == Data::CONLL && !trained_.tagging())
+    return trained == Data::PARQUET ? Data::CSV : trained;
   if (trained == Data::CONLL && (shown == Data::AUTO || shown == Data::LIBSVM)) {
     return starts_with_sentence(lines) ? Data::TEXT : trained;
   }

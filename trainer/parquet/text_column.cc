@@ -35,7 +35,9 @@ const arrow::DataType& plain_type(const arrow::DataType& type) {
   if (type.id() == Type::DICTIONARY) {
     return plain_type(*static_cast<const arrow::DictionaryType&>(type).value_type());
   }
-  if (type.id() != Type::EXTENSION || is_uuid(type)) return type;
+  if (type.id() != Type::EXTENSION || is_uuid(type)) {
+    return type;  // NOLINT(bugprone-return-const-ref-from-parameter): Arrow owns every type.
+  }
   return plain_type(*static_cast<const arrow::ExtensionType&>(type).storage_type());
 }
 
@@ -136,6 +138,10 @@ Speller uuid_speller(const arrow::Array& array) {
 /// Arrow's "2024-01-31 09:30:00.250+0100" becomes "2024-01-31T09:30:00.250000+01:00". So the
 /// text does not depend on the unit that a writer chose.
 void append_clock(std::string_view clock, std::string& text) {
+  if (clock.starts_with('<')) {  // "<value out of range: 17>"
+    text += clock;
+    return;
+  }
   const size_t colon = clock.find(':');
   const size_t zone = std::min(clock.find_first_of("+-Z", colon), clock.size());
   const size_t point = std::min(clock.find('.'), zone);

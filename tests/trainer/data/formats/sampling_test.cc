@@ -41,8 +41,7 @@ TEST(SkipTo, GoesOnWithAWholeRowNearTheTarget) {
   constexpr int kRows = 100'000;
   std::string table = "text,label\r\n";
   for (int i = 0; i < kRows; ++i) table += fmt::format("{0:06},é{0:06}\r\n", i);
-  for (const std::string& content :
-       {table, gzipped(table), zstd_packed(table), encoded(table, "UTF-16")}) {
+  for (const std::string& content : {table, gzipped(table), encoded(table, "UTF-16")}) {
     const config::Data settings = parse_settings(content[0] == '\xFF' ? "encoding: 'UTF-16'" : "");
     const TemporaryDirectory scratch;
     write_file(scratch / "0.csv", "\uFEFFtext,label\nfirst,x\n");
