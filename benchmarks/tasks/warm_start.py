@@ -2,7 +2,8 @@
 """Prints how soon a warm start on BANKING77 reaches the accuracy of a cold one.
 
 The old model lacks some of the 77 labels. The warm run starts from it, and gets half the steps of
-the cold run. Both are evaluated equally often on the test rows, and report their best accuracy.
+the cold run, as does a short cold run. All are evaluated equally often on the test rows, and report
+their best accuracy.
 The folder has train.csv and test.csv.
 """
 
@@ -41,11 +42,13 @@ def compare(trainer: str, data: Path, work: Path, seed: int, added: int, eval_ev
     config = config_for(trainer, data)
     overrides = [f"seed={seed}", f"train.eval_every={eval_every}"]
     cold = common.train(trainer, config, work / "cold", *overrides)
-    overrides += [f"model.init_from={work / 'old/model'}", f"train.max_steps={cold['step'] // 2}"]
+    overrides += [f"train.max_steps={cold['step'] // 2}"]
+    short = common.train(trainer, config, work / "short", *overrides)
+    overrides += [f"model.init_from={work / 'old/model'}"]
     warm = common.train(trainer, config, work / "warm", *overrides)
 
     target = cold["metrics"]["accuracy"]
-    for name, report in (("cold", cold), ("warm", warm)):
+    for name, report in (("cold", cold), ("short", short), ("warm", warm)):
         cells = report["metrics"]["accuracy"], report["step"], first_step_at(target, work / name)
         common.print_row(f"seed {seed}, {name}", *cells)
 

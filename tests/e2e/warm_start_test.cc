@@ -96,7 +96,10 @@ TEST_P(WarmStartTest, AStartedRunKeepsItsBitsWithoutItsSource) {
 
 TEST_P(WarmStartTest, InitProposesTheEarlierModelsLayers) {
   ASSERT_THAT(train("old"), Succeeds());
-  const Outcome proposed = Running({{program("trainer"), "init", write_hints("new.csv", {"dog", "fox", "gnu"}), "model.init_from=" + path("old")}}).finish();
+  const Outcome proposed =
+      Running({{program("trainer"), "init", write_hints("new.csv", {"dog", "fox", "gnu"}),
+                "model.init_from=" + path("old")}})
+          .finish();
   ASSERT_THAT(proposed, Succeeds());
   write_file(path("job.pbtxt"), proposed.out);
   EXPECT_THAT(train("new"), ExitsWith(0, "2 of the 3 rows of linear_0.weight"));

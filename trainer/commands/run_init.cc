@@ -58,12 +58,12 @@ bool is_assignment(const std::string& argument) {
 /// The readers' errors advise these, so they can be given here as they can to `predict`.
 config::Job given_settings(const std::vector<std::string>& assignments) {
   const std::vector<std::string> allowed = {
-      "data.format",         "data.columns",         "data.delimiter",     "data.encoding",
-      "data.extra_cells",    "data.value_first",     "data.label_from",    "data.label_pattern",
-      "data.decimal_comma",  "data.date_order",      "data.read_lists",    "data.keep_totals",
-      "data.exact_labels",   "data.positive_label",  "data.group_copies",  "data.max_bad_rows",
-      "data.valid",          "data.label_separator", "data.class_weights", "data.weight", "model.init_from",
-      std::string(kMinCount)};
+      "data.format",        "data.columns",         "data.delimiter",     "data.encoding",
+      "data.extra_cells",   "data.value_first",     "data.label_from",    "data.label_pattern",
+      "data.decimal_comma", "data.date_order",      "data.read_lists",    "data.keep_totals",
+      "data.exact_labels",  "data.positive_label",  "data.group_copies",  "data.max_bad_rows",
+      "data.valid",         "data.label_separator", "data.class_weights", "data.weight",
+      "model.init_from",    std::string(kMinCount)};
   config::Job job;
   job.mutable_data()->add_feature();
   config::Origins origins;

@@ -37,8 +37,7 @@ std::string run_name(const std::filesystem::path& path) {
 void check_first_row(const config::Job& job, const std::string& path) {
   const data::Schema schema(job, data::Labels::kRequired);
   data::Example example;
-  data::ExampleReader(schema, path, data::RowReader::Purpose::kTraining)
-      .next(example);
+  data::ExampleReader(schema, path, data::RowReader::Purpose::kTraining).next(example);
 }
 
 /// Only with few different rows can it be that none is held out, or that no word is in enough.
@@ -228,7 +227,9 @@ Proposal propose(const Request& given) {
   Request request = given;
   std::optional<EarlierModel> earlier;
   if (request.init_from && (request.pretrained || request.min_count)) {
-    throw InputError("model.init_from brings its own features and layers, so it takes neither --pretrained nor min_count");
+    throw InputError(
+        "model.init_from brings its own features and layers, so it takes neither --pretrained nor "
+        "min_count");
   }
   if (request.init_from) earlier.emplace(*request.init_from).complete(request);
   std::optional<FineTuning> tuning;
