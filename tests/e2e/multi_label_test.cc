@@ -81,12 +81,14 @@ TEST_P(MultiLabelTest, TheModelAndAnExportKeepTheThresholdsOfTheirWeights) {
 TEST_P(MultiLabelTest, LearnsAndKnowsAMisspeltWordByItsPieces) {
   ASSERT_THAT(train("a", {"train.epochs=20", "train.best_metric=last"}), Succeeds());
   EXPECT_GT(status("a").metrics.at("micro_f1"), 0.99);
-  const auto lines = lines_of(infer(
-      "predict", "a", write_file(path("new.csv"), "text\nsports travell\nn1\n"), {"--top_k=2"}));
-  EXPECT_THAT(lines.at(0).at("labels"), UnorderedElementsAre("sport", "travel"));
-  EXPECT_EQ(lines[0].at("top_k").size(), 2);
+  const auto lines = lines_of(
+      infer("predict", "a", write_file(path("new.csv"), "text\nsport travel\nn1\ntravell\n"),
+            {"--top_k=2"}));
+  ASSERT_THAT(lines.at(0).at("labels"), UnorderedElementsAre("sport", "travel"));
+  ASSERT_EQ(lines[0].at("top_k").size(), 2);
   EXPECT_EQ(lines[0].at("top_k")[1].at("label"), lines[0].at("labels")[1]);
   EXPECT_EQ(lines.at(1).at("labels"), nlohmann::json::array());
+  EXPECT_THAT(lines.at(2).at("labels"), ElementsAre("travel"));
 
   const Model::Prediction made = Model(path("a")).predict({{{"text", {"money"}}}}, false, 9).at(0);
   EXPECT_THAT(made.labels, ElementsAre(Field(&Model::ScoredLabel::label, "money")));

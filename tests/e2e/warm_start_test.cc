@@ -69,7 +69,7 @@ TEST_P(WarmStartTest, ABinaryOutputFollowsItsPositiveLabelAndARegressionItsScale
     for (int row = 0; row < 30; ++row)
       text += fmt::format("{},{}\n", unit * row, 3 * unit * row + 100);
     return Words{"model={layer {linear {}} loss: SQUARED_ERROR}",
-                 "data.feature[0]={name: 'x' numbers {transform: STANDARDIZE}}",
+                 "data.feature=[{name: 'x' numbers {transform: STANDARDIZE}}]",
                  "data.train=" + write_file(path(name), text)};
   };
   ASSERT_THAT(train("cheap", prices("cheap.csv", 1)), Succeeds());
@@ -113,7 +113,7 @@ TEST_P(WarmStartTest, WhatCannotBeMatchedByNameIsRefused) {
               ExitsWith(2, "is [5, 5], and there it is [4, 4]"));
   EXPECT_THAT(train("a", with(job, "data.feature[0].text.buckets=4")),
               ExitsWith(2, "is text in 4 buckets, and there it is text with a vocabulary"));
-  EXPECT_THAT(train("a", with(job, "data.feature[0]={name: 'words' text {columns: 'text'}}")),
+  EXPECT_THAT(train("a", with(job, "data.feature=[{name: 'words' text {columns: 'text'}}]")),
               ExitsWith(2, "reads words, and there it reads text"));
   EXPECT_THAT(train("a", with(job, "data.valid=" + path("old.csv"))),
               ExitsWith(2, "trained on the validation rows"));

@@ -75,7 +75,8 @@ uint64_t hash_encoding(const Summary& summary, uint64_t seed) {
 struct EncodedRows {
   std::vector<int32_t> words;
   std::vector<Dataset::IndexEntry> index;
-  int64_t unknown_labels = 0;
+  bool has_known_label = false;
+  /// The message about the first label that the model lacks, if any.
   std::string first_unknown;
   int64_t cut_rows = 0;
 };
@@ -87,7 +88,9 @@ std::array<EncodedRows, 2> encode_block(const Block& block, const Encoder& encod
     rows.index.push_back({std::ssize(rows.words), example.row.line, example.row.part});
     rows.cut_rows += encoder.encode(example, rows.words) ? 1 : 0;
     const std::optional<std::string_view> label = encoder.unknown_label(example);
-    if (!label || rows.unknown_labels++ > 0) continue;
+    if (example.is_for_validation && !rows.has_known_label)
+      rows.has_known_label = encoder.knows_a_label_of(example);
+    if (!label || !rows.first_unknown.empty()) continue;
     const InputError unknown = block.error(
         example,
         fmt::format("the label {} is not one that the model is trained on", quote(*label)));
@@ -109,8 +112,8 @@ class SplitWriter {
     output_.append(index_file(is_for_validation_), bytes_of(rows.index));
     words_ += std::ssize(rows.words);
     examples_ += std::ssize(rows.index);
-    if (unknown_labels_ == 0) first_unknown_ = rows.first_unknown;
-    unknown_labels_ += rows.unknown_labels;
+    if (first_unknown_.empty()) first_unknown_ = rows.first_unknown;
+    has_known_label_ |= rows.has_known_label;
     cut_rows_ += rows.cut_rows;
   }
 
@@ -118,7 +121,7 @@ class SplitWriter {
   int64_t cut_rows() const { return cut_rows_; }
 
   void check_some_label_is_known() const {
-    if (examples_ > 0 && unknown_labels_ == examples_) throw InputError("{}", first_unknown_);
+    if (!has_known_label_ && !first_unknown_.empty()) throw InputError("{}", first_unknown_);
   }
 
  private:
@@ -126,7 +129,7 @@ class SplitWriter {
   bool is_for_validation_;
   int64_t words_ = 0;
   int64_t examples_ = 0;
-  int64_t unknown_labels_ = 0;
+  bool has_known_label_ = false;
   std::string first_unknown_;
   int64_t cut_rows_ = 0;
 };

@@ -119,6 +119,12 @@ std::optional<std::string_view> Encoder::unknown_label(const Example& example) c
   return std::nullopt;
 }
 
+bool Encoder::knows_a_label_of(const Example& example) const {
+  return std::ranges::any_of(schema_.labels(example), [&](const std::string& label) {
+    return label_id(trim(label)) != kUnknownLabel;
+  });
+}
+
 int32_t Encoder::label_id(std::string_view label) const {
   if (const auto found = label_ids_.find(label); found != label_ids_.end()) return found->second;
   // Even among exact labels, 1.0 is the 1 of a data frame that has gaps.

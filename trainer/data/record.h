@@ -83,6 +83,7 @@ class Encoder {
 
   /// The first of its labels that the model lacks, if they are classes and there is one.
   std::optional<std::string_view> unknown_label(const Example& example) const;
+  bool knows_a_label_of(const Example& example) const;
 
  private:
   using Index = std::unordered_map<std::string_view, int32_t>;

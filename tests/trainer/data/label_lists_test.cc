@@ -27,7 +27,7 @@ TEST_F(LabelListsTest, ListsThatCannotBeSetsAreRefused) {
   EXPECT_THAT(load_error(text_feature(), "text,y\nt,\nu,[]\n", "MULTI_LABEL"),
               HasSubstr("is empty in every row"));
   EXPECT_THAT(
-      load_error("feature { name: 'text' text {} }", "__label__a __label__b t\n"),
+      load_error("tagging: false feature { name: 'text' text {} }", "__label__a __label__b t\n"),
       HasSubstr("has 2 values, and a row can have only one, unless model.loss is MULTI_LABEL"));
 }
 

@@ -49,7 +49,8 @@ TEST(LabelListsTest, AClassWithACommaAndAListThatIsAFeatureStayWhatTheyAre) {
                 .task(),
             Task::kClasses);
   const Guess films = guess("a.csv", lines_of("liked,genres\n", 90, [](int row) {
-                              return yes_or_no(row / 7) + ',' + join(label_set(row, "g"), "|");
+                              return fmt::format("{},\"['{}']\"", yes_or_no(row / 7),
+                                                 join(label_set(row, "g"), "', '"));
                             }));
   EXPECT_EQ(films.data().label(), "liked");
 }
