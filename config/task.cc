@@ -14,10 +14,16 @@ bool tags_words(const Job& job) {
     return layer.has_sequence_pool() || layer.has_flatten() || layer.has_custom();
   };
   return !job.model().layer().empty() && std::ranges::none_of(job.model().layer(), may_pool) &&
-         std::ranges::all_of(job.data().feature(), &Feature::has_text);
+         std::ranges::all_of(job.data().feature(), follows_words);
 }
 
 }  // namespace
+
+bool follows_words(const Feature& feature) {
+  const Text& text = feature.text();
+  return feature.has_text() && text.columns_size() <= 1 && text.ngrams() <= 1 &&
+         text.tokenizer() != Text::CHARACTERS;
+}
 
 Task task_of(const Job& job) {
   if (job.data().has_next_token()) return Task::kNextToken;

@@ -7,12 +7,16 @@
 
 namespace lockstep::config {
 
+class Feature;
 class Job;
 
 /// What a job predicts. It follows from the loss, `data.next_token` and `data.tagging`.
 enum class Task { kClasses, kBinary, kRegression, kNextToken, kMultiLabel, kTagging };
 
 Task task_of(const Job& job);
+
+/// Whether it has one value for each word of a sentence, as tagging needs.
+bool follows_words(const Feature& feature);
 
 /// Whether a row's label is a list.
 inline bool has_label_lists(Task task) {

@@ -79,11 +79,8 @@ class ConsistencyCheck {
     for (int i = 0; const Feature& feature : job_.data().feature()) {
       const Text& text = feature.text();
       const std::string path = fmt::format("data.feature[{}]", i++);
-      refuse_if(!feature.has_text() || text.columns_size() > 1 || text.ngrams() > 1 ||
-                    text.tokenizer() == Text::CHARACTERS,
-                path,
-                "to tag words, it must be text of one column, without `ngrams` or CHARACTERS. To "
-                "label whole rows, add a sequence_pool layer");
+      refuse_if(!follows_words(feature), path,
+                "to tag words, it must be text of one column, without `ngrams` or CHARACTERS");
       refuse_if(
           text.has_tokenizer_file() && features > 1, path,
           "has a tokenizer_file, whose pieces would not line up with another feature's words");

@@ -39,7 +39,7 @@ lockstep_library(subwords DIRECTORY data/subwords
   PRIVATE deps::pcre2-8 deps::utf8proc nlohmann_json::nlohmann_json)
 lockstep_library(data DIRECTORY data
   PUBLIC lockstep::formats lockstep::subwords lockstep::kernels lockstep::config lockstep::checkpoint
-  PRIVATE deps::re2 deps::utf8proc deps::xxhash nlohmann_json::nlohmann_json)
+  PRIVATE lockstep::huggingface deps::re2 deps::utf8proc deps::xxhash nlohmann_json::nlohmann_json)
 lockstep_library(init DIRECTORY init PUBLIC lockstep::data lockstep::huggingface PRIVATE deps::re2)
 lockstep_library(model COLD DIRECTORY model
   PUBLIC lockstep::engines lockstep::optim lockstep::data lockstep::huggingface)

@@ -85,6 +85,40 @@ TEST_P(TaggingTest, LearnsAndTagsSentencesInEachForm) {
   EXPECT_EQ(made[1].tags.at(1).label, "B-LOC");
 }
 
+TEST_P(TaggingTest, PlainSentencesLoseNoWord) {
+  ASSERT_THAT(
+      train("a", {"data.valid=" + path("train.txt"),
+                  "data.train=" + write_file(path("train.txt"), "a DT\nb NN\n. .\n\na DT\n. .\n")}),
+      Succeeds());
+  const auto words = [&](const std::string& text) {
+    std::vector<std::string> sentences;
+    for (const auto& line : lines_of(infer("predict", "a", write_file(path("new.txt"), text)))) {
+      sentences.push_back(join(line.at("words").get<Words>(), " "));
+    }
+    return sentences;
+  };
+  EXPECT_THAT(words("Dogs bark .\nCats sleep .\n"), ElementsAre("Dogs bark .", "Cats sleep ."));
+  EXPECT_THAT(words("# 1 fan\nJo lives here\n"), ElementsAre("# 1 fan", "Jo lives here"));
+  EXPECT_THAT(words("Hi\nJo lives here\n"), ElementsAre("Hi", "Jo lives here"));
+  EXPECT_THAT(words("The DT\ncat NN\n. .\n"), ElementsAre("The cat ."));
+  EXPECT_THAT(infer("predict", "a", write_file(path("new.txt"), "a b\nc d\n\ne f\n")),
+              ExitsWith(2, "data.format=TEXT if a line is a sentence"));
+}
+
+TEST_P(TaggingTest, TheWordsMayBeUnderAnotherName) {
+  const std::string rows =
+      write_file(path("rows.jsonl"), R"({"tokens": ["to", "to"], "label": ["O", "B-X"]}
+      {"tokens": ["to"], "label": ["O"]})");
+  write_job(R"(feature { name: "tokens" text {} })", "layer { embedding { dim: 4 } }");
+  ASSERT_THAT(train("a", {"data.format=JSONL", "data.train=" + rows, "data.valid=" + rows}),
+              Succeeds());
+  EXPECT_THAT(
+      lines_of(infer("predict", "a", write_file(path("new.txt"), "to Rome\n"))).at(0).at("words"),
+      ElementsAre("to", "Rome"));
+  const std::string other = write_file(path("other.jsonl"), R"({"w": ["to"], "label": ["O"]})");
+  EXPECT_THAT(infer("eval", "a", other, {"data.feature[0].text.columns=['w']"}), Succeeds());
+}
+
 TEST_P(TaggingTest, AnEncoderTagsEveryWordOfASentenceThatTakesSeveralWindows) {
   use_encoder();
   const Words job = {"train.lanes=2", "train.mode=STATIC", "optimizer.learning_rate=0.003"};

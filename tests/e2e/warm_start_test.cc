@@ -27,6 +27,14 @@ class WarmStartTest : public ModelKindTest {
     return {"model.init_from=" + path("old"), "data.train=" + write_hints("new.csv", labels)};
   }
 
+  /// Makes init's config the job.
+  void propose(Words arguments) const {
+    arguments.insert(arguments.begin(), {program("trainer"), "init"});
+    const Outcome proposed = Running({arguments}).finish();
+    EXPECT_THAT(proposed, Succeeds());
+    write_file(path("job.pbtxt"), proposed.out);
+  }
+
   /// Of a job whose step changes no weight noticeably.
   std::vector<nlohmann::json> first_answers(const std::string& run, const Words& job,
                                             const std::string& rows) const {
@@ -96,13 +104,39 @@ TEST_P(WarmStartTest, AStartedRunKeepsItsBitsWithoutItsSource) {
 
 TEST_P(WarmStartTest, InitProposesTheEarlierModelsLayers) {
   ASSERT_THAT(train("old"), Succeeds());
-  const Outcome proposed =
-      Running({{program("trainer"), "init", write_hints("new.csv", {"dog", "fox", "gnu"}),
-                "model.init_from=" + path("old")}})
-          .finish();
-  ASSERT_THAT(proposed, Succeeds());
-  write_file(path("job.pbtxt"), proposed.out);
+  propose({write_hints("new.csv", {"dog", "fox", "gnu"}), "model.init_from=" + path("old")});
   EXPECT_THAT(train("new"), ExitsWith(0, "2 of the 3 rows of linear_0.weight"));
+}
+
+TEST_P(WarmStartTest, InitKeepsThePositiveLabelAndFindsTheTextUnderAnotherName) {
+  ASSERT_THAT(train("old", {"model.loss=BINARY_CROSS_ENTROPY", "data.positive_label=cat",
+                            "data.train=" + write_hints("two.csv", {"cat", "dog"})}),
+              Succeeds());
+  std::string rows = "body,kind\n";
+  for (int row = 0; row < 30; ++row)
+    rows += fmt::format("a {0} was seen on day {1},{0}\n", row % 2 == 0 ? "cat" : "dog", row);
+  propose({write_file(path("new.csv"), rows), "model.init_from=" + path("old")});
+  EXPECT_EQ(first_answers("new", {}, "body\ncat\n").at(0).at("score"),
+            answers("old", "text\ncat\n").at(0).at("score"));
+}
+
+TEST_P(WarmStartTest, AFileThatHasGrownIsSplitAsBefore) {
+  const auto write_rows_up_to = [&](int count) {
+    std::string rows = "text,label\n";
+    for (int row = 0; row < count; ++row)
+      rows += fmt::format("note n{0} on k{1},k{1}\n", row, row % 3);
+    return write_file(path("grown.csv"), rows);
+  };
+  propose({write_rows_up_to(200)});
+  ASSERT_THAT(train("old", {"seed=7", "train.epochs=1"}), Succeeds());
+  ASSERT_THAT(ckpt({"export", path("old"), path("copy")}), Succeeds());
+  propose({write_rows_up_to(1200), "model.init_from=" + path("old/model")});
+  EXPECT_THAT(train("a", {"--dry_run"}), Succeeds());
+  const Words split_anew = {"--dry_run", "data.valid_fraction=0.15"};
+  EXPECT_THAT(train("a", split_anew), ExitsWith(2, "trained on at least"));
+  const std::string from_copy = "model.init_from=" + path("copy");
+  EXPECT_THAT(train("a", with(split_anew, from_copy)), ExitsWith(2, "might hold some of them out"));
+  EXPECT_THAT(train("a", {"--dry_run", from_copy}), ExitsWith(0, "does not record the rows"));
 }
 
 TEST_P(WarmStartTest, WhatCannotBeMatchedByNameIsRefused) {

@@ -65,11 +65,12 @@ Tensor take_sequences(std::vector<const int32_t*>& records, const config::Ids& s
                       ids);
 }
 
-/// Takes the labels and the weight off the front of each record, and for tagging the features too.
-class LabelTaker {
+/// Takes what depends on the task off the front of each record: the labels and the weight, or all
+/// of a sentence.
+class RecordFronts {
  public:
-  LabelTaker(const config::Job& job, const Classes& classes, std::vector<const int32_t*>& records,
-             Device device)
+  RecordFronts(const config::Job& job, const Classes& classes, std::vector<const int32_t*>& records,
+               Device device)
       : job_(job),
         classes_(classes),
         records_(records),
@@ -116,8 +117,10 @@ class LabelTaker {
     std::vector<int32_t> window_starts = {0};
     batch_.sentence_starts = {0};
     for (const int32_t*& record : records_) {
-      const int32_t windows = record[2];
-      record += 3;
+      SentenceHead::Stored head{};
+      std::copy_n(record, head.size(), head.begin());
+      record += head.size();
+      const int32_t windows = std::bit_cast<SentenceHead>(head).windows;
       for (int32_t i = 0; i < windows; ++i, record += *record + 1) {
         labels.insert(labels.end(), record + 1, record + 1 + *record);
         window_starts.push_back(checked_size(labels.size()));
@@ -226,9 +229,9 @@ Batch batch_of_runs(std::span<const TokenRun> runs, Device device) {
 Batch batch_of_records(const config::Job& job, const Classes& classes,
                        std::vector<const int32_t*> records, Device device) {
   const config::Task task = config::task_of(job);
-  LabelTaker taker(job, classes, records, device);
-  if (task == config::Task::kTagging) return taker.take_sentences();
-  Batch batch = task == config::Task::kMultiLabel ? taker.take_sets() : taker.take_single();
+  RecordFronts fronts(job, classes, records, device);
+  if (task == config::Task::kTagging) return fronts.take_sentences();
+  Batch batch = task == config::Task::kMultiLabel ? fronts.take_sets() : fronts.take_single();
   const Spec per_example = batch.labels.spec().with_rows_of({});
   for (const config::Feature& feature : job.data().feature()) {
     batch.features.push_back(

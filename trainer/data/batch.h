@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -65,6 +66,15 @@ struct TokenRun {
 
 /// One sequence for each run: its tokens are the labels, and the token before each is the feature.
 Batch batch_of_runs(std::span<const TokenRun> runs, Device device);
+
+/// The start of the record of a sentence to tag.
+struct SentenceHead {
+  using Stored = std::array<int32_t, 3>;
+
+  int32_t words = 0;
+  int32_t tokens = 0;
+  int32_t windows = 0;
+};
 
 /// The batch of the records that start at these words; record.h has their layout. There may be
 /// none. Not for language models.

@@ -194,8 +194,8 @@ int64_t Dataset::record_size(int64_t example) const {
   return words.size();
 }
 
-Dataset::SentenceSize Dataset::sentence_size(int64_t example) const {
-  SentenceSize size;
+SentenceHead Dataset::sentence_size(int64_t example) const {
+  SentenceHead size;
   records_.read(index_entry(example).first_word * kWordBytes,
                 std::as_writable_bytes(std::span(&size, 1)));
   return size;

@@ -58,11 +58,7 @@ class Dataset {
   int64_t record_size(int64_t example) const;
 
   /// For tagging.
-  struct SentenceSize {
-    int32_t words = 0;
-    int32_t tokens = 0;
-  };
-  SentenceSize sentence_size(int64_t example) const;
+  SentenceHead sentence_size(int64_t example) const;
 
   /// Not for a language model. `examples` may be empty.
   Batch batch(std::span<const int64_t> examples, Device device) const;

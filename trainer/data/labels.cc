@@ -69,7 +69,8 @@ void check_label_set(std::span<const std::string> labels, const config::Data& se
     const std::string key = label_key(label);
     return key == "0" || key == "1";
   };
-  if (labels.size() > 2 && std::ranges::all_of(labels, is_flag)) {
+  const bool repeats = labels.size() > 2 || (labels.size() == 2 && labels[0] == labels[1]);
+  if (repeats && std::ranges::all_of(labels, is_flag)) {
     throw InputError(
         "has a 0 or a 1 for each label; list only the names or numbers of those that apply");
   }
@@ -78,11 +79,37 @@ void check_label_set(std::span<const std::string> labels, const config::Data& se
 void check_tags(std::span<const std::string> tags, int64_t words, const config::Data& settings) {
   if (tags.empty()) throw InputError("is empty");
   if (std::ssize(tags) == words) return;
+  if (words == 0) {
+    throw InputError("has {}, and {} has no word", counted(std::ssize(tags), "tag"),
+                     quote(columns_of(settings.feature(0))[0]));
+  }
   const bool is_implied = !settings.has_tagging() && settings.format() != config::Data::CONLL;
   throw InputError("has {} for {}{}", counted(std::ssize(tags), "tag"), counted(words, "word"),
                    is_implied ? ". A model that never pools tags each word; to label whole rows, "
                                 "add a sequence_pool layer"
                               : "");
+}
+
+std::optional<std::vector<std::string>> as_label_list(std::string_view text) {
+  if (text == "set()" || text == "()") return std::vector<std::string>();
+  const bool is_tuple =
+      text.starts_with('(') && text.ends_with(')') && text.find(',') != std::string_view::npos;
+  if (!is_tuple && !(text.starts_with('{') && text.ends_with('}'))) return as_list(text);
+  return as_list(fmt::format("[{}]", text.substr(1, text.size() - 2)));
+}
+
+std::optional<std::string> fault_of_unsplit(
+    const std::string& label, const config::Data& settings,
+    const std::function<bool(const std::string&)>& is_label) {
+  if (settings.exact_labels()) return std::nullopt;
+  // Between separators, a label may well have several words.
+  for (const char mark : std::string_view(settings.has_label_separator() ? ",;|" : ",;| ")) {
+    const std::vector<std::string> parts = split_list(label, mark);
+    if (parts.size() < 2 || !std::ranges::all_of(parts, is_label)) continue;
+    return fmt::format("has {}, whose parts are labels too. Set data.label_separator to \"{}\"",
+                       quote(label), mark);
+  }
+  return std::nullopt;
 }
 
 std::vector<int32_t> match_labels(const google::protobuf::RepeatedPtrField<std::string>& labels,

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +33,15 @@ bool is_missing_label(std::string_view label);
 void check_is_class(std::string_view label, const config::Data& settings);
 void check_label_set(std::span<const std::string> labels, const config::Data& settings);
 void check_tags(std::span<const std::string> tags, int64_t words, const config::Data& settings);
+
+/// The labels in a cell that spells a list, or Python's tuple or set: `('a',)`, `{'a', 'b'}`.
+std::optional<std::vector<std::string>> as_label_list(std::string_view text);
+
+/// For MULTI_LABEL: what is wrong with a label such as "a,b" beside "a" and "b", which is a list
+/// that was never split. Empty for other labels.
+std::optional<std::string> fault_of_unsplit(
+    const std::string& label, const config::Data& settings,
+    const std::function<bool(const std::string&)>& is_label);
 
 /// For each of `labels`, the index of the same class among `others`, or -1.
 std::vector<int32_t> match_labels(const google::protobuf::RepeatedPtrField<std::string>& labels,

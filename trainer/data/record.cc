@@ -146,7 +146,16 @@ void Encoder::encode_labels(const Example& example, std::vector<int32_t>& words)
     words.push_back(word_of(output_for_label(summary_, example.target)));
   } else if (schema_.task() == Task::kMultiLabel) {
     std::set<int32_t> labels;
-    for (const std::string& label : schema_.labels(example)) labels.insert(label_word(label));
+    const auto is_known = [&](const std::string& label) {
+      return label_id(label) != kUnknownLabel;
+    };
+    for (const std::string& label : schema_.labels(example)) {
+      labels.insert(label_word(label));
+      if (is_known(label)) continue;
+      if (const auto fault = fault_of_unsplit(label, schema_.settings(), is_known)) {
+        throw InputError("the label, {}, {}", quote(schema_.settings().label()), *fault);
+      }
+    }
     words.push_back(static_cast<int32_t>(labels.size()));
     words.insert(words.end(), labels.begin(), labels.end());
   } else {
@@ -173,7 +182,7 @@ void Encoder::encode_word(std::string_view word, int feature, std::vector<int32_
   if (is_sequence) ids[first] = static_cast<int32_t>(ids.size() - first - 1);
 }
 
-void Encoder::encode_sentence(const Example& example, std::vector<int32_t>& words) const {
+void Encoder::encode_sentence(const Example& example, std::vector<int32_t>& record) const {
   const Cell& sentence = schema_.words(example, 0);
   const std::span<const std::string> tags = schema_.labels(example);
   const config::Text& text = schema_.settings().feature(0).text();
@@ -209,19 +218,20 @@ void Encoder::encode_sentence(const Example& example, std::vector<int32_t>& word
   }
   add_special(suffix);
 
-  const size_t head = words.size();
-  words.insert(words.end(),
-               {static_cast<int32_t>(sentence.size()), 0, static_cast<int32_t>(windows.size())});
+  SentenceHead head{.words = static_cast<int32_t>(sentence.size()),
+                    .windows = static_cast<int32_t>(windows.size())};
+  for (const std::vector<int32_t>& labels : windows)
+    head.tokens += static_cast<int32_t>(labels.size());
+  std::ranges::copy(std::bit_cast<SentenceHead::Stored>(head), std::back_inserter(record));
   for (const std::vector<int32_t>& labels : windows) {
-    words.push_back(static_cast<int32_t>(labels.size()));
-    words[head + 1] += words.back();
-    words.insert(words.end(), labels.begin(), labels.end());
+    record.push_back(static_cast<int32_t>(labels.size()));
+    record.insert(record.end(), labels.begin(), labels.end());
   }
-  encode_weight(example, words);
-  words.insert(words.end(), ids.begin(), ids.end());
+  encode_weight(example, record);
+  record.insert(record.end(), ids.begin(), ids.end());
   for (int feature = 1; feature < schema_.settings().feature_size(); ++feature) {
     for (const std::string& word : schema_.words(example, feature))
-      encode_word(word, feature, words);
+      encode_word(word, feature, record);
   }
 }
 

@@ -21,7 +21,7 @@
 // just its tokens, so its records form the stream. That of a prompt has at least one. Several
 // labels follow their count, and with `data.weight` the row's weight follows its labels.
 //
-// A sentence to tag has its counts of words, tokens and *windows*, and then each window's labels
+// A sentence to tag has a SentenceHead, which counts its *windows*, and then each window's labels
 // after their count, one for each token. Windows are what the model sees as sequences: there are
 // several only if the sentence exceeds `max_tokens`. Of a word's pieces, the first has its label.
 // Each feature follows as an id for each token, or with `char_ngrams`, as a sequence for each.
@@ -93,7 +93,7 @@ class Encoder {
   int32_t label_word(std::string_view label) const;
   void encode_labels(const Example& example, std::vector<int32_t>& words) const;
   void encode_weight(const Example& example, std::vector<int32_t>& words) const;
-  void encode_sentence(const Example& example, std::vector<int32_t>& words) const;
+  void encode_sentence(const Example& example, std::vector<int32_t>& record) const;
   /// Appends the ids of a word of a sentence.
   void encode_word(std::string_view word, int feature, std::vector<int32_t>& ids) const;
   bool encode_text(const Example& example, int feature, std::vector<int32_t>& words) const;

@@ -177,15 +177,16 @@ bool Schema::has_too_many_tokens(const Example& example, int feature) const {
   return std::cmp_greater(count, kMostTokens);
 }
 
-void Schema::read_list(Cell& cell) const {
-  if (cell.size() != 1 || !cell[0].starts_with('[') || !settings().read_lists()) return;
-  if (std::optional<Cell> list = as_list(cell[0])) cell = *std::move(list);
+bool Schema::read_list(Cell& cell, std::optional<Cell> (&parse)(std::string_view)) const {
+  if (cell.size() != 1 || !settings().read_lists()) return false;
+  std::optional<Cell> list = parse(cell[0]);
+  if (list) cell = *std::move(list);
+  return list.has_value();
 }
 
 void Schema::read_words(Example& example, int feature) const {
   Cell& cell = example.row.cells[first_column_[feature]];
-  read_list(cell);
-  split_into_words(cell);
+  if (!example.row.has_only_lists && !read_list(cell, as_list)) split_into_words(cell);
   if (const size_t expected = words(example, 0).size(); cell.size() != expected) {
     throw InputError("has {}, and {} has {}", counted(std::ssize(cell), "word"),
                      quote(columns_[first_column_[0]]), expected);
@@ -205,8 +206,9 @@ double Schema::read_weight(const Cell& cell) const {
 void Schema::read_label(Example& example) const {
   Cell& cell = example.row.cells[0];
   if (config::has_label_lists(task_)) {
-    read_list(cell);
-    if (task_ == Task::kTagging && !settings().has_label_separator()) split_into_words(cell);
+    const bool is_list = example.row.has_only_lists || read_list(cell, as_label_list);
+    if (!is_list && task_ == Task::kTagging && !settings().has_label_separator())
+      split_into_words(cell);
     Cell labels;
     for_each_value(cell, settings().label_separator(),
                    [&](std::string_view label) { labels.emplace_back(label); });
@@ -245,7 +247,7 @@ void Schema::read_cell(size_t column, const config::Feature& feature, Cell& cell
                        std::vector<double>& numbers) const {
   // A list of numbers has more forms than others, which `read_numbers` knows.
   if (task_ != Task::kNextToken && !is_verbatim_[column] && feature.numbers().size() == 1) {
-    read_list(cell);
+    read_list(cell, as_list);
   }
   if (feature.numbers().dates()) {
     read_moment(cell, numbers);
@@ -389,7 +391,11 @@ void Schema::for_each_token_of(std::string_view word, int feature,
                                const std::function<void(std::string_view)>& visit) const {
   const config::Text& text = settings().feature(feature).text();
   std::string token(trim(word));
-  if (text.tokenizer() == config::Text::WORDS) token = fold_case(token).value_or(token);
+  if (text.tokenizer() == config::Text::WORDS) {
+    token = fold_case(token).value_or(token);
+  } else if (may_have_marks(token)) {
+    token = composed(token);
+  }
   visit(token);
   if (text.has_char_ngrams()) for_each_char_ngram(token, text.char_ngrams(), visit);
 }

@@ -108,7 +108,8 @@ class Schema {
   std::vector<int64_t> share_tokens(const Example& example, int feature) const;
   bool has_too_many_tokens(const Example& example, int feature) const;
   void read_label(Example& example) const;
-  void read_list(Cell& cell) const;
+  /// Returns whether the cell had spelt a list.
+  bool read_list(Cell& cell, std::optional<Cell> (&parse)(std::string_view)) const;
   void read_words(Example& example, int feature) const;
   double read_weight(const Cell& cell) const;
   void read_cell(size_t column, const config::Feature& feature, Cell& cell,

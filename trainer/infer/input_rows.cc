@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 #include <set>
 
@@ -10,6 +11,7 @@
 #include "config/load.h"
 #include "config/tokens.h"
 #include "config/validate.h"
+#include "trainer/data/formats/conll_survey.h"
 #include "trainer/data/formats/row_parser.h"
 #include "trainer/data/formats/sniff.h"
 #include "trainer/data/labels.h"
@@ -37,6 +39,7 @@ std::vector<std::string> row_paths(const Data& data, data::Labels labels) {
   for (int i = 0; i < data.feature_size(); ++i) {
     if (data.feature(i).has_text())
       paths.push_back(fmt::format("data.feature[{}].text.max_tokens", i));
+    if (data.tagging()) paths.push_back(fmt::format("data.feature[{}].text.columns", i));
   }
   return paths;
 }
@@ -186,10 +189,15 @@ bool InputLayout::is_given(std::string_view path) const {
 void InputLayout::adapt(data::ReadRequest& request, data::LineReader& lines) {
   Data& settings = *job_.mutable_data();
   const bool is_known = is_given("data.format") || is_training_file_;
-  settings.set_format(is_known ? data::detect_format(settings, lines) : choose_format(lines));
+  settings.set_format(is_known ? data::detect_format(settings, lines)
+                               : choose_format(lines, request.is_training));
   request.format = settings.format();
   for (const std::string& assignment : input_.overrides) {
     data::refuse_if_unused(assignment, request.format);
+  }
+  if (request.format == Data::TEXT && trained_.tagging()) {
+    std::ranges::replace(request.columns, data::columns_of(settings.feature(0))[0],
+                         std::string("text"));
   }
   if (request.format == Data::LINES && settings.label_from() == Data::FIRST_WORD &&
       !request.is_training) {
@@ -200,13 +208,14 @@ void InputLayout::adapt(data::ReadRequest& request, data::LineReader& lines) {
   }
 }
 
-Data::Format InputLayout::choose_format(data::LineReader& lines) const {
+Data::Format InputLayout::choose_format(data::LineReader& lines, bool needs_labels) const {
   const Data::Format trained = trained_.format();
   const Data::Format shown = data::evident_format(Data::default_instance(), lines);
   if (shown == Data::CONLL && !trained_.tagging())
     return trained == Data::PARQUET ? Data::CSV : trained;
-  if (trained == Data::CONLL && (shown == Data::AUTO || shown == Data::LIBSVM)) {
-    return starts_with_sentence(lines) ? Data::TEXT : trained;
+  if ((shown == Data::AUTO || shown == Data::LIBSVM) && trained_.tagging() && !is_table(trained) &&
+      (trained == Data::CONLL || !starts_with_header(lines))) {
+    return needs_labels ? Data::CONLL : words_or_sentences(lines);
   }
   // Slots and plain text may have the look of pairs.
   if (shown == Data::LIBSVM && (trained == Data::SLOTS || takes_any_line(trained))) return trained;
@@ -229,14 +238,23 @@ Data::Format InputLayout::choose_format(data::LineReader& lines) const {
                   quote(first_line(lines)), Data::Format_Name(trained)));
 }
 
-bool InputLayout::starts_with_sentence(data::LineReader& lines) const {
-  constexpr size_t kMostFields = 4;
-  const std::string_view line = trim(first_line(lines));
-  if (line.find('\t') != data::kNowhere || line.starts_with("# ") || line.starts_with("-DOCSTART-"))
-    return false;
-  const std::vector<std::string> fields = split_list(line, ' ');
-  return fields.size() > 1 &&
-         (fields.size() > kMostFields || std::ranges::count(summary_.label(), fields.back()) == 0);
+Data::Format InputLayout::words_or_sentences(data::LineReader& lines) const {
+  const data::ConllSurvey survey(lines);
+  int64_t tagged = 0;
+  for (const std::string& tag : summary_.label()) {
+    // A full stop ends a sentence too, though it may be a part of speech.
+    const auto found = survey.tags.find(tag);
+    if (found != survey.tags.end() && std::isalnum(static_cast<unsigned char>(tag[0])) != 0)
+      tagged += found->second;
+  }
+  if (survey.has_tabs || survey.is_numbered || 2 * tagged > survey.words) return Data::CONLL;
+  if (survey.words == 0 || !survey.has_one_width) return Data::TEXT;
+  if (survey.width == 1) return Data::CONLL;
+  if (survey.sentences == 1 || survey.sentences == survey.words) return Data::TEXT;
+  throw InputError(
+      "{}: each line has {} fields; give data.format=CONLL if the first is a word to tag, or "
+      "data.format=TEXT if a line is a sentence",
+      lines.name(), survey.width);
 }
 
 bool InputLayout::starts_with_header(data::LineReader& lines) const {

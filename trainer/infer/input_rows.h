@@ -54,8 +54,9 @@ class InputLayout {
  private:
   void apply_overrides(data::Labels labels);
   bool is_given(std::string_view path) const;
-  config::Data::Format choose_format(data::LineReader& lines) const;
-  bool starts_with_sentence(data::LineReader& lines) const;
+  config::Data::Format choose_format(data::LineReader& lines, bool needs_labels) const;
+  /// For a tagger: CONLL if each line is a word, and TEXT if each is a sentence.
+  config::Data::Format words_or_sentences(data::LineReader& lines) const;
   bool starts_with_header(data::LineReader& lines) const;
   bool lines_have_labels(data::LineReader& lines) const;
   void doubt_decimal_mark(data::LineReader& lines);

@@ -238,6 +238,8 @@ void add_words_to_tag(const Column& words, double scale, Proposal& proposal) {
   config::Text& text =
       add("text", &config::Feature::mutable_text, {words.name},
           "Words, each as itself and its runs of 2 to 4 characters, hashed", proposal);
+  proposal.notes.back().evidence =
+      fmt::format("The first row has {}.", quote_some(words.cells.front()));
   text.set_tokenizer(config::Text::WHITESPACE);  // Capitals mark names.
   text.mutable_char_ngrams()->set_min(2);
   text.mutable_char_ngrams()->set_max(4);

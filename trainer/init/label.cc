@@ -74,7 +74,12 @@ std::pair<size_t, std::string_view> guess_label(const std::vector<Column>& colum
     std::string_view wanted = "numbers or a few values that repeat";
     if (request.task == Task::kBinary) wanted = "exactly two values";
     if (request.task == Task::kRegression) wanted = "numbers that vary";
-    if (request.task == Task::kMultiLabel) wanted = "lists";
+    if (request.task == Task::kMultiLabel) {
+      throw InputError(
+          "no column of {} has lists of labels; name one with --label. If each label has a column "
+          "of 0 or 1, first make one column of the names that apply",
+          job.data().train());
+    }
     throw InputError(
         "no column of {} has {}, as a label would; name one with --label, or add --task "
         "language_model to learn the text itself",

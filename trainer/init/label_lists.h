@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,20 +11,25 @@
 
 namespace lockstep::init {
 
+/// A column's cells as lists.
+struct Items {
+  /// A cell that is no list is split at `mark`.
+  Items(const Column& column, char mark);
+
+  bool vary_in_length() const;
+
+  std::vector<size_t> lengths;
+  std::map<std::string, int64_t> counts;
+  /// How many cells have one item, how many have more, and how many spell a tuple or a set.
+  int64_t lone = 0;
+  int64_t several = 0;
+  int64_t spelt = 0;
+};
+
 /// What is between the labels of a column that has several in some rows, which is "" if its cells
 /// are lists already. Empty if it has none. If the user `is_sure` that it has, less evidence will
 /// do.
 std::optional<std::string> label_separator_of(const Column& column, bool is_sure);
-
-/// Indices of columns.
-struct TaggedWords {
-  size_t words = 0;
-  size_t tags = 0;
-};
-
-/// Empty if the job is not one of tagging. Throws an InputError if it must be, and cannot.
-std::optional<TaggedWords> find_tagged_words(const std::vector<Column>& columns,
-                                             const Request& request, const config::Data& settings);
 
 /// Says what the trial read has found of the labels.
 void describe_label_lists(const TrialRead& found, Proposal& proposal);

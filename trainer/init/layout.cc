@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "trainer/data/formats/conll_survey.h"
 #include "trainer/data/formats/sniff.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/numbers.h"
@@ -213,15 +214,13 @@ Layout plain_lines_layout(const Request& request, Proposal& proposal) {
   return {.columns = {"label", "text"}};
 }
 
-/// A table with a sentence in each row has hardly any.
-bool has_blank_lines_between_words(data::LineReader& lines) {
-  constexpr size_t kMostLines = 1'000;
-  const size_t first = lines.first_text();
-  for (size_t ahead = first; ahead < first + kMostLines && lines.peek(ahead + 1) != nullptr;
-       ++ahead) {
-    if (lines.peek(ahead)->is_blank() && !lines.peek(ahead + 1)->is_blank()) return true;
-  }
-  return false;
+/// With the user's word for the task or the columns, less evidence will do than a reader needs.
+bool is_meant_as_conll(const Request& request, data::LineReader& lines) {
+  const data::ConllSurvey survey(lines);
+  if (request.task == config::Task::kTagging)
+    return survey.sentences > 1 && survey.words > survey.sentences;
+  return !request.task && std::cmp_equal(survey.width, request.data.columns_size()) &&
+         survey.is_evident();
 }
 
 }  // namespace
@@ -231,8 +230,8 @@ Layout guess_layout(const Request& request, Proposal& proposal) {
   const auto lines = data::open_telling_part(settings, settings.train());
   if (!lines->has_text()) throw InputError("{} is empty", settings.train());
   Data::Format format = data::evident_format(settings, *lines);
-  if (request.task == config::Task::kTagging && settings.format() == Data::AUTO &&
-      (format == Data::AUTO || format == Data::TSV) && has_blank_lines_between_words(*lines)) {
+  if (settings.format() == Data::AUTO && (format == Data::AUTO || format == Data::TSV) &&
+      is_meant_as_conll(request, *lines)) {
     format = Data::CONLL;
   }
   switch (format) {

@@ -97,7 +97,7 @@ void keep_best_model(const std::string& metric, Proposal& proposal) {
 }
 
 /// For text whose labels have few rows each, or are several for a row.
-void add_close_reader(int64_t rows, Proposal& proposal) {
+void add_network_for_scarce_labels(int64_t rows, Proposal& proposal) {
   constexpr auto kNetwork = R"(
     model {{
       layer {{ embedding {{ dim: {} }} }}
@@ -125,7 +125,7 @@ void add_network(int64_t rows, Proposal& proposal) {
   const config::Feature& first = job.data().feature(0);
   if (job.data().feature_size() == 1 && first.has_text() &&
       (first.text().has_char_ngrams() || job.model().loss() == config::Model::MULTI_LABEL)) {
-    add_close_reader(rows, proposal);
+    add_network_for_scarce_labels(rows, proposal);
     return;
   }
   config::Model& model = *job.mutable_model();

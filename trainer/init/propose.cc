@@ -15,6 +15,7 @@
 #include "trainer/init/label_lists.h"
 #include "trainer/init/model.h"
 #include "trainer/init/rare_classes.h"
+#include "trainer/init/tagged_words.h"
 
 namespace lockstep::init {
 namespace {
@@ -170,7 +171,8 @@ LabelRows settle_labels(const TrialRead& found, const Request& request, Proposal
 }
 
 void propose_predictor(const Layout& layout, Sample sample, const Request& request,
-                       const std::optional<FineTuning>& tuning, Proposal& proposal) {
+                       const std::optional<FineTuning>& tuning,
+                       const std::optional<EarlierModel>& earlier, Proposal& proposal) {
   const config::Data& settings = proposal.job.data();
   if (request.min_count) {
     throw InputError("min_count applies only to a language model; init hashes other text");
@@ -185,6 +187,7 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
   if (settings.has_weight()) sample.remove_column(settings.weight(), "data.weight");
   std::vector<Column> columns = study_columns(sample, settings);
   if (const auto tagged = find_tagged_words(columns, request, settings)) {
+    if (earlier) earlier->keep_label_settings(columns[tagged->tags], proposal);
     propose_tagger(layout, columns[tagged->words], columns[tagged->tags], sample.scale, request,
                    tuning, proposal);
     return;
@@ -194,6 +197,7 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
     columns = study_columns(sample, settings);
   }
   const size_t label = choose_label(columns, request, proposal);
+  if (earlier) earlier->keep_label_settings(columns[label], proposal);
   const auto is_unlabelled = [&](size_t row) {
     const data::Cell& cell = sample.columns[label].cells[row];
     return cell.size() != 1 || lacks_label(cell[0], proposal.job);
@@ -231,7 +235,7 @@ Proposal propose(const Request& given) {
         "model.init_from brings its own features and layers, so it takes neither --pretrained nor "
         "min_count");
   }
-  if (request.init_from) earlier.emplace(*request.init_from).complete(request);
+  if (request.init_from) earlier.emplace(*request.init_from).keep_task(request);
   std::optional<FineTuning> tuning;
   if (request.pretrained) tuning.emplace(*request.pretrained);
   if (tuning && request.min_count) {
@@ -241,14 +245,15 @@ Proposal propose(const Request& given) {
   proposal.job.set_name(run_name(request.data.train()));
   *proposal.job.mutable_data() = request.data;
   const Layout layout = guess_layout(request, proposal);
+  if (earlier) earlier->keep_columns(layout, request, proposal);
   Sample sample = take_sample(proposal.job.data(), layout.columns, request.most_bytes);
   if (request.task == Task::kNextToken || proposal.job.data().format() == config::Data::TEXT) {
     propose_language_model(layout, sample, request, tuning, proposal);
   } else {
-    propose_predictor(layout, std::move(sample), request, tuning, proposal);
+    propose_predictor(layout, std::move(sample), request, tuning, earlier, proposal);
   }
   if (earlier) {
-    earlier->take_over(proposal);
+    earlier->take_over(layout, proposal);
     check_first_row(proposal.job, request.data.train());
   }
   if (request.data.has_valid()) check_first_row(proposal.job, request.data.valid());

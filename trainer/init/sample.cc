@@ -234,7 +234,8 @@ Coverage read_strided(data::RowReader& reader, uint64_t most_bytes,
       text += text_bytes(row);
       visit(row);
     }
-    bytes_read += progress();
+    // A parser may have looked ahead before its first row.
+    bytes_read += progress() + (i == 0 ? begin : 0);
   }
   if (bytes_read >= total) return {};
   const double share = share_of_total(std::max<uint64_t>(bytes_read, 1));

@@ -134,20 +134,13 @@ void check_pools_see_the_text(const config::Job& job, Obstacles& found) {
   }
 }
 
-/// A label such as "a,b" beside the labels "a" and "b" is a list that was never split.
 void check_lists_are_split(const config::Job& job, const data::Summary& summary, Obstacles& found) {
-  if (config::task_of(job) != config::Task::kMultiLabel || job.data().has_label_separator()) return;
-  if (job.data().exact_labels()) return;
+  if (config::task_of(job) != config::Task::kMultiLabel) return;
   const std::set<std::string> labels(summary.label().begin(), summary.label().end());
+  const auto is_label = [&](const std::string& part) { return labels.contains(part); };
   for (const std::string& label : labels) {
-    for (const char mark : {',', ';', '|', ' '}) {
-      const std::vector<std::string> parts = split_list(label, mark);
-      const auto is_label = [&](const std::string& part) { return labels.contains(part); };
-      if (parts.size() < 2 || !std::ranges::all_of(parts, is_label)) continue;
-      found["data.label"] = fmt::format(
-          "has {}, whose parts are labels too. Set data.label_separator to \"{}\", or "
-          "data.exact_labels if it is one label",
-          quote(label), mark);
+    if (const auto fault = data::fault_of_unsplit(label, job.data(), is_label)) {
+      found["data.label"] = *fault + ", or data.exact_labels if it is one label";
       return;
     }
   }

@@ -31,11 +31,6 @@ double most_by_chance(double rows, double share_of_repeats) {
   return expected > 0 ? expected + 3 * std::sqrt(expected) + 1 : 0;
 }
 
-bool holds_out_alike(const config::Job& a, const config::Job& b) {
-  return a.data().valid_fraction() == b.data().valid_fraction() &&
-         config::split_seed(a) == config::split_seed(b);
-}
-
 std::optional<data::Summary> read_again(const checkpoint::Manifest& stored) {
   config::Job job = checkpoint::run_config(stored);
   if (job.data().format() == config::Data::TOKENS) return std::nullopt;
@@ -51,6 +46,11 @@ std::optional<data::Summary> read_again(const checkpoint::Manifest& stored) {
 }
 
 }  // namespace
+
+bool holds_out_alike(const config::Job& a, const config::Job& b) {
+  return a.data().valid_fraction() == b.data().valid_fraction() &&
+         config::split_seed(a) == config::split_seed(b);
+}
 
 std::vector<uint64_t> trained_rows_of(const checkpoint::Manifest& stored,
                                       const data::Summary& current) {

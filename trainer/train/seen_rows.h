@@ -11,6 +11,9 @@
 
 namespace lockstep::job {
 
+/// Whether two jobs would hold out the same rows of one file.
+bool holds_out_alike(const config::Job& a, const config::Job& b);
+
 /// A sample of the rows that stored weights have seen, as in trainer/data/row_sample.h. A model,
 /// and a checkpoint of format 1, has none of its own, so if the job has other rows, the file that
 /// it names is read again. Empty if that has changed or gone.

@@ -9,15 +9,13 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "checkpoint/directories.h"
 #include "checkpoint/export.h"
-#include "checkpoint/huggingface/folder.h"
 #include "checkpoint/persistability.h"
 #include "config/task.h"
 #include "config/validate.h"
-#include "run/run_directory.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/row_sample.h"
+#include "trainer/data/source_model.h"
 #include "trainer/model/objective.h"
 #include "trainer/train/seen_rows.h"
 
@@ -69,15 +67,6 @@ std::string describe_encoding(const config::Feature& feature) {
   return "text with a vocabulary";
 }
 
-/// A run that has diverged has sound weights in its model alone.
-checkpoint::Reader model_unless_outdated(const checkpoint::Reader& newest,
-                                         const std::string& model) {
-  if (!local_file_system().exists(model)) return newest;
-  const checkpoint::Reader stored(local_file_system(), model);
-  return stored.manifest().progress().step() >= newest.manifest().progress().step() ? stored
-                                                                                    : newest;
-}
-
 /// The first `kept` of so many rows stay where they are.
 std::vector<int32_t> leading_rows(int64_t kept, int64_t rows) {
   std::vector<int32_t> matches(rows, -1);
@@ -124,22 +113,11 @@ void rescale_output(const data::Summary& before, const data::Summary& now, bool 
 }  // namespace
 
 WarmStart::WarmStart(const config::LoadedJob& config) : config_(config) {
-  const std::string& given = config.job.model().init_from();
   try {
-    if (huggingface::is_model_folder(given)) {
-      throw InputError("{} is a Hugging Face folder, which a transformer takes as `pretrained`",
-                       given);
-    }
-    FileSystem& files = local_file_system();
-    const checkpoint::Reader newest(files, checkpoint::locate(files, given).back());
-    const checkpoint::Reader stored = model_unless_outdated(newest, RunDirectory(given).model());
-    path_ = stored.path();
-    manifest_ = checkpoint::manifest_of_export(stored);
-    *manifest_.mutable_trained_rows() = newest.manifest().trained_rows();
-    if (source().model().layer().empty() || !data::is_summary_for(source(), manifest_.data())) {
-      throw InputError("{} was not trained from a config", path_);
-    }
-    weights_ = checkpoint::weights_of_export(stored);
+    data::SourceModel source = data::SourceModel::open(config.job.model().init_from());
+    path_ = source.stored.path();
+    manifest_ = std::move(source.manifest);
+    weights_ = checkpoint::weights_of_export(source.stored);
   } catch (const Error& error) {
     throw config.origins.error(kInitFrom, error.what());
   }
@@ -185,6 +163,27 @@ void WarmStart::check_wiring() const {
   }
 }
 
+void WarmStart::check_validation_rows(const std::vector<uint64_t>& trained,
+                                      const data::Summary& summary) const {
+  const config::Job& job = config_.job;
+  if (!data::may_group_copies(job) || !config::has_validation_rows(job)) return;
+  // A model that was handed on has no rows to go by. If its file has only grown, the same split
+  // still holds out the same rows, and another surely does not.
+  const bool is_split_anew = resolved(job.data().train()) == resolved(source().data().train()) &&
+                             !holds_out_alike(source(), job);
+  if (!trained.empty() || is_split_anew) {
+    if (const auto fault = fault_of_validation_rows(manifest_, trained, job, summary)) {
+      refuse(kInitFrom, *fault + "; data.group_copies=false accepts that score");
+    }
+  }
+  if (manifest_.trained_rows().empty() && (trained.empty() || source().model().has_init_from())) {
+    log::warn(
+        "{} does not record the rows that it was trained on; if any are among the validation rows, "
+        "the score will flatter",
+        path_);
+  }
+}
+
 data::Summary WarmStart::extend(data::Summary summary) const {
   const config::Job& job = config_.job;
   const data::Summary& stored = manifest_.data();
@@ -207,12 +206,7 @@ data::Summary WarmStart::extend(data::Summary summary) const {
   }
 
   const std::vector<uint64_t> trained = trained_rows_of(manifest_, summary);
-  // Where the source's rows are gone, as for a model that was handed on, nothing can be told.
-  if (!trained.empty() && data::may_group_copies(job)) {
-    if (const auto fault = fault_of_validation_rows(manifest_, trained, job, summary)) {
-      refuse(kInitFrom, *fault + "; data.group_copies=false accepts that score");
-    }
-  }
+  check_validation_rows(trained, summary);
   const std::vector<uint64_t> all =
       data::merge_samples(trained, data::span_of(summary.train_sample()));
   summary.mutable_train_sample()->Assign(all.begin(), all.end());

@@ -21,7 +21,8 @@ class WarmStart {
 
   /// The summary to train with, from that of the job's rows. A vocabulary begins with all of the
   /// source's tokens, and numbers are scaled as they were there, so that its weights mean what they
-  /// did. The labels are the job's own.
+  /// did. The labels are the job's own. Refuses features that do not fit, and validation rows that
+  /// the source has seen.
   data::Summary extend(data::Summary summary) const;
 
   /// Overwrites those weights of `model` that the source has, and logs what is new. `summary` is
@@ -40,6 +41,8 @@ class WarmStart {
   [[noreturn]] void refuse(const std::string& path, std::string_view cause) const;
   void check_feature(int index, int source_index, const data::Summary& summary) const;
   void check_wiring() const;
+  void check_validation_rows(const std::vector<uint64_t>& trained,
+                             const data::Summary& summary) const;
   /// The source's output layer has `height` rows.
   RowMatch match_outputs(const data::Summary& summary, int64_t height) const;
   RowMatch match_rows(const nn::KeyedTensor& weight, const checkpoint::Buffer& stored,

@@ -51,7 +51,8 @@ class RandomGraph::Walk {
         add(total, sum_rows(apply(ScalarLoss{static_cast<ScalarLossKind>(below(2))},
                                   {single, fill_like(cross_entropy(values_[0], labels_), 1)})[0]));
     if (below(4) == 0) total = add(total, output_loss(values_[0], state_[3], bias(), labels_)[0]);
-    for (int i = 0; i < 2; ++i) total = add(total, sum_rows(sum_rows(pick())));
+    total = add(total, sum_rows(sum_rows(pick())));
+    total = add(total, sum_rows(sum_columns(pick())));
     return multiply(total, Tensor::scalar(0.05F, total.device()));
   }
 

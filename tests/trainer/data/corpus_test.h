@@ -18,7 +18,8 @@ class CorpusTest : public testing::Test {
     std::vector<std::string> overrides = {"data.train=" + write_file(scratch_ / "t.csv", train)};
     if (!valid.empty()) overrides.push_back("data.valid=" + write_file(scratch_ / "v.csv", valid));
     config_ = config::parse_job(
-        fmt::format("seed: {} data {{ {} }} model {{ loss: {} layer {{ linear {{}} }} }} "
+        fmt::format("seed: {} data {{ {} }} model {{ loss: {} layer {{ sequence_pool {{}} }} layer "
+                    "{{ linear {{}} }} }} "
                     "optimizer {{ sgd {{}} learning_rate: 1 }} train {{ batch_size: 3 }}",
                     seed_, settings, loss),
         "job", overrides);

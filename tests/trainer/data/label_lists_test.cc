@@ -21,13 +21,27 @@ TEST_F(LabelListsTest, EverySpellingOfASetGivesTheSameTargets) {
   EXPECT_EQ(valid.unknown_labels.size(), 1);
 }
 
+TEST_F(LabelListsTest, PythonsTuplesAndSetsAreListsOfLabels) {
+  load(text_feature(), "text,y\nt,\"('a',)\"\nu,\"{'b', 'a'}\"\nv,set()\nw,(c)\n", "",
+       "MULTI_LABEL");
+  EXPECT_THAT(summary_.label(), ElementsAre("(c)", "a", "b"));
+  EXPECT_THAT(all_of(*train_).labels.to_vector<float>(),
+              ElementsAre(0, 1, 0, 0, 1, 1, 0, 0, 0, 1, 0, 0));
+}
+
 TEST_F(LabelListsTest, ListsThatCannotBeSetsAreRefused) {
+  EXPECT_THAT(load_error(text_feature(), "text,y\nt,\"[0, 1]\"\nu,\"[0, 0]\"\n", "MULTI_LABEL"),
+              HasSubstr("has a 0 or a 1 for each label"));
+  EXPECT_THAT(error_of([&] {
+                load(text_feature(), "text,y\nt,a\nu,b\n", "text,y\nv,a\nw,b;a\n", "MULTI_LABEL");
+              }),
+              HasSubstr("Set data.label_separator to \";\""));
   EXPECT_THAT(load_error(text_feature(), "text,y\nt,\"[0, 1, 0]\"\n", "MULTI_LABEL"),
               HasSubstr("has a 0 or a 1 for each label"));
   EXPECT_THAT(load_error(text_feature(), "text,y\nt,\nu,[]\n", "MULTI_LABEL"),
               HasSubstr("is empty in every row"));
   EXPECT_THAT(
-      load_error("tagging: false feature { name: 'text' text {} }", "__label__a __label__b t\n"),
+      load_error("feature { name: 'text' text {} }", "__label__a __label__b t\n"),
       HasSubstr("has 2 values, and a row can have only one, unless model.loss is MULTI_LABEL"));
 }
 
@@ -88,6 +102,14 @@ TEST_F(LabelListsTest, AllFeaturesOfASentenceShareItsWords) {
   EXPECT_THAT(batch.features[1].spec().levels[1].on_host(), ElementsAre(0, 4, 10, 14, 18));
   EXPECT_THAT(load_error(text_feature() + "tagging: true", "text,y\na b c,O O\n"),
               HasSubstr("has 2 tags for 3 words"));
+  EXPECT_THAT(load_error(text_feature() + "tagging: true", "text,y\n,O O\n"),
+              HasSubstr("has 2 tags, and \"text\" has no word"));
+}
+
+TEST_F(LabelListsTest, AWordOfConllStaysAsItIsButForItsUnicodeForm) {
+  load(text_feature("tokenizer: WHITESPACE") + "format: CONLL",
+       "New York\tB\n\n[1]\tO\n\n[]\tO\n\nCaf\u00E9\tO\nCafe\u0301\tO\n");
+  EXPECT_THAT(summary_.vocabulary(0).token(), ElementsAre("Caf\u00E9", "New York", "[1]", "[]"));
 }
 
 TEST_F(LabelListsTest, EachWordHasOneLabelHoweverItsPiecesFallIntoWindows) {

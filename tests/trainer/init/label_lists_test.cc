@@ -82,6 +82,42 @@ TEST(LabelListsTest, TaggingIsGuessedFromConllAndFromListsThatLineUp) {
               HasSubstr("--task tagging needs a column of words"));
 }
 
+TEST(LabelListsTest, TheWordOIsNoTag) {
+  const auto word = [](int row) { return row == 0 ? "O" : fmt::format("w{}", row); };
+  const Request tagging{.task = Task::kTagging};
+  for (const Guess& found :
+       {guess("a.conll",
+              lines_of("", 40, [&](int row) { return "the\tDET\n" + word(row) + "\tNOUN\n"; })),
+        guess("a.jsonl",
+              lines_of("", 40,
+                       [&](int row) {
+                         return fmt::format(
+                             R"({{"tokens": ["the", "{}"], "kinds": ["DET", "NOUN"]}})", word(row));
+                       }),
+              tagging)}) {
+    EXPECT_THAT(found.summary.label(), ElementsAre("DET", "NOUN"));
+    EXPECT_THAT(found.notes, HasSubstr(R"(The first row has "the", "O")"));
+  }
+}
+
+TEST(LabelListsTest, ASmallFileOfLongLinesCountsAsReadWhole) {
+  const std::string conll =
+      lines_of("", 900, [](int row) { return fmt::format("in {0:x<200} O\nT{0} x B-LOC\n", row); });
+  EXPECT_FALSE(guess("a.conll", conll).data().has_max_bad_rows());
+}
+
+TEST(LabelListsTest, NamedFieldsAndTuplesAreUnderstood) {
+  Request named = given("columns: ['word', 'pos', 'ner']");
+  named.label = "pos";
+  const std::string conll =
+      lines_of("", 40, [](int row) { return fmt::format("\" Q O\nTown{} N B-LOC\n", row); });
+  EXPECT_THAT(guess("eng.train", conll, named).summary.label(), ElementsAre("N", "Q"));
+  const std::string tuples = lines_of("text,labels\n", 90, [](int row) {
+    return fmt::format("{},\"('{}',)\"", sentence(row), join(label_set(row, "g"), "', '"));
+  });
+  EXPECT_THAT(guess("a.csv", tuples).summary.label(), ElementsAre("g0", "g1", "g2", "g3", "g4"));
+}
+
 TEST(RareClassesTest, ImbalanceIsWeightedButForStraysAndRisks) {
   const auto weights_for = [](const std::function<std::string(int)>& row) {
     return guess("a.csv", lines_of("x,label\n", 300, row)).data().class_weights();

@@ -14,7 +14,8 @@ class InputRowsTest : public testing::Test {
   void train(const std::string& name, std::string_view content, const std::string& settings,
              const std::string& feature = "name: 'text' text { buckets: 8 }") {
     const std::string job = fmt::format(
-        "data {{ train: '{}' {} feature {{ {} }} }} model {{ layer {{ linear {{}} }} }} "
+        "data {{ train: '{}' {} feature {{ {} }} }} model {{ layer {{ sequence_pool {{}} }} layer "
+        "{{ linear {{}} }} }} "
         "optimizer {{ sgd {{}} learning_rate: 1 }}",
         write_file(scratch_ / name, content), settings, feature);
     model_ = {};

@@ -2,32 +2,29 @@
 
 #include "base/text.h"
 #include "trainer/data/formats/column_names.h"
+#include "trainer/data/formats/conll_survey.h"
 #include "trainer/data/formats/row_parser.h"
 
 namespace lockstep::data {
 namespace {
 
-/// The fields of a line. Tabs separate them if it has any, so that a word may hold a space.
-void split_conll_line(std::string_view line, std::vector<std::string_view>& fields) {
-  fields.clear();
-  const std::string_view delimiter = trim(line).find('\t') != kNowhere ? "\t" : " ";
-  while (!line.empty()) {
-    const std::string_view field = take_item(line, delimiter);
-    if (!field.empty()) fields.push_back(field);
-  }
-}
-
-/// A row is a sentence. Its word is a line's first field and its tag the last, unless
-/// `data.columns` names them all.
+/// A row is a sentence. Unless `data.columns` names a line's fields, its word is the first, after
+/// any number, and its tag the last, or a treebank's part of speech.
 class ConllParser final : public RowParser {
  public:
   ConllParser(const ReadRequest& request, LineReader& lines) : RowParser(request, lines) {
-    for (const std::string& column : request.columns)
-      field_of_column_.push_back(find_field(column));
+    const ConllSurvey survey(lines);
+    width_ = survey.width;
+    is_numbered_ = survey.is_numbered;
+    for (const std::string& column : request.columns) {
+      const size_t field = find_field(column);
+      field_of_column_.push_back(is_named_ ? field : usual_field(/*is_tag=*/field == 1));
+    }
   }
 
   bool next(Row& row) override {
     row.problem.clear();
+    row.has_only_lists = true;
     for (Cell& cell : row.cells) cell.clear();
     size_t bytes = 0;
     while (lines_.next(line_)) {
@@ -37,6 +34,7 @@ class ConllParser final : public RowParser {
         continue;
       }
       if (bytes == 0 && is_comment()) continue;
+      if (is_numbered_ && is_between_words(fields_[0])) continue;
       if (bytes == 0) row.line = line_.number;
       add_word(row);
       bytes += line_.text.size() + sizeof(std::string);
@@ -63,16 +61,21 @@ class ConllParser final : public RowParser {
                      suggest(column, names));
   }
 
+  size_t usual_field(bool is_tag) const {
+    const size_t word = is_numbered_ ? 1 : 0;
+    if (!is_tag) return word;
+    return is_numbered_ && width_ == kTreebankWidth ? kTreebankTagField
+                                                    : std::max(width_, word + 2) - 1;
+  }
+
   /// As in `# sent_id = 1`. A `#` that is a word has the fields of other words, and no `=` among
   /// them.
   bool is_comment() const {
     if (!line_.text.starts_with("# ")) return false;
-    const bool has_other_shape = width_ > 0 ? fields_.size() != width_ : fields_.size() > 4;
-    return has_other_shape || line_.text.find(" = ") != kNowhere;
+    return is_numbered_ || fields_.size() != width_ || line_.text.find(" = ") != kNowhere;
   }
 
   void add_word(Row& row) {
-    if (width_ == 0) width_ = fields_.size();
     const size_t last_wanted = field_of_column_.empty() ? 0 : std::ranges::max(field_of_column_);
     if (!line_.problem.empty()) {
       add_problem(row, fmt::format("line {}: {}", line_.number, line_.problem));
@@ -86,7 +89,7 @@ class ConllParser final : public RowParser {
     }
     if (!row.problem.empty()) return;
     for (size_t column = 0; const size_t field : field_of_column_) {
-      row.cells[column++].emplace_back(is_named_ || field == 0 ? fields_[field] : fields_.back());
+      row.cells[column++].emplace_back(fields_[field]);
     }
   }
 
@@ -95,6 +98,7 @@ class ConllParser final : public RowParser {
   std::vector<size_t> field_of_column_;
   /// How many fields the part's first word has.
   size_t width_ = 0;
+  bool is_numbered_ = false;
   std::vector<std::string_view> fields_;
 };
 
@@ -102,29 +106,6 @@ class ConllParser final : public RowParser {
 
 std::unique_ptr<RowParser> make_conll_parser(const ReadRequest& request, LineReader& lines) {
   return std::make_unique<ConllParser>(request, lines);
-}
-
-bool looks_like_conll(LineReader& lines) {
-  constexpr size_t kMostLines = 2'000;
-  std::vector<std::string_view> fields;
-  size_t words = 0;
-  size_t outside = 0;
-  size_t marked = 0;
-  size_t sentences = 0;
-  bool is_in_sentence = false;
-  for (size_t ahead = 0; ahead < kMostLines && lines.peek(ahead) != nullptr; ++ahead) {
-    const std::string& text = lines.peek(ahead)->text;
-    split_conll_line(text, fields);
-    if (std::exchange(is_in_sentence, !fields.empty()) && fields.empty()) ++sentences;
-    if (fields.size() < 2 || text.starts_with("# ") || fields[0] == "-DOCSTART-") continue;
-    const std::string_view tag = fields.back();
-    outside += tag == "O" ? 1 : 0;
-    marked += tag.size() > 2 && tag[1] == '-' && std::string_view("BIESLU").find(tag[0]) != kNowhere
-                  ? 1
-                  : 0;
-    if (++words == 1 && outside + marked == 0) return false;  // It may be a table's header.
-  }
-  return sentences > 0 && marked > 0 && 2 * (outside + marked) > words;
 }
 
 }  // namespace lockstep::data

@@ -83,8 +83,6 @@ class LabelPattern {
 
 /// Where FASTTEXT's first label starts, or npos. Unless `is_exact`, it may start a cell or a quote.
 size_t find_label(std::string_view line, bool is_exact);
-/// Whether the lines ahead come in sentences, and most end in a tag such as O or B-PER.
-bool looks_like_conll(LineReader& lines);
 /// The index of a LIBSVM pair such as 14:0.3. Empty for any other word.
 std::optional<int64_t> index_of_pair(std::string_view word);
 /// Takes the first item of a line of SLOTS. Without a delimiter, that is a word.

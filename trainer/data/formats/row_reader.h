@@ -30,6 +30,8 @@ struct Row {
   /// In a table: the first cell that is not empty, if it is short, whether it was asked for or not.
   /// A row of totals has its caption there.
   std::string caption;
+  /// Whether a cell of one value is a list of one, and no text that may spell a list.
+  bool has_only_lists = false;
 };
 
 /// A name that the rows of JSONL or SLOTS give to values.

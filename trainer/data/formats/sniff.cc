@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "trainer/data/formats/conll_survey.h"
 #include "trainer/data/formats/csv_reader.h"
 
 namespace lockstep::data {
@@ -304,7 +305,7 @@ Data::Format format_of_name(const std::string& path) {
   if (name.ends_with(".zst")) name.resize(name.size() - 4);
   if (name.ends_with(".csv")) return Data::CSV;
   if (name.ends_with(".tsv")) return Data::TSV;
-  if (name.ends_with(".conll")) return Data::CONLL;
+  if (name.ends_with(".conll") || name.ends_with(".conllu")) return Data::CONLL;
   const bool is_json =
       name.ends_with(".json") || name.ends_with(".jsonl") || name.ends_with(".ndjson");
   return is_json ? Data::JSONL : Data::AUTO;
@@ -325,7 +326,7 @@ Data::Format evident_format(const Data& settings, LineReader& lines) {
   if (settings.columns().empty() && !settings.has_delimiter() && !opens_object) {
     if (find_label(first, settings.exact_labels()) != kNowhere) return Data::FASTTEXT;
     if (is_libsvm(lines)) return Data::LIBSVM;
-    if (!lines.bytes().is_pipe() && looks_like_conll(lines)) return Data::CONLL;
+    if (!lines.bytes().is_pipe() && ConllSurvey(lines).is_evident()) return Data::CONLL;
   }
   const Data::Format named = format_of_name(lines.name());
   return named == Data::AUTO && opens_object ? Data::JSONL : named;

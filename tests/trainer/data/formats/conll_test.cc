@@ -17,6 +17,19 @@ TEST(ConllTest, TheWordIsTheFirstFieldAndTheTagTheLast) {
   EXPECT_THAT(named(file), ElementsAre("4:EU+bans|NNP+VBZ", "7:#|#"));
 }
 
+TEST(ConllTest, AFirstFieldThatCountsIsNoWord) {
+  EXPECT_THAT(Reading{.name = "a.txt"}("1 EU B-ORG\n2 bans O\n\n1 2 O\n"),
+              ElementsAre("1:EU+bans|B-ORG+O", "4:2|O"));
+  EXPECT_THAT(Reading{.name = "a.conll"}("1 O\n2 O\n"), ElementsAre("1:1+2|O+O"));
+  const auto word = [](std::string_view number, std::string_view form, std::string_view tag) {
+    return fmt::format("{}\t{}\t_\t{}\t_\t_\t0\t_\t_\tSpaceAfter=No\n", number, form, tag);
+  };
+  const std::string treebank = "# newdoc\n# text = don't\n" + word("1-2", "don't", "_") +
+                               word("1", "do", "AUX") + word("2", "n't", "PART") +
+                               word("2.1", "go", "VERB") + '\n' + word("1", "#", "SYM");
+  EXPECT_THAT(Reading{.name = "a.txt"}(treebank), ElementsAre("4:do+n't|AUX+PART", "8:#|SYM"));
+}
+
 TEST(ConllTest, ALineOfAnotherShapeSpoilsOnlyItsSentence) {
   const Reading read{.name = "a.conll"};
   EXPECT_THAT(read("a O\nb\nc O\n\nd O\n"),

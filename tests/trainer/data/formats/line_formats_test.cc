@@ -148,8 +148,7 @@ TEST(FastText, TheLabelIsTheWordWithThePrefix) {
       "__label__a one  two\nthree __label__b\n__label__c\u00A0x__label__\n__label__a __label__b "
       "x\nx";
   EXPECT_THAT(Reading{.name = "a.txt"}(file),
-              ElementsAre("1:one  two|a", "2:three|b", "3:x__label__|c",
-                          "4! the line has 2 labels, but a row may have only one",
+              ElementsAre("1:one  two|a", "2:three|b", "3:x__label__|c", "4:x|a+b",
                           "5! no word of the line starts with __label__"));
   EXPECT_THAT((Reading{.name = "a.txt", .columns = {"text"}, .purpose = kPrediction}(file)),
               ElementsAre("1:one  two", "2:three", "3:x__label__", "4:x", "5:x"));
@@ -165,7 +164,7 @@ TEST(FastText, MarksAroundTheLabelBelongToNeitherItNorTheText) {
     EXPECT_THAT(Reading()(line), ElementsAre("1:a \"b\", c|it's")) << line;
   }
   EXPECT_THAT(Reading()("'__label__a' b\n__label__a \"b\"\n__label__a,__label__b c"),
-              ElementsAre("1:b|a", "2:\"b\"|a", HasSubstr("3! the line has 2 labels")));
+              ElementsAre("1:b|a", "2:\"b\"|a", "3:c|a+b"));
   EXPECT_THAT(with_format("FASTTEXT exact_labels: true")("__label__a,b c\n__label__1 , d"),
               ElementsAre("1:c|a,b", "2:, d|1"));
 }
