@@ -180,8 +180,9 @@ bool Schema::has_too_many_tokens(const Example& example, int feature) const {
 bool Schema::read_list(Cell& cell, std::optional<Cell> (&parse)(std::string_view)) const {
   if (cell.size() != 1 || !settings().read_lists()) return false;
   std::optional<Cell> list = parse(cell[0]);
-  if (list) cell = *std::move(list);
-  return list.has_value();
+  if (!list) return false;
+  cell = *std::move(list);
+  return true;
 }
 
 void Schema::read_words(Example& example, int feature) const {

@@ -165,7 +165,8 @@ void for_each_char_ngram(std::string_view word, const config::Text::CharNgrams& 
   constexpr int kMostStarts = 100;
   const std::string marked = fmt::format("<{}>", word);
   const auto after = [&](size_t at) {
-    while (++at < marked.size() && (marked[at] & 0xC0) == 0x80) continue;
+    ++at;
+    while (at < marked.size() && (marked[at] & 0xC0) == 0x80) ++at;
     return at;
   };
   std::string run;

@@ -227,8 +227,7 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
 
 }  // namespace
 
-Proposal propose(const Request& given) {
-  Request request = given;
+Proposal propose(Request request) {
   std::optional<EarlierModel> earlier;
   if (request.init_from && (request.pretrained || request.min_count)) {
     throw InputError(

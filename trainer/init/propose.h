@@ -66,6 +66,6 @@ struct Proposal {
 };
 
 /// Looks at the data, and makes a job of it. Throws an InputError if it cannot be trained on.
-Proposal propose(const Request& request);
+Proposal propose(Request request);
 
 }  // namespace lockstep::init

@@ -96,8 +96,14 @@ data::Cell tidied(data::Cell cell, const config::Data& settings) {
   return cell;
 }
 
-TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
+void count_labels(std::span<const std::string> labels, TrialRead& found) {
   constexpr size_t kMostLabels = 100'000;
+  for (const std::string& label : labels) {
+    if (found.labels.size() < kMostLabels || found.labels.contains(label)) ++found.labels[label];
+  }
+}
+
+TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most_bytes) {
   constexpr size_t kFewKeys = 1'000;
   const data::Schema schema = data::Schema(job, data::Labels::kRequired).with_weights();
   const bool has_lists = config::has_label_lists(schema.task());
@@ -136,9 +142,7 @@ TrialRead trial_read(const config::Job& job, const Layout& layout, uint64_t most
       ++found.unlabelled_rows;
     } else if (row.problem.empty()) {
       ++found.sound_rows;
-      for (const std::string& one : has_lists ? schema.labels(example) : std::span(&label, 1)) {
-        if (found.labels.size() < kMostLabels || found.labels.contains(one)) ++found.labels[one];
-      }
+      count_labels(has_lists ? schema.labels(example) : std::span(&label, 1), found);
       found.label_changes += std::exchange(label_before, label) != label ? 1 : 0;
       if (keys.size() < kFewKeys) keys.insert(data::key_of(schema, example).value_or(row.line));
     } else {
