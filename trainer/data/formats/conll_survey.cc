@@ -34,7 +34,7 @@ ConllSurvey::ConllSurvey(LineReader& lines) {
   constexpr size_t kMostLines = 2'000;
   std::vector<std::string_view> fields;
   bool is_in_sentence = false;
-  bool counts = true;
+  int64_t miscounted = 0;
   int64_t number = 0;
   for (size_t ahead = 0; ahead < kMostLines && (words == 0 || !lines.has_paused(ahead)) &&
                          lines.peek(ahead) != nullptr;
@@ -52,10 +52,13 @@ ConllSurvey::ConllSurvey(LineReader& lines) {
     if (fields.size() > 1) ++tags[std::string(fields.back())];
     if (is_between_words(fields[0])) continue;
     const int64_t before = std::exchange(number, parse_integer(fields[0]).value_or(-1));
-    counts &= is_in_sentence ? number == before + 1 : number == 0 || number == 1;
+    const bool counts = is_in_sentence ? number == before + 1 : number == 0 || number == 1;
+    miscounted += counts ? 0 : 1;
     sentences += std::exchange(is_in_sentence, true) ? 0 : 1;
   }
-  is_numbered = counts && words > sentences && width > (starts_with_entity_tag_ ? 2 : 1);
+  // A slip, such as a blank line that is missing, must not make words of all the numbers.
+  is_numbered = 4 * miscounted < words && (words > sentences || width == kTreebankWidth) &&
+                width > (starts_with_entity_tag_ ? 2 : 1);
 }
 
 bool ConllSurvey::is_evident() const {

@@ -20,6 +20,8 @@ TEST(ConllTest, TheWordIsTheFirstFieldAndTheTagTheLast) {
 TEST(ConllTest, AFirstFieldThatCountsIsNoWord) {
   EXPECT_THAT(Reading{.name = "a.txt"}("1 EU B-ORG\n2 bans O\n\n1 2 O\n"),
               ElementsAre("1:EU+bans|B-ORG+O", "4:2|O"));
+  EXPECT_THAT(Reading{.name = "a.conll"}("1 a O\n2 b O\n3 c O\n1 d O\n2 e O\n"),
+              ElementsAre("1:a+b+c+d+e|O+O+O+O+O"));
   EXPECT_THAT(Reading{.name = "a.conll"}("1 O\n2 O\n"), ElementsAre("1:1+2|O+O"));
   const auto word = [](std::string_view number, std::string_view form, std::string_view tag) {
     return fmt::format("{}\t{}\t_\t{}\t_\t_\t0\t_\t_\tSpaceAfter=No\n", number, form, tag);
