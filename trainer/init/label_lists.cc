@@ -15,7 +15,6 @@ Items::Items(const Column& column, char mark) {
     if (cell.size() == 1) {
       const std::optional<data::Cell> list = data::as_label_list(cell[0]);
       items = list ? *list : split_list(cell[0], mark);
-      spelt += list ? 1 : 0;
     }
     for (const std::string& item : items) ++counts[item];
     lengths.push_back(items.size());
@@ -29,7 +28,9 @@ bool Items::vary_in_length() const {
 }
 
 std::optional<std::string> label_separator_of(const Column& column, bool is_sure) {
-  const int64_t lists = count_lists(column) + Items(column, '\n').spelt;
+  const int64_t lists = std::ranges::count_if(column.cells, [](const data::Cell& cell) {
+    return cell.size() > 1 || (cell.size() == 1 && data::as_label_list(cell[0]));
+  });
   if (lists > (is_sure ? 0 : most_strays(column.filled))) return "";
   if (column.is_numeric() && !is_sure) return std::nullopt;
   for (const char mark : std::string_view("|;, ")) {

@@ -20,10 +20,9 @@ struct Items {
 
   std::vector<size_t> lengths;
   std::map<std::string, int64_t> counts;
-  /// How many cells have one item, how many have more, and how many spell a tuple or a set.
+  /// How many cells have one item, and how many have more.
   int64_t lone = 0;
   int64_t several = 0;
-  int64_t spelt = 0;
 };
 
 /// What is between the labels of a column that has several in some rows, which is "" if its cells

@@ -62,7 +62,7 @@ struct PaceForSize {
 constexpr PaceForSize kPacesByRows[] = {{500, 16, 8},          {2'000, 32, 8},
                                         {50'000, 64, 8},       {1'000'000, 256, 4},
                                         {10'000'000, 1024, 2}, {INT64_MAX, 2048, 1}};
-constexpr PaceForSize kPacesOfCloseReader[] = {
+constexpr PaceForSize kPacesForScarceLabels[] = {
     {500, 16, 20}, {3'000, 32, 20}, {20'000, 64, 10}, {200'000, 64, 4}, {INT64_MAX, 512, 3}};
 constexpr PaceForSize kPacesBySentences[] = {
     {500, 8, 8}, {50'000, 32, 8}, {1'000'000, 128, 3}, {INT64_MAX, 512, 1}};
@@ -111,7 +111,7 @@ void add_network_for_scarce_labels(int64_t rows, Proposal& proposal) {
   add(fmt::format(kNetwork, buckets <= 1 << 16 ? 256 : std::clamp((1 << 25) / buckets, 64, 128)),
       proposal.job);
   proposal.explain("model", "The pooled embeddings of a row, and a linear classifier.");
-  set_pace(kPacesOfCloseReader, rows, 1, proposal);
+  set_pace(kPacesForScarceLabels, rows, 1, proposal);
   if (rows > 5'000 || !config::has_validation_rows(proposal.job)) return;
   proposal.job.mutable_train()->set_best_metric("last");
   proposal.explain("train.best_metric",

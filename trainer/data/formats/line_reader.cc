@@ -256,6 +256,15 @@ void LineReader::check_text(Line& line) const {
   std::ranges::replace_if(line.text, [](signed char byte) { return byte <= 0; }, '?');
 }
 
+bool is_valid_utf8(std::string_view text) {
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view piece = rest.substr(0, rest.find('\0'));
+    if (find_fault(piece) != kNowhere) return false;
+    rest.remove_prefix(std::min(piece.size() + 1, rest.size()));
+  }
+  return true;
+}
+
 bool has_parquet_name(const std::string& path) { return ascii_lower(path).ends_with(".parquet"); }
 
 std::string_view take_word(std::string_view& text) {

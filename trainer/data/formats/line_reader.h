@@ -97,6 +97,9 @@ class LineReader {
   bool is_parquet_ = false;
 };
 
+/// Unlike a line, such text may hold a NUL.
+bool is_valid_utf8(std::string_view text);
+
 bool has_parquet_name(const std::string& path);
 
 /// Takes the first word of `text`, and the spaces on both sides of it. Those include the no-break

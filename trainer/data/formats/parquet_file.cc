@@ -1,13 +1,12 @@
 #include "trainer/data/formats/parquet_file.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/process.h"
 #include "base/text.h"
+#include "trainer/data/formats/line_reader.h"
 
 namespace lockstep::data {
 namespace {
@@ -135,20 +134,6 @@ void ParquetFile::get(int32_t column, Cell& cell) const {
     value.assign(cells.text + start[0], cells.text + start[1]);
     ++start;
   }
-}
-
-bool is_valid_utf8(std::string_view text) {
-  // Most text is ASCII, and this loop vectorizes.
-  uint8_t high_bits = 0;
-  for (const char byte : text) high_bits |= byte;
-  while (high_bits >= 0x80 && !text.empty()) {
-    utf8proc_int32_t character = 0;
-    const auto* const bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-    const auto length = utf8proc_iterate(bytes, std::ssize(text), &character);
-    if (length < 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
 }
 
 }  // namespace lockstep::data

@@ -57,6 +57,4 @@ class ParquetFile {
   int64_t row_ = 0;
 };
 
-bool is_valid_utf8(std::string_view text);
-
 }  // namespace lockstep::data
