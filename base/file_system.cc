@@ -101,6 +101,49 @@ class LocalFile final : public WritableFile {
   FileDescriptor descriptor_;
 };
 
+class LocalReadableFile final : public ReadableFile {
+ public:
+  explicit LocalReadableFile(const std::string& path)
+      : path_(path), descriptor_(open_descriptor(path, O_RDONLY)) {
+    struct stat info = {};
+    if (::fstat(descriptor_.get(), &info) != 0) fail("read", path);
+    size_ = info.st_size;
+  }
+
+  uint64_t size() const override { return size_; }
+
+  size_t read(uint64_t offset, std::span<char> bytes) const override {
+    return read_at(descriptor_, path_, static_cast<int64_t>(offset), bytes);
+  }
+
+  std::shared_ptr<const char> map() const override {
+    void* start = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_.get(), 0);
+    if (start == MAP_FAILED) fail("map", path_);
+    ::madvise(start, size_, MADV_RANDOM);
+    return {static_cast<char*>(start), [size = size_](char* first) { ::munmap(first, size); }};
+  }
+
+ private:
+  std::string path_;
+  FileDescriptor descriptor_;
+  uint64_t size_ = 0;
+};
+
+class CopiedFile final : public ReadableFile {
+ public:
+  explicit CopiedFile(std::string content)
+      : content_(std::make_shared<std::string>(std::move(content))) {}
+
+  uint64_t size() const override { return content_->size(); }
+  size_t read(uint64_t offset, std::span<char> bytes) const override {
+    return content_->copy(bytes.data(), bytes.size(), std::min(offset, size()));
+  }
+  std::shared_ptr<const char> map() const override { return {content_, content_->data()}; }
+
+ private:
+  std::shared_ptr<const std::string> content_;
+};
+
 class LocalFileSystem final : public FileSystem {
  public:
   Kind kind(const std::string& path) override {
@@ -110,6 +153,10 @@ class LocalFileSystem final : public FileSystem {
     }
     if (errno != ENOENT && errno != ENOTDIR) fail("look up", path);
     return Kind::kMissing;
+  }
+
+  std::unique_ptr<ReadableFile> open_for_reading(const std::string& path) override {
+    return std::make_unique<LocalReadableFile>(path);
   }
 
   uint64_t size(const std::string& path) override {
@@ -201,6 +248,10 @@ void refresh_directory(const std::string& path) {
 }
 
 }  // namespace
+
+std::unique_ptr<ReadableFile> FileSystem::open_for_reading(const std::string& path) {
+  return std::make_unique<CopiedFile>(read(path));
+}
 
 uint64_t FileSystem::size(const std::string& path) { return read(path).size(); }
 
@@ -362,6 +413,11 @@ void NfsTolerantFileSystem::sync_directory(const std::string& path) {
 uint64_t NfsTolerantFileSystem::size(const std::string& path) {
   look_up(path);
   return files_.size(path);
+}
+
+std::unique_ptr<ReadableFile> NfsTolerantFileSystem::open_for_reading(const std::string& path) {
+  look_up(path);
+  return files_.open_for_reading(path);
 }
 
 std::string NfsTolerantFileSystem::read_from(const std::string& path, uint64_t offset) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,17 @@ class WritableFile {
   /// Makes the content durable. The file's name needs `sync_directory` as well.
   virtual void sync() = 0;
   virtual void close() = 0;
+};
+
+/// A file open for reading. It keeps its content if another file takes its name.
+class ReadableFile {
+ public:
+  virtual ~ReadableFile() = default;
+  virtual uint64_t size() const = 0;
+  /// Returns how many bytes it got, which is fewer only at the end of the file.
+  virtual size_t read(uint64_t offset, std::span<char> bytes) const = 0;
+  /// The whole content, whose pages are read as they are used. It may outlive the file.
+  virtual std::shared_ptr<const char> map() const = 0;
 };
 
 /// Every access to a run's files goes through here, so that tests can fail or cut any call.
@@ -46,7 +58,8 @@ class FileSystem {
   virtual bool remove(const std::string& path) = 0;
   virtual void sync_directory(const std::string& path) = 0;
 
-  // These three go through the whole file, unless a file system can do better.
+  // These four go through the whole file, unless a file system can do better.
+  virtual std::unique_ptr<ReadableFile> open_for_reading(const std::string& path);
   virtual uint64_t size(const std::string& path);
   /// The bytes from `offset` to the end.
   virtual std::string read_from(const std::string& path, uint64_t offset);
@@ -90,6 +103,7 @@ class NfsTolerantFileSystem final : public FileSystem {
   void rename(const std::string& from, const std::string& to) override;
   bool remove(const std::string& path) override;
   void sync_directory(const std::string& path) override;
+  std::unique_ptr<ReadableFile> open_for_reading(const std::string& path) override;
   uint64_t size(const std::string& path) override;
   std::string read_from(const std::string& path, uint64_t offset) override;
   void truncate(const std::string& path, uint64_t size) override;

@@ -16,6 +16,13 @@ class SoloGroup final : public Group {
 
 }  // namespace
 
+std::string Group::all_to_all(std::string_view messages) {
+  const size_t each = messages.size() / size();
+  std::string mine;
+  for (const std::string& of_peer : exchange(messages)) mine.append(of_peer, rank() * each, each);
+  return mine;
+}
+
 std::vector<std::string> Group::gather(const std::function<std::string()>& work) {
   // A message is the result or the error's text, and then the exit code in one byte.
   std::string mine;

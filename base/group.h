@@ -27,6 +27,10 @@ class Group {
   /// Every rank's `message`, in rank order.
   virtual std::vector<std::string> exchange(std::string_view message) = 0;
 
+  /// Takes a message for each rank, end to end, and returns those that each has for this one. All
+  /// messages have one size.
+  virtual std::string all_to_all(std::string_view messages);
+
   bool is_leader() const { return rank() == 0; }
 
   /// Runs `work`, which must not use the group, on every rank and waits for all. If it throws on

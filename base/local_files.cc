@@ -29,6 +29,30 @@ size_t read_at(const FileDescriptor& file, const std::string& path, int64_t offs
   return done;
 }
 
+ScratchFile::ScratchFile(const std::string& directory)
+    : description_("a scratch file in " + directory) {
+  // Network file systems lack O_TMPFILE.
+  std::string path = join_path(directory, std::string(kDraftPrefix) + "XXXXXX");
+  file_ = FileDescriptor(::mkostemp(path.data(), O_CLOEXEC));
+  if (!file_ || ::unlink(path.c_str()) != 0)
+    throw RuntimeError("cannot create {}: {}", description_, describe_errno(errno));
+}
+
+void ScratchFile::write(int64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t done =
+        TEMP_FAILURE_RETRY(::pwrite(file_.get(), bytes.data(), bytes.size(), offset));
+    if (done < 0) throw RuntimeError("cannot write {}: {}", description_, describe_errno(errno));
+    bytes.remove_prefix(done);
+    offset += done;
+  }
+}
+
+void ScratchFile::read(int64_t offset, std::span<char> bytes) const {
+  if (read_at(file_, description_, offset, bytes) != bytes.size())
+    throw RuntimeError("{} has lost its end", description_);
+}
+
 DirectoryPin::DirectoryPin(std::string path)
     : path_(std::move(path)),
       directory_(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {

@@ -9,7 +9,7 @@
 #include <utility>
 
 // Local resources that FileSystem does not model: descriptors, a directory's identity, temporary
-// directories and free space.
+// files and directories, and free space.
 
 namespace lockstep {
 
@@ -38,6 +38,20 @@ class FileDescriptor {
 /// RuntimeError, which names `path`.
 size_t read_at(const FileDescriptor& file, const std::string& path, int64_t offset,
                std::span<char> bytes);
+
+/// A file with no name, which only this process can read, and which ends with it. A failure is a
+/// RuntimeError that names the directory.
+class ScratchFile {
+ public:
+  explicit ScratchFile(const std::string& directory);
+
+  void write(int64_t offset, std::string_view bytes) const;
+  void read(int64_t offset, std::span<char> bytes) const;
+
+ private:
+  std::string description_;
+  FileDescriptor file_;
+};
 
 /// Tells a directory from any other that later has its path, even from a copy of it.
 class DirectoryPin {

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "checkpoint/tensor_reader.h"
 
 namespace lockstep::checkpoint {
 namespace {
@@ -18,19 +19,23 @@ std::string describe(const Progress& progress) {
 
 /// Empty if the two buffers, which have one shape, have the same bits.
 std::string compare_values(const Buffer& first, const Buffer& second) {
-  const std::string_view a(first.bytes.data(), first.bytes.size());
-  const std::string_view b(second.bytes.data(), second.bytes.size());
-  if (a == b) return "";
   const size_t width = size_of(first.dtype);
   size_t differing = 0;
   float largest = 0;
-  for (size_t i = 0; i < a.size() / width; ++i) {
-    if (a.substr(i * width, width) == b.substr(i * width, width)) continue;
-    ++differing;
-    if (first.dtype != DType::kF32) continue;
-    largest = std::max(largest, std::abs(load<float>(a, i) - load<float>(b, i)));
-  }
-  return fmt::format("{}: {} of {} values differ{}", first.key, differing, a.size() / width,
+  std::string b;
+  first.for_each_chunk([&](Range rows, std::string_view a) {
+    b.resize(a.size());
+    second.copy_rows(rows, b.data());
+    if (a == b) return;
+    for (size_t i = 0; i < a.size() / width; ++i) {
+      if (b.compare(i * width, width, a, i * width, width) == 0) continue;
+      ++differing;
+      if (first.dtype != DType::kF32) continue;
+      largest = std::max(largest, std::abs(load<float>(a, i) - load<float>(b, i)));
+    }
+  });
+  if (differing == 0) return "";
+  return fmt::format("{}: {} of {} values differ{}", first.key, differing, first.size() / width,
                      first.dtype == DType::kF32 ? fmt::format(", by up to {:g}", largest) : "");
 }
 
@@ -87,6 +92,8 @@ std::vector<std::string> differences(const Reader& first, const Reader& second) 
   if (a.data().SerializeAsString() != b.data().SerializeAsString()) {
     lines.emplace_back("the training data, labels or vocabularies differ");
   }
+  const TensorReader ours(first);
+  const TensorReader theirs(second);
   for (const StoredTensor& tensor : a.tensor()) {
     const StoredTensor* other = second.find(tensor.key());
     if (other == nullptr) {
@@ -95,9 +102,7 @@ std::vector<std::string> differences(const Reader& first, const Reader& second) 
       lines.push_back(
           fmt::format("{}: {} against {}", tensor.key(), describe(tensor), describe(*other)));
     } else {
-      const auto is_this = [&](const std::string& key) { return key == tensor.key(); };
-      lines.push_back(
-          compare_values(first.load(is_this).buffers[0], second.load(is_this).buffers[0]));
+      lines.push_back(compare_values(ours.stream(tensor.key()), theirs.stream(tensor.key())));
     }
   }
   for (const StoredTensor& tensor : b.tensor()) {

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "checkpoint/directories.h"
 #include "checkpoint/persistability.h"
+#include "checkpoint/safetensors.h"
 
 namespace lockstep::checkpoint {
 
@@ -47,11 +48,14 @@ char* SnapshotMemory::reserve(size_t bytes, const Fetch& fetch) {
 
 namespace {
 
-/// Cuts buffers into runs of rows, packs those into shards, and lists them in the manifest.
-std::vector<Entries> plan_shards(const std::vector<Buffer>& buffers, size_t shard_bytes,
-                                 Manifest& manifest) {
+using Pieces = Draft::Pieces;
+
+/// Cuts whole buffers into runs of rows, packs those into files, and lists all persistable tensors
+/// in the manifest. Sharded ones get no pieces yet.
+std::vector<Pieces> plan_shards(const std::vector<Buffer>& buffers, size_t shard_bytes,
+                                Manifest& manifest) {
   manifest.clear_tensor();
-  std::vector<Entries> shards(1);
+  std::vector<Pieces> shards(1);
   std::set<std::string> keys;
   size_t filled = 0;
   for (const Buffer& buffer : buffers) {
@@ -63,34 +67,52 @@ std::vector<Entries> plan_shards(const std::vector<Buffer>& buffers, size_t shar
     stored.set_key(buffer.key);
     stored.set_dtype(std::string(to_string(buffer.dtype)));
     stored.mutable_shape()->Add(buffer.shape.begin(), buffer.shape.end());
+    if (buffer.split) continue;
 
-    const auto add_piece = [&](const std::string& name, const Entry& entry) {
-      if (filled > 0 && filled + entry.bytes.size() > shard_bytes) {
+    const auto add_piece = [&](const std::string& name, const Buffer& part) {
+      if (filled > 0 && filled + part.size() > shard_bytes) {
         shards.emplace_back();
         filled = 0;
       }
-      filled += entry.bytes.size();
-      shards.back()[name] = entry;
+      filled += part.size();
+      shards.back()[name] = part;
       StoredTensor::Piece& piece = *stored.add_piece();
       piece.set_shard(shards.size() - 1);
       piece.set_entry(name);
     };
-    const std::string_view bytes(buffer.bytes.data(), buffer.bytes.size());
-    if (bytes.size() <= shard_bytes || buffer.shape.empty()) {
-      add_piece(buffer.key, {buffer.dtype, buffer.shape, bytes});
+    if (buffer.size() <= shard_bytes || buffer.shape.empty()) {
+      add_piece(buffer.key, buffer);
       continue;
     }
-    const int64_t rows = buffer.shape[0];
-    const size_t row_bytes = bytes.size() / rows;
-    const auto rows_per_piece = static_cast<int64_t>(std::max<size_t>(shard_bytes / row_bytes, 1));
-    for (int64_t first = 0; first < rows; first += rows_per_piece) {
-      std::vector<int64_t> shape = buffer.shape;
-      shape[0] = std::min(rows_per_piece, rows - first);
-      add_piece(fmt::format("{}[{}:{}]", buffer.key, first, first + shape[0]),
-                {buffer.dtype, shape, bytes.substr(first * row_bytes, shape[0] * row_bytes)});
+    const auto step = static_cast<int64_t>(std::max<size_t>(shard_bytes / buffer.row_bytes(), 1));
+    for (int64_t first = 0; first < buffer.rows(); first += step) {
+      const Range run{first, std::min(first + step, buffer.rows())};
+      add_piece(fmt::format("{}[{}:{}]", buffer.key, run.begin, run.end), buffer.part(run));
     }
   }
   return shards;
+}
+
+/// Gives each shard of the tables a file, after the first `files_before`, and lists the pieces in
+/// the manifest. Returns those of this rank, by shard.
+std::map<int64_t, Pieces> plan_table_shards(const std::vector<Buffer>& buffers, size_t files_before,
+                                            Manifest& manifest) {
+  std::map<int64_t, Pieces> own;
+  for (const Buffer& buffer : buffers) {
+    if (!buffer.split || !is_persistable(buffer.name)) continue;
+    const RowSplit& split = *buffer.split;
+    StoredTensor& stored =
+        *std::ranges::find(*manifest.mutable_tensor(), buffer.key, &StoredTensor::key);
+    stored.set_is_interleaved(true);
+    for (int64_t shard = 0; shard < split.shards; ++shard) {
+      StoredTensor::Piece& piece = *stored.add_piece();
+      piece.set_shard(files_before + shard);
+      piece.set_entry(buffer.key);
+    }
+    for (int64_t shard = split.owned.begin; shard < split.owned.end; ++shard)
+      own[shard][buffer.key] = buffer.part(split.local_rows_of(shard));
+  }
+  return own;
 }
 
 /// `Bits` has the size of one float, whose exponent is the eight bits after the sign.
@@ -104,16 +126,19 @@ bool all_finite(std::string_view floats) {
   return found == 0;
 }
 
-Shard write_parts(FileSystem& files, const std::string& directory, const std::string& name,
-                  const std::vector<std::string_view>& parts) {
+/// Is given a file's bytes in order.
+using Append = std::function<void(std::string_view)>;
+
+Shard write_listed(FileSystem& files, const std::string& directory, const std::string& name,
+                   const std::function<void(const Append&)>& fill) {
   Shard shard;
   Hasher hasher;
   const auto file = files.open(join_path(directory, name), FileSystem::Mode::kTruncate);
-  for (const std::string_view part : parts) {
+  fill([&](std::string_view part) {
     file->append(part);
     hasher.add(part);
     shard.set_size(shard.size() + part.size());
-  }
+  });
   file->sync();
   file->close();
   shard.set_file(name);
@@ -121,18 +146,21 @@ Shard write_parts(FileSystem& files, const std::string& directory, const std::st
   return shard;
 }
 
-Shard write_shard(FileSystem& files, const std::string& directory, const std::string& name,
-                  const Entries& entries) {
-  for (const auto& [key, entry] : entries) {
+void append_safetensors(const Pieces& pieces, const Append& append) {
+  Entries outlines;
+  for (const auto& [name, piece] : pieces) outlines[name] = {piece.dtype, piece.shape};
+  const EncodedFile encoded = encode_safetensors(outlines);
+  append(encoded.header);
+  for (const std::string& name : encoded.names) {
+    const Buffer& piece = pieces.at(name);
     const auto is_finite =
-        entry.dtype == DType::kBf16 ? all_finite<uint16_t> : all_finite<uint32_t>;
-    if (is_float(entry.dtype) && !is_finite(entry.bytes)) {
-      throw DivergedError("{} holds values that are not finite, so nothing was saved", key);
-    }
+        piece.dtype == DType::kBf16 ? all_finite<uint16_t> : all_finite<uint32_t>;
+    piece.for_each_chunk([&](Range /*rows*/, std::string_view bytes) {
+      if (is_float(piece.dtype) && !is_finite(bytes))
+        throw DivergedError("{} holds values that are not finite, so nothing was saved", name);
+      append(bytes);
+    });
   }
-  EncodedFile encoded = encode_safetensors(entries);
-  encoded.data.insert(encoded.data.begin(), encoded.header);
-  return write_parts(files, directory, name, encoded.data);
 }
 
 }  // namespace
@@ -145,26 +173,32 @@ Draft::Draft(FileSystem& files, const Group& group, std::string path,
       scratch_(path_ + std::string(scratch_suffix)),
       manifest_(std::move(manifest)),
       attachments_(std::move(attachments)) {
-  std::vector<Entries> all = plan_shards(buffers, shard_bytes, manifest_);
+  std::vector<Pieces> all = plan_shards(buffers, shard_bytes, manifest_);
   for (size_t i = group.rank(); i < all.size(); i += group.size()) {
     shards_[shard_bytes == SIZE_MAX ? std::string(kModelFile)
                                     : fmt::format("shard-{:05}.safetensors", i)] =
         std::move(all[i]);
   }
+  // The manifest lists the files by name, so these come last.
+  for (auto& [shard, pieces] : plan_table_shards(buffers, all.size(), manifest_))
+    shards_[fmt::format("table-{:05}.safetensors", shard)] = std::move(pieces);
 }
 
 void Draft::snapshot(const Fetch& fetch, SnapshotMemory& memory) {
+  std::vector<std::span<char>*> copied;
   size_t total = 0;
-  for (const auto& [file, entries] : shards_) {
-    for (const auto& [name, entry] : entries) total += entry.bytes.size();
+  for (auto& [file, pieces] : shards_) {
+    for (auto& [name, piece] : pieces) {
+      if (piece.read || piece.bytes.empty()) continue;
+      copied.push_back(&piece.bytes);
+      total += piece.bytes.size();
+    }
   }
   char* copy = memory.reserve(total, fetch);
-  for (auto& [file, entries] : shards_) {
-    for (auto& [name, entry] : entries) {
-      fetch.copy(copy, entry.bytes.data(), entry.bytes.size());
-      entry.bytes = {copy, entry.bytes.size()};
-      copy += entry.bytes.size();
-    }
+  for (std::span<char>* bytes : copied) {
+    fetch.copy(copy, bytes->data(), bytes->size());
+    *bytes = {copy, bytes->size()};
+    copy += bytes->size();
   }
   if (fetch.wait) fetch.wait();
 }
@@ -176,8 +210,10 @@ void Draft::start() const {
 
 std::string Draft::write_shards() const {
   Manifest receipt;
-  for (const auto& [file, entries] : shards_)
-    *receipt.add_shard() = write_shard(files_, scratch_, file, entries);
+  for (const auto& [file, pieces] : shards_) {
+    *receipt.add_shard() = write_listed(files_, scratch_, file,
+                                        std::bind_front(append_safetensors, std::cref(pieces)));
+  }
   return receipt.SerializeAsString();
 }
 
@@ -190,7 +226,8 @@ void Draft::commit(const std::vector<std::string>& receipts) {
   *manifest_.mutable_shard() = all.shard();
   manifest_.clear_attachment();
   for (const auto& [name, content] : attachments_) {
-    *manifest_.add_attachment() = write_parts(files_, scratch_, name, {content});
+    *manifest_.add_attachment() =
+        write_listed(files_, scratch_, name, [&](const Append& append) { append(content); });
   }
   files_.write_synced(join_path(scratch_, kManifestFile), encode_manifest(std::move(manifest_)));
   files_.sync_directory(scratch_);

@@ -10,7 +10,6 @@
 #include "base/group.h"
 #include "checkpoint/buffer.h"
 #include "checkpoint/manifest.h"
-#include "checkpoint/safetensors.h"
 
 namespace lockstep::checkpoint {
 
@@ -48,9 +47,13 @@ class SnapshotMemory {
 /// None uses the group, so each may run on any thread.
 class Draft {
  public:
-  /// Cuts the persistable buffers into shards, by size alone, so that the files do not depend on
-  /// the number of ranks. All ranks must pass the same content. With `shard_bytes` at SIZE_MAX the
-  /// one shard is model.safetensors.
+  /// What a file holds, by the names of its entries.
+  using Pieces = std::map<std::string, Buffer>;
+
+  /// Cuts the persistable buffers into files, by size alone, so that the files do not depend on
+  /// the number of ranks. All ranks must pass the same content, except that each passes and writes
+  /// its own shards of the split buffers, which are all split alike. With `shard_bytes` at SIZE_MAX
+  /// none may be split, and the one file is model.safetensors.
   Draft(FileSystem& files, const Group& group, std::string path, std::string_view scratch_suffix,
         Manifest manifest, const std::vector<Buffer>& buffers, Attachments attachments,
         size_t shard_bytes);
@@ -58,7 +61,8 @@ class Draft {
   /// Where the files are until the commit.
   const std::string& scratch() const { return scratch_; }
 
-  /// Copies what this rank will write, after which the buffers may change.
+  /// Copies what this rank will write, after which the buffers may change. Those with a `read` are
+  /// left to it, and it must go on giving the rows as they are now.
   void snapshot(const Fetch& fetch, SnapshotMemory& memory);
 
   void start() const;
@@ -79,7 +83,7 @@ class Draft {
   Manifest manifest_;
   Attachments attachments_;
   /// This rank's, by file name.
-  std::map<std::string, Entries> shards_;
+  std::map<std::string, Pieces> shards_;
 };
 
 inline constexpr size_t kDefaultShardBytes = size_t{64} << 20;

@@ -2,44 +2,45 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/file_system.h"
 #include "base/text.h"
 #include "checkpoint/directories.h"
 #include "checkpoint/draft.h"
 #include "checkpoint/lazy_average.h"
 #include "checkpoint/store.h"
+#include "checkpoint/tensor_reader.h"
 
 namespace lockstep::checkpoint {
 namespace {
 
-template <class T>
-std::span<T> values_of(const Buffer& buffer) {
-  return {reinterpret_cast<T*>(buffer.bytes.data()), buffer.bytes.size() / sizeof(T)};
-}
-
-void replace_by_average(const Reader& stored, const Buffer& weight) {
+/// `weight` as it is, unless it has a lazy average. Then it reads that, brought up to date.
+Buffer averaged(const Reader& stored, const TensorReader& tensors, Buffer weight) {
   const std::string key = std::string(kAveragePrefix) + weight.key;
   const std::string step_key = key + std::string(kAverageStepSuffix);
-  if (stored.find(step_key) == nullptr) return;
+  if (stored.find(step_key) == nullptr || weight.dtype != DType::kF32) return weight;
+  tensors.check_has({"", key, DType::kF32, weight.shape});
+  tensors.check_has({"", step_key, DType::kI64, {weight.rows()}});
 
-  const std::span<float> weights = values_of<float>(weight);
-  std::vector<char> average_bytes(weight.bytes.size());
-  const int64_t rows = weight.shape.empty() ? 1 : weight.shape[0];
-  std::vector<char> step_bytes(rows * sizeof(int64_t));
-  const std::vector<Buffer> parts = {{"", key, DType::kF32, weight.shape, average_bytes},
-                                     {"", step_key, DType::kI64, {rows}, step_bytes}};
-  stored.restore(parts);
-
-  const config::Optimizer& settings = stored.manifest().config().optimizer();
-  for (int64_t row = 0; row < rows; ++row) {
-    const float share =
-        share_left(settings.ema_decay(), settings.ema_debias(), values_of<int64_t>(parts[1])[row],
-                   stored.manifest().progress().step());
-    const int64_t width = std::ssize(weights) / rows;
-    for (int64_t i = row * width; i < (row + 1) * width; ++i) {
-      weights[i] = caught_up(values_of<float>(parts[0])[i], weights[i], share);
+  weight.read = [last = weight, average = tensors.stream(key), steps = tensors.stream(step_key),
+                 settings = stored.manifest().config().optimizer(),
+                 step = stored.manifest().progress().step()](Range rows, char* to) {
+    const size_t width = last.row_bytes() / sizeof(float);
+    std::vector<float> weights(rows.size() * width);
+    std::vector<float> averages(weights.size());
+    std::vector<int64_t> row_steps(rows.size());
+    last.read(rows, reinterpret_cast<char*>(weights.data()));
+    average.read(rows, reinterpret_cast<char*>(averages.data()));
+    steps.read(rows, reinterpret_cast<char*>(row_steps.data()));
+    for (size_t row = 0; row < row_steps.size(); ++row) {
+      const float share =
+          share_left(settings.ema_decay(), settings.ema_debias(), row_steps[row], step);
+      for (size_t i = row * width; i < (row + 1) * width; ++i)
+        weights[i] = caught_up(averages[i], weights[i], share);
     }
-  }
+    std::ranges::copy(bytes_of(weights), to);
+  };
+  return weight;
 }
 
 void check_target(FileSystem& files, const std::string& target) {
@@ -86,22 +87,26 @@ Manifest manifest_of_export(const Reader& stored) {
   return stored.is_model() ? stored.manifest() : manifest_of_model(stored.manifest());
 }
 
-LoadedTensors weights_of_export(const Reader& stored) {
-  LoadedTensors weights;
-  if (stored.has_best_apart()) {
-    weights = stored.load([](const std::string& key) { return key.starts_with(kBestPrefix); });
-    for (Buffer& weight : weights.buffers) weight.key.erase(0, kBestPrefix.size());
-  } else {
-    weights = stored.load(is_model_key);
-    for (const Buffer& weight : weights.buffers) replace_by_average(stored, weight);
+std::vector<Buffer> weights_of_export(const Reader& stored) {
+  const TensorReader tensors(stored);
+  const bool takes_best = stored.has_best_apart();
+  std::vector<Buffer> weights;
+  for (const StoredTensor& tensor : stored.manifest().tensor()) {
+    const std::string& key = tensor.key();
+    if (takes_best ? !key.starts_with(kBestPrefix) : !is_model_key(key)) continue;
+    tensors.verify(key);
+    if (takes_best) {
+      weights.emplace_back(tensors.stream(key)).key.erase(0, kBestPrefix.size());
+    } else {
+      weights.push_back(averaged(stored, tensors, tensors.stream(key)));
+    }
   }
   return weights;
 }
 
 Manifest export_model(FileSystem& files, const Reader& stored, const std::string& path) {
   Manifest manifest = manifest_of_export(stored);
-  const LoadedTensors weights = weights_of_export(stored);
-  write_model(files, path, manifest, weights.buffers, stored.attachments());
+  write_model(files, path, manifest, weights_of_export(stored), stored.attachments());
   return manifest;
 }
 

@@ -23,7 +23,8 @@ Manifest export_to_new_directory(FileSystem& files, const Reader& stored,
 // The parts of those two, for other formats.
 
 Manifest manifest_of_export(const Reader& stored);
-LoadedTensors weights_of_export(const Reader& stored);
+/// Checks their files, and reads rows only when they are asked for.
+std::vector<Buffer> weights_of_export(const Reader& stored);
 
 /// Checks `target` as above, and has `write` make a directory at a free path, whole or not at all.
 /// That becomes `target`, where the file `last` is the last to appear.

@@ -3,6 +3,7 @@
 #include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "base/bytes.h"
@@ -41,8 +42,11 @@ void check_consistency(const Manifest& manifest, const std::string& path) {
     const bool pieces_exist = std::ranges::all_of(tensor.piece(), [&](const auto& piece) {
       return std::cmp_less(piece.shard(), manifest.shard_size());
     });
+    const bool can_interleave = !tensor.shape().empty() &&
+                                std::has_single_bit(static_cast<size_t>(tensor.piece_size())) &&
+                                tensor.piece_size() <= RowSplit::kMostShards;
     if (!dtype || !size || *size > unclaimed || !pieces_exist ||
-        !keys.insert(tensor.key()).second) {
+        (tensor.is_interleaved() && !can_interleave) || !keys.insert(tensor.key()).second) {
       throw DamagedError("{} describes {} wrongly", path, quote(tensor.key()));
     }
     unclaimed -= *size;

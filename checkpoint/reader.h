@@ -10,12 +10,6 @@
 
 namespace lockstep::checkpoint {
 
-/// Stored tensors, and the memory behind them.
-struct LoadedTensors {
-  std::vector<Buffer> buffers;
-  std::vector<std::vector<char>> memory;
-};
-
 /// A checkpoint or a model directory. Whatever finds a file missing or altered throws a
 /// DamagedError that names it.
 class Reader {
@@ -25,6 +19,7 @@ class Reader {
   /// Reads the manifest.
   Reader(FileSystem& files, std::string path);
 
+  FileSystem& files() const { return *files_; }
   const std::string& path() const { return path_; }
   const Manifest& manifest() const { return manifest_; }
   /// A model has weights alone, and none of the other state that training needs.
@@ -38,8 +33,8 @@ class Reader {
   /// Checks every byte.
   void verify() const;
 
-  /// Fills the persistable `buffers` by key, and leaves the others alone. Throws an InputError,
-  /// before it fills any, if one is not stored or is stored with another shape.
+  /// Fills the held rows of the persistable `buffers` by key, and leaves the others alone. Throws
+  /// an InputError, before it fills any, if one is not stored or is stored with another shape.
   /// Buffers that are not host memory need `put`, which copies to them from there.
   void restore(const std::vector<Buffer>& buffers, const Put& put = nullptr) const;
 
@@ -54,10 +49,6 @@ class Reader {
  private:
   std::string read_file(std::string_view name) const;
   std::string read_checked(const Shard& shard) const;
-  /// Checks the shards that hold `tensors`, and gives `take` each tensor's pieces in order.
-  void read_tensors(
-      const std::vector<const StoredTensor*>& tensors,
-      const std::function<void(size_t index, size_t offset, std::string_view piece)>& take) const;
 
   FileSystem* files_;
   std::string path_;

@@ -50,16 +50,22 @@ Places decode_places(std::string_view header) {
   return places;
 }
 
-Entries decode_entries(std::string_view header, std::string_view data) {
-  Entries entries;
+/// `read(offset, size)` gives bytes of a file of `file_size`. The places are in that file.
+template <class Read>
+Places checked_places(size_t file_size, const Read& read) {
+  const uint64_t length = file_size < 8 ? 0 : load<uint64_t>(read(0, 8));
+  if (file_size < 8 || length > file_size - 8) throw DamagedError("it ends inside its header");
+  const size_t data_size = file_size - 8 - length;
+  Places places = decode_places(read(8, length));
   std::vector<ByteRange> ranges;
-  for (const auto& [name, place] : decode_places(header)) {
+  for (auto& [name, place] : places) {
     const auto dtype = parse_dtype(place.dtype);
     if (!dtype) throw DamagedError("{} has an unknown dtype", quote(name));
     const size_t size = place.end - place.begin;
-    if (place.end > data.size() || byte_size(*dtype, place.shape) != size) throw misfit(name);
-    entries[name] = {*dtype, place.shape, data.substr(place.begin, size)};
+    if (place.end > data_size || byte_size(*dtype, place.shape) != size) throw misfit(name);
     ranges.emplace_back(place.begin, place.end);
+    place.begin += 8 + length;
+    place.end += 8 + length;
   }
   std::ranges::sort(ranges);
   size_t covered = 0;
@@ -67,8 +73,8 @@ Entries decode_entries(std::string_view header, std::string_view data) {
     if (begin != covered) throw DamagedError("its tensors overlap or leave a hole");
     covered = end;
   }
-  if (covered != data.size()) throw DamagedError("it has bytes after the last tensor");
-  return entries;
+  if (covered != data_size) throw DamagedError("it has bytes after the last tensor");
+  return places;
 }
 
 template <class Decode>
@@ -106,10 +112,12 @@ EncodedFile encode_safetensors(const Entries& entries,
   size_t offset = 0;
   for (const auto* named : order) {
     const auto& [name, entry] = *named;
+    const size_t size = byte_size(entry.dtype, entry.shape).value_or(0);
     header[name] = {{"dtype", to_string(entry.dtype)},
                     {"shape", entry.shape},
-                    {"data_offsets", {offset, offset + entry.bytes.size()}}};
-    offset += entry.bytes.size();
+                    {"data_offsets", {offset, offset + size}}};
+    offset += size;
+    file.names.push_back(name);
     file.data.push_back(entry.bytes);
   }
   std::string text = header.dump();
@@ -120,13 +128,23 @@ EncodedFile encode_safetensors(const Entries& entries,
 }
 
 Entries decode_safetensors(std::string_view file, const std::string& path) {
-  return naming_file(path, [&] {
-    if (file.size() < 8 || load<uint64_t>(file) > file.size() - 8) {
-      throw DamagedError("it ends inside its header");
-    }
-    const auto length = load<uint64_t>(file);
-    return decode_entries(file.substr(8, length), file.substr(8 + length));
-  });
+  const auto read = [&](size_t offset, size_t size) { return file.substr(offset, size); };
+  Entries entries;
+  for (const auto& [name, place] :
+       naming_file(path, [&] { return checked_places(file.size(), read); })) {
+    entries[name] = {parse_dtype(place.dtype).value_or(DType()), place.shape,
+                     read(place.begin, place.end - place.begin)};
+  }
+  return entries;
+}
+
+Places locate_safetensors(const ReadableFile& file, const std::string& path) {
+  const auto read = [&](size_t offset, size_t size) {
+    std::string bytes(size, '\0');
+    file.read(offset, bytes);
+    return bytes;
+  };
+  return naming_file(path, [&] { return checked_places(file.size(), read); });
 }
 
 Places decode_safetensors_header(std::string_view header, const std::string& path) {

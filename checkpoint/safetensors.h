@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/file_system.h"
 #include "checkpoint/buffer.h"
 
 namespace lockstep::checkpoint {
@@ -20,10 +21,12 @@ struct Entry {
 using Entries = std::map<std::string, Entry>;
 
 /// A safetensors file, ready to write: `header`, then each of `data`. Equal entries give equal
-/// bytes.
+/// bytes. The header depends on their types and shapes alone.
 struct EncodedFile {
   std::string header;
   std::vector<std::string_view> data;
+  /// Of the entries, in the same order.
+  std::vector<std::string> names;
 };
 
 EncodedFile encode_safetensors(const Entries& entries,
@@ -45,6 +48,10 @@ using Places = std::map<std::string, Place>;
 
 /// Of the JSON that follows a file's first 8 bytes. Throws as `decode_safetensors` does.
 Places decode_safetensors_header(std::string_view header, const std::string& path);
+
+/// Of a file whose entries are all of our types, and fill it. Here the places are in the file.
+/// Throws likewise.
+Places locate_safetensors(const ReadableFile& file, const std::string& path);
 
 /// The size of such a tensor. Empty if a dimension is negative or the product overflows.
 std::optional<size_t> byte_size(DType dtype, const std::vector<int64_t>& shape);

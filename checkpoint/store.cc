@@ -109,8 +109,9 @@ void Store::begin_draft(Group& group, Content content, Retention retention,
   save_->stage = std::async(std::launch::async, &Draft::write_shards, &save_->draft);
 }
 
-void Store::expect_save(const Group& group, size_t bytes) {
-  snapshot_memory_.prepare(std::min(bytes, bytes / group.size() + shard_bytes_));
+void Store::expect_save(const Group& group, size_t common_bytes, size_t own_bytes) {
+  snapshot_memory_.prepare(own_bytes +
+                           std::min(common_bytes, common_bytes / group.size() + shard_bytes_));
 }
 
 void Store::advance_save(Group& group) {

@@ -16,7 +16,7 @@
 
 namespace lockstep::checkpoint {
 
-/// What one checkpoint holds. Every rank passes the same.
+/// What one checkpoint holds. Every rank passes the same, but for its own rows of split buffers.
 struct Content {
   Manifest manifest;
   std::vector<Buffer> buffers;
@@ -77,8 +77,9 @@ class Store {
   void begin_save(
       Group& group, Content content, Retention retention,
       std::function<void()> before_commit = [] {});
-  /// Says that a save of so many bytes in all will begin soon, which then stalls the caller less.
-  void expect_save(const Group& group, size_t bytes);
+  /// Says that a save will begin soon, which then stalls the caller less. It will copy its part of
+  /// `common_bytes`, which all ranks hold, and all of `own_bytes`.
+  void expect_save(const Group& group, size_t common_bytes, size_t own_bytes);
   /// Moves a save on if it can, and never waits for the disk.
   void advance_save(Group& group);
   /// Waits for a save to end. `begin_save` does so too.

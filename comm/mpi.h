@@ -25,6 +25,7 @@ struct Mpi {
   LOCKSTEP_IMPORT(library, MPI_Iallgather);
   LOCKSTEP_IMPORT(library, MPI_Iallgatherv);
   LOCKSTEP_IMPORT(library, MPI_Iallreduce);
+  LOCKSTEP_IMPORT(library, MPI_Ialltoall);
   LOCKSTEP_IMPORT(library, MPI_Init_thread);
   LOCKSTEP_IMPORT(library, MPI_Irecv);
   LOCKSTEP_IMPORT(library, MPI_Isend);

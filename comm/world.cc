@@ -147,6 +147,17 @@ std::vector<std::string> World::exchange(std::string_view message) {
   return messages;
 }
 
+std::string World::all_to_all(std::string_view messages) {
+  std::string mine(messages);
+  if (size_ == 1) return mine;
+  const auto each = static_cast<int>(messages.size() / size_);
+  MpiRequests requests;
+  check_mpi(mpi().MPI_Ialltoall(messages.data(), each, mpi().byte, mine.data(), each, mpi().byte,
+                                mpi().world, requests.add()));
+  requests.wait(timeout_, "the other ranks");
+  return mine;
+}
+
 void World::note_own_error(std::string_view message) {
   progress::own_board().own_error.set(message);
 }

@@ -19,6 +19,7 @@ class World final : public Group {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   std::vector<std::string> exchange(std::string_view message) override;
+  std::string all_to_all(std::string_view messages) override;
 
   /// The host of every rank.
   const std::vector<std::string>& hosts() const { return hosts_; }

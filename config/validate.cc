@@ -8,6 +8,7 @@
 #include "base/file_system.h"
 #include "base/text.h"
 #include "config/reflection.h"
+#include "config/tables.h"
 #include "config/task.h"
 #include "config/transformer.h"
 
@@ -327,6 +328,7 @@ void validate(const Job& job, const Origins& origins) {
   }
   check_consistency(job, origins);
   check_wiring(job, origins);
+  check_tables(job, origins);
   check_transformers(job, origins);
 }
 

@@ -277,6 +277,10 @@ uint64_t FencedFileSystem::size(const std::string& path) {
   return explained([&] { return files_.size(path); });
 }
 
+std::unique_ptr<ReadableFile> FencedFileSystem::open_for_reading(const std::string& path) {
+  return explained([&] { return files_.open_for_reading(path); });
+}
+
 std::string FencedFileSystem::read_from(const std::string& path, uint64_t offset) {
   return explained([&] { return files_.read_from(path, offset); });
 }

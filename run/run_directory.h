@@ -101,6 +101,7 @@ class FencedFileSystem final : public FileSystem {
   void rename(const std::string& from, const std::string& to) override;
   bool remove(const std::string& path) override;
   void sync_directory(const std::string& path) override;
+  std::unique_ptr<ReadableFile> open_for_reading(const std::string& path) override;
   uint64_t size(const std::string& path) override;
   std::string read_from(const std::string& path, uint64_t offset) override;
   void truncate(const std::string& path, uint64_t size) override;

@@ -296,7 +296,8 @@ Exported export_folder(FileSystem& files, const checkpoint::Reader& stored,
     throw InputError("cannot export {} for Hugging Face: {}", stored.path(), error.what());
   }
   checkpoint::fill_new_directory(files, target, kConfigFile, [&](const std::string& path) {
-    const checkpoint::LoadedTensors weights = checkpoint::weights_of_export(stored);
+    const checkpoint::LoadedTensors weights =
+        checkpoint::load_into_memory(checkpoint::weights_of_export(stored));
     write_folder(files, path, translation->with(weights.buffers));
   });
   return result;

@@ -1,5 +1,7 @@
 // `ckpt`: looks at checkpoints and models without training.
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
@@ -271,6 +273,11 @@ bool run(std::vector<std::string> words) {
 
 int main(int argc, char** argv) {
   lockstep::reserve_standard_streams();
+  // `diff` has each shard of two checkpoints open, which is more than the usual soft limit.
+  if (rlimit files = {}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
   return lockstep::run_program([&] {
     const bool passed = lockstep::checkpoint::run({argv + 1, argv + argc});
     return passed ? lockstep::ExitCode::kFinished : lockstep::ExitCode::kFailure;

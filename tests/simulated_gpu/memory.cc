@@ -139,6 +139,13 @@ void close_memory() {
 
 namespace sim = simulated_gpu;
 
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  const auto lock = sim::enter();
+  *free = sim::kCapacity - sim::memory().live_bytes;
+  *total = sim::kCapacity;
+  return cudaSuccess;
+}
+
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   const auto lock = sim::enter();
   sim::Memory& all = sim::memory();

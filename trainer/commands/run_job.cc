@@ -22,7 +22,6 @@
 #include "trainer/commands/command.h"
 #include "trainer/data/corpus.h"
 #include "trainer/kernels/parallel.h"
-#include "trainer/kernels/random.h"
 #include "trainer/model/carried_state.h"
 #include "trainer/model/compile_mode.h"
 #include "trainer/model/inference_graph.h"
@@ -33,6 +32,7 @@
 #include "trainer/report/job_summary.h"
 #include "trainer/train/hardware.h"
 #include "trainer/train/loop.h"
+#include "trainer/train/memory_need.h"
 #include "trainer/train/run_length.h"
 #include "trainer/train/startup.h"
 #include "trainer/train/warm_start.h"
@@ -62,9 +62,8 @@ std::string describe_group(const config::Optimizer::Group& group) {
   return fmt::format("(rate x {})", group.learning_rate_scale());
 }
 
-/// `parameters` are the model's, with those that have since been frozen.
-Table list_layers(const config::Job& job, const job::Network& model, const nn::State& parameters,
-                  const data::Batch& batch) {
+Table list_layers(const config::Job& job, const job::ModelOutline& outline) {
+  const auto& [batch, model, parameters, frozen] = outline;
   Table rows = {{"layer", "reads", "shape", "parameters"}};
   for (int i = 0; const config::Feature& feature : job.data().feature()) {
     rows.push_back(
@@ -74,11 +73,12 @@ Table list_layers(const config::Job& job, const job::Network& model, const nn::S
     rows.push_back({name, join(config::layer_inputs(job, i)),
                     describe_shape(model.output_specs()[i], job, batch), ""});
     ++i;
-    for (const auto& [key, tensor, trainable] : parameters) {
-      if (!key.starts_with(name + '.')) continue;
-      rows.push_back({"  " + key.substr(name.size()),
-                      describe_group(optim::group_of(job.optimizer(), key)),
-                      format_shape(tensor.shape()), std::to_string(tensor.size())});
+    for (const nn::KeyedTensor& weight : parameters) {
+      if (!weight.key.starts_with(name + '.')) continue;
+      rows.push_back({"  " + weight.key.substr(name.size()),
+                      describe_group(optim::group_of(job.optimizer(), weight.key)),
+                      format_shape(model.buffers_of({weight})[0].shape),
+                      std::to_string(model.whole_size({weight}))});
     }
   }
   return rows;
@@ -88,7 +88,7 @@ Table list_memory(const std::vector<job::MemoryNeed>& needs, int ranks) {
   Table rows = {
       {ranks == 1 ? "memory" : fmt::format("memory of each of {} ranks", ranks), "about"}};
   size_t total = 0;
-  for (const auto& [purpose, bytes] : needs) {
+  for (const auto& [purpose, bytes, is_on_host] : needs) {
     rows.push_back({purpose, format_bytes(bytes)});
     total += bytes;
   }
@@ -148,7 +148,8 @@ Device intended_device(config::DeviceChoice choice) {
   return is_gpu ? Device::kCuda : Device::kCpu;
 }
 
-std::string report_on(config::Invocation& invocation, int ranks) {
+/// `capacity` is this host's, with no GPU.
+std::string report_on(config::Invocation& invocation, int ranks, const job::Capacity& capacity) {
   const config::LoadedJob& config = invocation.config;
   const config::Job& job = config.job;
   config::check_lanes(config, ranks);
@@ -179,15 +180,12 @@ std::string report_on(config::Invocation& invocation, int ranks) {
   }
   const data::Splits rows = corpus->encode(summary);
   const std::unique_ptr<data::Feed> feed = data::Feed::of(job, rows.train);
-  const data::Batch empty_batch = feed->batch({}, {}, Device::kCpu);
-  const UndrawnWeights undrawn;
-  job::Network model(config, summary, empty_batch);
-  const nn::State parameters = model.parameters();
-  const nn::State frozen = optim::freeze_groups(config, model);
+  job::ModelOutline outline(config, summary);
+  job::Network& model = outline.model;
   if (start.source == checkpoint::Start::Source::kNothing) {
     job::check_can_learn(config, summary);
     const job::CarriedState carried(job.train().batch_size(), model.carried_widths(), Device::kCpu);
-    job::check_can_be_saved(model, carried.inputs_for(empty_batch, 0));
+    job::check_can_be_saved(model, carried.inputs_for(outline.empty_batch, 0));
     job::check_pretrained(config, model);
     if (warm) warm->load(summary, model, /*is_dry=*/true);
     model.set_training(true);
@@ -197,12 +195,16 @@ std::string report_on(config::Invocation& invocation, int ranks) {
   const auto steps_of_epoch = static_cast<double>(feed->pace().steps_left({}, 1));
   const double epochs = std::ceil(100 * static_cast<double>(steps) / steps_of_epoch) / 100;
   job::warn_of_slow_settings(job, Device::kCpu);
+  const Device device = intended_device(invocation.options.device);
+  if (const auto lack = job::find_lack_of_memory(job, outline, capacity, ranks);
+      lack && device == Device::kCpu)
+    log::warn("on this host, {}", *lack);
   return fmt::format(
       "{}\n{} validation {}; {} steps in {} epochs\n\n{}\n{}\nWithout --dry_run this would {}.\n",
-      job::describe_job(job, summary, model, frozen), rows.valid ? rows.valid->size() : 0,
+      job::describe_job(job, summary, model, outline.frozen), rows.valid ? rows.valid->size() : 0,
       job.data().format() == config::Data::TOKENS ? "tokens" : "rows", steps, epochs,
-      format_table(list_layers(job, model, parameters, empty_batch), /*ends_with_figures=*/true),
-      format_table(list_memory(job::estimate_memory(job, model, frozen, *feed, ranks), ranks),
+      format_table(list_layers(job, outline), /*ends_with_figures=*/true),
+      format_table(list_memory(job::estimate_memory(job, outline, *feed, device, ranks), ranks),
                    /*ends_with_figures=*/true),
       describe_start(invocation, feed->pace(), start));
 }
@@ -264,7 +266,8 @@ void dry_run(comm::World& world, config::Invocation invocation) {
   cpu::set_thread_count(options.threads.value_or(comm::share_of_cores(world)));
   options.graph.dump_directory.clear();
   job::CompileMode::of(world, invocation, intended_device(options.device));
-  world.on_leader([&] { write_output(report_on(invocation, world.size())); });
+  const job::Capacity capacity = job::find_capacity(world, Device::kCpu);
+  world.on_leader([&] { write_output(report_on(invocation, world.size(), capacity)); });
 }
 
 ExitCode run_job(const std::vector<std::string>& words) {

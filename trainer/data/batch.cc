@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "config/tables.h"
 #include "trainer/data/schema.h"
 #include "trainer/kernels/parallel.h"
 
@@ -27,8 +28,9 @@ Tensor take_numbers(std::vector<const int32_t*>& records, const Spec& spec) {
   return Tensor::from(spec, numbers);
 }
 
-Tensor take_sequences(std::vector<const int32_t*>& records, const config::Ids& settings,
-                      const Extent& examples, Device device) {
+void take_sequences(std::vector<const int32_t*>& records, const config::Feature& feature,
+                    const Extent& examples, Device device, Batch& batch) {
+  const config::Ids& settings = feature.ids();
   const int sequences_each = std::max(settings.columns_size(), 1);
   const int64_t count = std::ssize(records);
   const int64_t cost = 32 * (sequences_each + 4);  // Mostly waiting for memory.
@@ -54,15 +56,17 @@ Tensor take_sequences(std::vector<const int32_t*>& records, const config::Ids& s
     first_sequences[example + 1] = static_cast<int32_t>((example + 1) * sequences_each);
     records[example] = word;
   });
-  if (settings.weighted()) {
+  const bool is_wide = config::has_wide_ids(feature);
+  if (settings.weighted() || is_wide) {
     for (int32_t& start : starts) start /= 2;
   }
   std::vector<std::vector<int32_t>> levels;
   if (sequences_each > 1) levels.push_back(std::move(first_sequences));
   levels.push_back(std::move(starts));
-  return Tensor::from(Spec::ragged(make_levels(levels, device, examples),
-                                   settings.weighted() ? Shape{2} : Shape{}, device, DType::kI32),
-                      ids);
+  batch.add_ids(
+      Spec::ragged(make_levels(levels, device, examples), settings.weighted() ? Shape{2} : Shape{},
+                   device, is_wide ? DType::kI64 : DType::kI32),
+      std::move(ids));
 }
 
 /// Takes what depends on the task off the front of each record: the labels and the weight, or all
@@ -134,7 +138,7 @@ class RecordFronts {
     const Spec tokens =
         Spec::ragged(make_levels({window_starts}, device_), {}, device_, DType::kI32);
     for (const config::Feature& feature : job_.data().feature()) {
-      batch_.features.push_back(take_words(tokens, feature.text().has_char_ngrams()));
+      take_words(tokens, feature.text().has_char_ngrams());
     }
     return finish(tokens, labels);
   }
@@ -154,7 +158,7 @@ class RecordFronts {
   }
 
   /// All features share the level of `tokens`, so that their rows can be joined.
-  Tensor take_words(const Spec& tokens, bool are_sequences) {
+  void take_words(const Spec& tokens, bool are_sequences) {
     std::vector<int32_t> ids;
     std::vector<int32_t> starts = {0};
     for (auto start = batch_.sentence_starts.begin(); const int32_t*& record : records_) {
@@ -165,9 +169,9 @@ class RecordFronts {
         starts.push_back(checked_size(ids.size()));
       }
     }
-    if (!are_sequences) return Tensor::from(tokens, ids);
-    const Offsets pieces = make_levels({starts}, device_, tokens.rows)[0];
-    return Tensor::from(Spec::ragged({tokens.levels[0], pieces}, {}, device_, DType::kI32), ids);
+    OffsetLevels levels = tokens.levels;
+    if (are_sequences) levels.push_back(make_levels({starts}, device_, tokens.rows)[0]);
+    batch_.add_ids(Spec::ragged(levels, {}, device_, DType::kI32), std::move(ids));
   }
 
   template <class Label>
@@ -187,6 +191,13 @@ class RecordFronts {
 };
 
 }  // namespace
+
+void Batch::add_ids(const Spec& spec, std::vector<int32_t> words) {
+  const std::span<std::byte> bytes = features.emplace_back(Tensor::uninitialized(spec)).bytes();
+  copy_bytes(spec.device, bytes.data(), words.data(), bytes.size());
+  id_words.resize(features.size());
+  id_words.back() = std::move(words);
+}
 
 Tensors Batch::with_targets(Tensors inputs) const {
   inputs.push_back(labels);
@@ -223,7 +234,9 @@ Batch batch_of_runs(std::span<const TokenRun> runs, Device device) {
   std::ranges::replace(inputs, kUnknownWord, 0);
   std::ranges::replace(labels, kUnknownWord, 0);
   const Spec spec = Spec::ragged(make_levels({starts}, device), {}, device, DType::kI32);
-  return {{Tensor::from(spec, inputs)}, Tensor::from(spec, labels), std::move(unknown_words)};
+  Batch batch{.labels = Tensor::from(spec, labels), .unknown_words = std::move(unknown_words)};
+  batch.add_ids(spec, std::move(inputs));
+  return batch;
 }
 
 Batch batch_of_records(const config::Job& job, const Classes& classes,
@@ -234,10 +247,12 @@ Batch batch_of_records(const config::Job& job, const Classes& classes,
   Batch batch = task == config::Task::kMultiLabel ? fronts.take_sets() : fronts.take_single();
   const Spec per_example = batch.labels.spec().with_rows_of({});
   for (const config::Feature& feature : job.data().feature()) {
-    batch.features.push_back(
-        feature.has_numbers()
-            ? take_numbers(records, per_example.with_rows_of({number_count(feature)}))
-            : take_sequences(records, feature.ids(), per_example.rows, device));
+    if (feature.has_numbers()) {
+      batch.features.push_back(
+          take_numbers(records, per_example.with_rows_of({number_count(feature)})));
+    } else {
+      take_sequences(records, feature, per_example.rows, device, batch);
+    }
   }
   return batch;
 }

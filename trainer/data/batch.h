@@ -13,7 +13,7 @@ namespace lockstep::data {
 
 struct Batch {
   /// One for each feature, in the config's order. Weighted ids have two words in a row: see
-  /// UnpackIds.
+  /// UnpackIds. Ids are I64 if they are wide.
   Tensors features;
   /// I32 for classes, tags and tokens, F32 for a binary label or a regression's target. A label
   /// that training has not seen is negative, and a hash of that label. For MULTI_LABEL, a row has a
@@ -29,7 +29,11 @@ struct Batch {
   int64_t rows_with_unknown_labels = 0;
   /// For tagging: where each sentence starts among the labels, and where the last one ends.
   std::vector<int32_t> sentence_starts;
+  /// For each feature of ids, its tensor's content on the host, where the rows of a sharded table
+  /// are asked for.
+  std::vector<std::vector<int32_t>> id_words;
 
+  void add_ids(const Spec& spec, std::vector<int32_t> words);
   /// Its sentences, or else its rows of labels.
   int64_t examples() const {
     return sentence_starts.empty() ? labels.rows() : std::ssize(sentence_starts) - 1;

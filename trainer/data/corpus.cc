@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/reflection.h"
+#include "config/tables.h"
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/formats/column_names.h"
 #include "trainer/data/formats/sniff.h"
@@ -57,6 +58,10 @@ uint64_t hash_settings(const config::Job& job, const Vocabularies& tokenizers, u
   if (config::task_of(job) == config::Task::kTagging) data.set_tagging(true);
   relevant.mutable_model()->set_loss(job.model().loss());
   seed = hash(unicode_version(), hash_combine(seed, kCacheFormat));
+  for (int feature = 0; const int space : config::id_spaces(job)) {
+    if (space != feature) seed = hash_combine(hash_combine(seed, feature), space);
+    ++feature;
+  }
   return hash(relevant.SerializeAsString(), seed);
 }
 

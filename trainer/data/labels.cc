@@ -235,7 +235,8 @@ LabelFreedom label_freedom(const config::Model& model) {
   const int index = output_layer(model);
   const config::Layer& output = model.layer(index);
   // A recurrent layer's values are bounded, and a custom one's may be.
-  if (!output.has_linear() && !output.has_embedding()) return LabelFreedom::kNone;
+  if (!output.has_linear() && !output.has_embedding() && !output.has_dot())
+    return LabelFreedom::kNone;
   const config::Linear::Activation activation = output.linear().activation();
   if (activation == config::Linear::TANH || activation == config::Linear::SIGMOID)
     return LabelFreedom::kNone;

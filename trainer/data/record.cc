@@ -9,6 +9,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "config/tables.h"
 #include "trainer/data/labels.h"
 #include "trainer/data/tags.h"
 
@@ -50,7 +51,7 @@ void IdStats::merge(const IdStats& other) {
   });
 }
 
-void IdStats::move_collisions(int32_t buckets, checkpoint::DataSummary::Vocabulary& moved) const {
+void IdStats::move_collisions(int64_t buckets, checkpoint::DataSummary::Vocabulary& moved) const {
   if (!has_few() || std::cmp_greater(ids_.size(), buckets)) return;
   std::unordered_set<uint64_t> taken;
   std::vector<uint64_t> movable;
@@ -70,7 +71,7 @@ void IdStats::move_collisions(int32_t buckets, checkpoint::DataSummary::Vocabula
   }
 }
 
-IdRows::IdRows(int32_t buckets, const checkpoint::DataSummary::Vocabulary& moved)
+IdRows::IdRows(int64_t buckets, const checkpoint::DataSummary::Vocabulary& moved)
     : buckets_(buckets) {
   for (int i = 0; i < moved.moved_hash_size(); ++i) {
     if (moved_.find(moved.moved_hash(i)) == nullptr) {
@@ -262,7 +263,8 @@ bool Encoder::encode_text(const Example& example, int feature, std::vector<int32
 }
 
 void Encoder::encode_ids(const Example& example, int feature, std::vector<int32_t>& words) const {
-  const bool is_weighted = schema_.settings().feature(feature).ids().weighted();
+  const config::Ids& settings = schema_.settings().feature(feature).ids();
+  const bool is_wide = config::has_wide_ids(schema_.settings().feature(feature));
   size_t columns_begun = 0;
   size_t length_at = 0;
   const auto begin_columns = [&](size_t count) {
@@ -273,8 +275,12 @@ void Encoder::encode_ids(const Example& example, int feature, std::vector<int32_
   };
   const auto add = [&](const Id& id) {
     begin_columns(id.column + 1);
-    words.push_back(id_rows_[feature](id.hash));
-    if (is_weighted) words.push_back(word_of(id.weight));
+    const int64_t row = settings.vocabulary()
+                            ? find_or(token_ids_[feature], schema_.token_of(id, feature), 0)
+                            : id_rows_[feature](id.hash);
+    words.push_back(static_cast<int32_t>(row));
+    if (is_wide) words.push_back(static_cast<int32_t>(row >> 32));
+    if (settings.weighted()) words.push_back(word_of(id.weight));
     words[length_at] = static_cast<int32_t>(words.size() - length_at - 1);
   };
   schema_.for_each_id(example, feature, std::cref(add));

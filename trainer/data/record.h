@@ -17,7 +17,8 @@
 //
 // A record is an example as one run of 32-bit words, so that reading it touches one place in a
 // file. It holds the label, and then each feature: numbers as floats, and each sequence of ids
-// after its length in words. A weighted id is followed by its weight. A language model's record is
+// after its length in words. A weighted id is followed by its weight, and a wide one by its upper
+// half. A language model's record is
 // just its tokens, so its records form the stream. That of a prompt has at least one. Several
 // labels follow their count, and with `data.weight` the row's weight follows its labels.
 //
@@ -26,9 +27,9 @@
 // several only if the sentence exceeds `max_tokens`. Of a word's pieces, the first has its label.
 // Each feature follows as an id for each token, or with `char_ngrams`, as a sequence for each.
 //
-// An id's row of the table is its hash modulo the table's height. Among only a thousand categories
-// some would share one, and no model could tell those apart. So if a feature has few ids, all but
-// one of those that collide are *moved* to rows that no other has.
+// A hashed id's row of the table is its hash modulo the table's height. Among only a thousand
+// categories some would share one, and no model could tell those apart. So if a feature has few
+// ids, all but one of those that collide are *moved* to rows that no other has.
 
 namespace lockstep::data {
 
@@ -45,7 +46,7 @@ class IdStats {
   bool has_few() const { return ids_.size() <= kMostIds; }
 
   /// An id of a single example stays where it is, so that a model holds no hash of one.
-  void move_collisions(int32_t buckets, checkpoint::DataSummary::Vocabulary& moved) const;
+  void move_collisions(int64_t buckets, checkpoint::DataSummary::Vocabulary& moved) const;
 
  private:
   static constexpr int32_t kSeveralRows = -1;
@@ -57,15 +58,15 @@ class IdStats {
 /// Finds the row of an id. Any number of threads may use one.
 class IdRows {
  public:
-  IdRows(int32_t buckets, const checkpoint::DataSummary::Vocabulary& moved);
+  IdRows(int64_t buckets, const checkpoint::DataSummary::Vocabulary& moved);
 
-  int32_t operator()(uint64_t hash) const {
+  int64_t operator()(uint64_t hash) const {
     const int32_t* row = moved_.size() == 0 ? nullptr : moved_.find(hash);
-    return row != nullptr ? *row : static_cast<int32_t>(hash % buckets_);
+    return row != nullptr ? *row : static_cast<int64_t>(hash % buckets_);
   }
 
  private:
-  int32_t buckets_;
+  int64_t buckets_;
   KeyTable moved_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "config/tables.h"
 #include "config/tokens.h"
 #include "trainer/data/dates.h"
 #include "trainer/data/formats/column_names.h"
@@ -99,6 +100,7 @@ Schema::Schema(const config::Job& job, Labels labels, const Vocabularies& vocabu
     subwords_.push_back(feature.text().has_tokenizer_file() && !vocabularies.empty()
                             ? std::make_shared<SubwordFeature>(settings(), i, vocabularies[i])
                             : nullptr);
+    const bool is_unsalted = config::has_unsalted_ids(job, i);
     for (const std::string& column : columns_of(feature)) {
       if (has_label_ && fold_name(column) == fold_name(settings().label())) {
         throw InputError("the column {} is the label, so the feature {} must not read it",
@@ -109,7 +111,7 @@ Schema::Schema(const config::Job& job, Labels labels, const Vocabularies& vocabu
                          quote(column), quote(feature.name()));
       }
       columns_.push_back(column);
-      salts_.push_back(feature.ids().shared() ? 0 : hash(ascii_lower(trim(column))));
+      salts_.push_back(is_unsalted ? 0 : hash(ascii_lower(trim(column))));
       is_verbatim_.push_back(config::token_kind(settings(), i) != config::TokenKind::kWords);
     }
     first_column_.push_back(columns_.size());
@@ -407,14 +409,21 @@ void Schema::for_each_id(const Example& example, int feature,
   for (Id id; const Cell& cell : cells(example, feature)) {
     for_each_value(cell, ids.separator(), [&](std::string_view value) {
       if (ids.weighted()) id.weight = take_weight(value);
-      const uint64_t salt = salts_[first_column_[feature] + id.column];
-      id.hash = may_have_marks(value) && !settings().exact_labels()
-                    ? hash(composed(value), salt)
-                    : hash(without_zero_fraction(value), salt);
+      const bool is_composed = may_have_marks(value) && !settings().exact_labels();
+      const std::string spelling = is_composed ? composed(value) : "";
+      id.value = is_composed ? spelling : without_zero_fraction(value);
+      id.hash = hash(id.value, salts_[first_column_[feature] + id.column]);
       visit(id);
     });
     ++id.column;
   }
+}
+
+std::string Schema::token_of(const Id& id, int feature) const {
+  const size_t column = first_column_[feature] + id.column;
+  if (salts_[column] == 0 || first_column_[feature + 1] - first_column_[feature] == 1)
+    return std::string(id.value);
+  return fmt::format("{}={}", ascii_lower(trim(columns_[column])), id.value);
 }
 
 void Schema::hash_cells(const Example& example, std::vector<uint64_t>& hashes) const {

@@ -38,6 +38,8 @@ struct Id {
   size_t column = 0;
   uint64_t hash = 0;
   float weight = 1;
+  /// What was hashed. It lasts for the visit.
+  std::string_view value;
 };
 
 /// kIgnored is for prediction. The label's column may then be missing.
@@ -94,6 +96,10 @@ class Schema {
   /// Visits the values of an `ids` feature, column by column.
   void for_each_id(const Example& example, int feature,
                    const std::function<void(const Id&)>& visit) const;
+
+  /// What stands for an id in the feature's vocabulary: its value, or where columns have ids of
+  /// their own, such as `user=17`.
+  std::string token_of(const Id& id, int feature) const;
 
   /// Appends a hash of each cell of the label and the features. Fingerprints are made of these, so
   /// they can never change.

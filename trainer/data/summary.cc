@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "config/tables.h"
 #include "config/tokens.h"
 #include "trainer/data/key_table.h"
 #include "trainer/data/labels.h"
@@ -50,11 +51,14 @@ bool has_given_ids(const config::Data& settings, int feature) {
 /// Whether they are learned from the training rows.
 bool has_vocabulary(const config::Data& settings, int feature) {
   const config::Feature& kind = settings.feature(feature);
-  return kind.has_text() && !kind.text().has_buckets() && !has_given_ids(settings, feature);
+  return kind.ids().vocabulary() ||
+         (kind.has_text() && !kind.text().has_buckets() && !has_given_ids(settings, feature));
 }
 
 /// A single character gives nothing away, so by default none is left out.
-int64_t min_count_of(const config::Text& text) {
+int64_t min_count_of(const config::Feature& feature) {
+  if (feature.has_ids()) return feature.ids().min_count();
+  const config::Text& text = feature.text();
   const bool has_single_characters =
       text.tokenizer() == config::Text::CHARACTERS && text.ngrams() == 1;
   return has_single_characters && !text.has_min_count() ? 1 : text.min_count();
@@ -110,6 +114,7 @@ class Survey {
         groups_copies_(copies.are_grouped()),
         labels_(config),
         variety_(schema_),
+        id_spaces_(config::id_spaces(config.job)),
         has_many_ids_(settings_.feature_size()) {
     *summary_.mutable_copies() = copies;
     for (const config::Feature& feature : settings_.feature()) {
@@ -131,9 +136,13 @@ class Survey {
       if (counts_subwords && !example.is_for_validation)
         encode_subword_stream(schema_, example, subwords);
       for (int i = 0; i < settings_.feature_size() && !example.is_for_validation; ++i) {
-        if (has_vocabulary(settings_, i)) count_tokens(example, i, found.counts[i]);
-        if (!settings_.feature(i).has_ids() || has_many_ids_[i]) continue;
-        schema_.for_each_id(example, i, [&](const Id& id) { found.ids[i].add(id.hash, row); });
+        const int space = id_spaces_[i];
+        if (has_vocabulary(settings_, i)) {
+          count_tokens(example, i, found.counts[space]);
+        } else if (settings_.feature(i).has_ids() && !has_many_ids_[space]) {
+          schema_.for_each_id(example, i,
+                              [&](const Id& id) { found.ids[space].add(id.hash, row); });
+        }
       }
       ++row;
     }
@@ -229,11 +238,17 @@ class Survey {
   bool looks_for_overlap() const { return settings_.has_valid() && groups_copies_; }
 
   void count_tokens(const Example& example, int feature, TokenCounts& counts) const {
-    schema_.for_each_token(example, feature, [&counts, &example](std::string_view token) {
+    const auto add = [&counts, &example](std::string_view token) {
       TokenCount& count = counts[std::string(token)];
       ++count.occurrences;
       if (std::exchange(count.last_row, &example) != &example) ++count.rows;
-    });
+    };
+    if (settings_.feature(feature).has_ids()) {
+      schema_.for_each_id(example, feature,
+                          [&](const Id& id) { add(schema_.token_of(id, feature)); });
+    } else {
+      schema_.for_each_token(example, feature, add);
+    }
   }
 
   void add_label(const Block& block, const Example& example) {
@@ -329,8 +344,9 @@ class Survey {
       feature.counts.erase(std::string(kUnknownToken));
     }
     Summary::Vocabulary& vocabulary = *summary_.add_vocabulary() =
-        make_vocabulary(feature.counts, min_count_of(settings.text()));
+        make_vocabulary(feature.counts, min_count_of(settings));
     feature.ids.move_collisions(settings.ids().buckets(), vocabulary);
+    if (id_spaces_[index] != index) vocabulary = summary_.vocabulary(id_spaces_[index]);
     if (is(config::Task::kNextToken)) {
       summary_.set_unknown_words(summary_.unknown_words() + std::ssize(feature.counts) -
                                  vocabulary.token_size());
@@ -353,6 +369,8 @@ class Survey {
   LabelCounts labels_;
   Variety variety_;
   Overlap overlap_;
+  /// The ids of features that share a table are counted with the first of them.
+  std::vector<int> id_spaces_;
   /// For each feature. It only saves the threads work.
   std::vector<std::atomic<bool>> has_many_ids_;
   /// For a binary loss, up to two.
@@ -401,6 +419,13 @@ void check_vocabularies(const config::LoadedJob& config, const Summary& summary)
   for (int i = 0; i < config.job.data().feature_size(); ++i) {
     const config::Feature& feature = config.job.data().feature(i);
     if (!has_vocabulary(config.job.data(), i) || !summary.vocabulary(i).token().empty()) continue;
+    if (feature.has_ids()) {
+      throw config.origins.error(
+          fmt::format("data.feature[{}].ids.min_count", i),
+          fmt::format(
+              "no value occurs in {} or more of the training rows, so the vocabulary is empty",
+              feature.ids().min_count()));
+    }
     throw config.origins.error(
         fmt::format("data.feature[{}].text.min_count", i),
         fmt::format("no token occurs in {} or more of the training rows, so the vocabulary is "
@@ -453,7 +478,8 @@ int64_t id_count(const Vocabulary& vocabulary) {
 
 int64_t id_count(const config::Data& settings, const Summary& summary, int feature) {
   const config::Feature& kind = settings.feature(feature);
-  if (kind.has_text() && !kind.text().has_buckets()) return id_count(summary.vocabulary(feature));
+  if (kind.ids().vocabulary() || (kind.has_text() && !kind.text().has_buckets()))
+    return id_count(summary.vocabulary(feature));
   return kind.has_text() ? kind.text().buckets() : kind.ids().buckets();
 }
 

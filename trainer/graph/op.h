@@ -20,6 +20,10 @@ struct SparseRows {
   Tensor sources;
   /// Whether the ids rise strictly, and there are no sources.
   bool is_summed = false;
+  /// If defined, the rows have sources, and are those of several lanes, one after another. Lane k
+  /// has rows `lane_starts[k]` to `lane_starts[k + 1]` - 1 of `values`. An id's rows are then added
+  /// up within each lane first, as the lane's rank would before it sends them to a shard's owner.
+  Tensor lane_starts;
 };
 
 /// The gradient of one tensor: a dense part plus any number of sparse ones. With neither, it is

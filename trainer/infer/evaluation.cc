@@ -11,21 +11,37 @@ namespace lockstep::job {
 namespace {
 
 /// Lets ranks that work at their own pace heed a stop signal together, whichever of them got it.
-/// They meet a few times a second, until all have finished.
+/// They meet a few times a second, until all have finished. With sharded tables they meet before
+/// each batch instead, and those that have finished go on serving rows.
 class StopVote {
  public:
-  explicit StopVote(Group& group) : group_(group) {}
+  StopVote(Group& group, const Predictor& model)
+      : group_(group), fetch_rows_(model.fetch_rows), model_(model) {
+    if (!fetch_rows_) return;
+    model_.fetch_rows = [this](const data::Batch* batch) {
+      meet(/*is_finished=*/false);
+      return fetch_rows_(batch);
+    };
+  }
+  StopVote(const StopVote&) = delete;
+  StopVote& operator=(const StopVote&) = delete;
+
+  /// To be used in the place of the one that was given.
+  const Predictor& model() const { return model_; }
 
   void poll() {
-    constexpr Seconds kInterval{0.2};
-    if (since_meeting_.elapsed() > kInterval) meet(/*is_finished=*/false);
+    if (!fetch_rows_ && since_meeting_.elapsed() > kMoment) meet(/*is_finished=*/false);
   }
 
   void finish() {
-    while (!meet(/*is_finished=*/true)) continue;
+    while (!meet(/*is_finished=*/true)) {
+      if (fetch_rows_) fetch_rows_(nullptr);
+    }
   }
 
  private:
+  static constexpr Seconds kMoment{0.2};
+
   struct Vote {
     int signal;
     int is_finished;
@@ -33,7 +49,8 @@ class StopVote {
 
   /// Returns whether all have finished, in which case their work is not given up.
   bool meet(bool is_finished) {
-    const Vote mine{stop_signal().value_or(0), is_finished ? 1 : 0};
+    const bool is_long = !fetch_rows_ || since_start_.elapsed() > kMoment;
+    const Vote mine{is_long ? stop_signal().value_or(0) : 0, is_finished ? 1 : 0};
     Vote all{0, 1};
     for (const std::string& message : group_.exchange(bytes_of(&mine, 1))) {
       const auto vote = load<Vote>(message);
@@ -46,6 +63,9 @@ class StopVote {
   }
 
   Group& group_;
+  std::function<Tensors(const data::Batch*)> fetch_rows_;
+  Predictor model_;
+  Stopwatch since_start_;
   Stopwatch since_meeting_;
 };
 
@@ -106,14 +126,14 @@ Evaluation evaluate(Group& group, const Predictor& model, const data::Dataset& r
   MetricSums sums(task, summary, scoring);
   const int64_t unit = is_stream ? stretch_length(model, sums.classes()) : kEvaluationBatch;
   const Range mine = share_of((total + unit - 1) / unit, group.rank(), group.size());
-  StopVote vote(group);
+  StopVote vote(group, model);
   for (int64_t first = mine.begin * unit; first < mine.end * unit; first += unit) {
     const Range part{first, std::min(first + unit, total)};
     if (is_stream) {
-      score_stretch(model, rows.tokens(part).run(), sums, rows.left_out(part),
+      score_stretch(vote.model(), rows.tokens(part).run(), sums, rows.left_out(part),
                     [&] { vote.poll(); });
     } else {
-      score_examples(model, rows, part, sums, vote);
+      score_examples(vote.model(), rows, part, sums, vote);
     }
   }
   vote.finish();

@@ -126,7 +126,7 @@ void visit_side_by_side(const Predictor& model, std::span<const data::TokenRun> 
     }
     const data::Batch batch = data::batch_of_runs(parts, model.device);
     if (batch.labels.rows() == 0) return;
-    const Tensors outputs = model.function(carried.inputs_for(batch, 0));
+    const Tensors outputs = model.run(batch, carried.inputs_for(batch, 0));
     carried.keep(std::span(outputs).subspan(1), 0);
     carried.advance();
     visit(batch, outputs[0], starts);
@@ -197,6 +197,11 @@ std::vector<int64_t> carried_widths_of(const compile::Program& program, size_t f
     widths.push_back(state.width());
   }
   return widths;
+}
+
+Tensors Predictor::run(const data::Batch& batch, Tensors inputs) const {
+  if (fetch_rows) std::ranges::copy(fetch_rows(&batch), std::back_inserter(inputs));
+  return function(inputs);
 }
 
 int64_t Predictor::batch_tokens(int64_t vocabulary) const {

@@ -69,9 +69,14 @@ struct Predictor {
   /// For a language model that sees each window by itself, their length. 0 if it carries state.
   int64_t context = 0;
   int64_t long_batch = kLongBatch;
+  /// For a model with sharded tables: the further inputs that a batch needs. It is collective, and
+  /// a rank that has no batch passes null.
+  std::function<Tensors(const data::Batch*)> fetch_rows;
 
+  /// `inputs` are the batch's features, and any carried states.
+  Tensors run(const data::Batch& batch, Tensors inputs) const;
   /// The output for a batch of examples.
-  Tensor operator()(const data::Batch& batch) const { return function(batch.features)[0]; }
+  Tensor operator()(const data::Batch& batch) const { return run(batch, batch.features)[0]; }
 
   /// For a language model. Goes through the runs in batches, so that the logits of a long one never
   /// exist at once. A large `vocabulary` makes the batches smaller.

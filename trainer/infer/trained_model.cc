@@ -16,6 +16,7 @@
 #include "trainer/data/formats/byte_reader.h"
 #include "trainer/data/stream_codec.h"
 #include "trainer/model/inference_graph.h"
+#include "trainer/model/mapped_tables.h"
 #include "trainer/model/objective.h"
 #include "trainer/model/pretrained.h"
 
@@ -95,7 +96,8 @@ TrainedModel TrainedModel::load(const std::string& path, Device device) {
     const auto version = version_of(path);
     try {
       const checkpoint::Reader stored = open_model(path);
-      return {stored.path(), stored.manifest(), load_inference_graph(stored, device), device};
+      return {stored.path(), stored.manifest(),
+              load_inference_graph(stored, device, largest_loaded_table(device)), device};
     } catch (const Error&) {
       // Between the old model and the new there may be a moment with none.
       if (version_of(path) == version) std::this_thread::sleep_for(std::chrono::milliseconds(200));

@@ -417,6 +417,22 @@ int64_t count_lists(const Column& column) {
   return std::ranges::count_if(column.cells, [](auto& cell) { return cell.size() > 1; });
 }
 
+bool are_ratings(const Column& label, const std::vector<Column>& columns) {
+  if (!name_ends_in(label.name, "rating ratings stars") || !label.is_numeric() ||
+      label.distinct < 3)
+    return false;
+  int ids = 0;
+  for (const Column& column : columns) {
+    if (column.name == label.name || column.role == Role::kDate || column.role == Role::kLeftOut)
+      continue;
+    if (column.role != Role::kCategory || !column.is_varied() || !column.separator.empty() ||
+        count_lists(column) > 0)
+      return false;
+    ++ids;
+  }
+  return ids == 2;
+}
+
 std::vector<Column> study_columns(const Sample& sample, const Data& settings) {
   std::vector<Column> columns;
   for (const SampledColumn& sampled : sample.columns) {

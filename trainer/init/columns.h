@@ -82,6 +82,10 @@ struct Column {
 /// How many of its cells have several values.
 int64_t count_lists(const Column& column);
 
+/// Whether the label is a rating, and the other `columns` say who has rated what, and at most when.
+/// They may include the label.
+bool are_ratings(const Column& label, const std::vector<Column>& columns);
+
 /// In the sample's order.
 std::vector<Column> study_columns(const Sample& sample, const config::Data& settings);
 

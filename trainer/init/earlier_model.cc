@@ -126,6 +126,7 @@ void EarlierModel::take_over(const Layout& layout, Proposal& proposal) const {
   train.set_epochs(job_.train().epochs());
   if (job_.train().has_mode()) train.set_mode(job_.train().mode());
   if (job_.train().has_lanes()) train.set_lanes(job_.train().lanes());
+  if (job_.train().has_shard()) train.set_shard(job_.train().shard());
   if (job_.train().has_precision()) train.set_precision(job_.train().precision());
 
   withdraw_notes("model", proposal);

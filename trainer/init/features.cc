@@ -192,6 +192,25 @@ void add_features(const std::vector<Column>& columns, double scale, Proposal& pr
                    omissions.empty() ? "" : "; left out are " + join(omissions, "; "));
 }
 
+void add_user_and_item(const std::vector<Column>& columns, double scale, Proposal& proposal) {
+  Columns ids;
+  for (const Column& column : columns) {
+    if (column.role == Role::kCategory) {
+      ids.push_back(&column);
+    } else {
+      proposal.tell(
+          "data.feature[0]", "Left out {}: {}.", quote(column.name),
+          column.role == Role::kDate ? "the towers take only who and what" : column.reason);
+    }
+  }
+  if (ascii_lower(ids[1]->name).find("user") != std::string::npos) std::swap(ids[0], ids[1]);
+  for (const auto& [name, what, column] :
+       {std::tuple{"user", "Who rates", ids[0]}, {"item", "What is rated", ids[1]}}) {
+    add(name, &config::Feature::mutable_ids, {column->name}, what, proposal)
+        .set_buckets(buckets_for(8 * estimate_ids(*column, scale), 1 << 12, 1 << 21));
+  }
+}
+
 void add_pairs(const Column& pairs, double scale, Proposal& proposal) {
   std::set<int64_t> indices;
   size_t count = 0;

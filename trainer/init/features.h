@@ -10,6 +10,9 @@ namespace lockstep::init {
 /// Throws an InputError if all are. `scale` is that of their sample.
 void add_features(const std::vector<Column>& columns, double scale, Proposal& proposal);
 
+/// The same for columns of which `are_ratings` holds: the features `user` and `item`.
+void add_user_and_item(const std::vector<Column>& columns, double scale, Proposal& proposal);
+
 /// The same for the column of LIBSVM's pairs.
 void add_pairs(const Column& pairs, double scale, Proposal& proposal);
 

@@ -298,7 +298,9 @@ size_t choose_label(const std::vector<Column>& columns, const Request& request,
     proposal.tell("data.label", "Label: {}, {}. --label names another.", quote(columns[label].name),
                   reason);
   }
-  const Task task = choose_task(columns[label], request, proposal.job);
+  const Task task = !request.task && are_ratings(columns[label], columns)
+                        ? Task::kRegression
+                        : choose_task(columns[label], request, proposal.job);
   set_loss(task, proposal.job);
   if (task == Task::kRegression) {
     proposal.tell("model.loss", "Task: regression. --task overrules that.");

@@ -155,6 +155,27 @@ void add_network(int64_t rows, Proposal& proposal) {
   set_pace(kPacesByRows, rows, 1, proposal);
 }
 
+void add_two_towers(int64_t rows, Proposal& proposal) {
+  add(R"(
+    model {
+      layer { input: "user" name: "users" embedding { dim: 32 } }
+      layer { sequence_pool {} }
+      layer { name: "user_tower" dropout { rate: 0.5 } }
+      layer { input: "item" name: "items" embedding { dim: 32 } }
+      layer { sequence_pool {} }
+      layer { name: "item_tower" dropout { rate: 0.5 } }
+      layer { input: ["user_tower", "item_tower"] name: "match" dot {} }
+      layer { input: ["match", "user_tower", "item_tower"] concat {} }
+      layer { linear {} }
+    }
+    optimizer { adagrad {} learning_rate: 0.05 })",
+      proposal.job);
+  proposal.explain("model",
+                   "Two towers: a user's vector times an item's, plus what each says by itself.");
+  set_pace(kPacesByRows, rows, 1, proposal);
+  keep_best_model("loss", proposal);
+}
+
 void add_tagging_network(int64_t sentences, Proposal& proposal) {
   add(R"(
     model {

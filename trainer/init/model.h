@@ -8,6 +8,9 @@ namespace lockstep::init {
 /// validation rows must be settled.
 void add_network(int64_t rows, Proposal& proposal);
 
+/// For the features of `add_user_and_item`.
+void add_two_towers(int64_t rows, Proposal& proposal);
+
 void add_tagging_network(int64_t sentences, Proposal& proposal);
 
 /// The same for a language model of so many tokens.

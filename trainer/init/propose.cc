@@ -205,10 +205,14 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
   if (config::task_of(proposal.job) != Task::kMultiLabel && sample.remove_rows(is_unlabelled))
     columns = study_columns(sample, settings);
   weigh_against_label(label, sample.scale, columns, proposal);
+  const bool has_ratings = config::task_of(proposal.job) == Task::kRegression && !tuning &&
+                           are_ratings(columns[label], columns);
   columns.erase(columns.begin() + label);
   if (tuning) tuning->keep_text(columns, proposal);
   if (settings.format() == config::Data::LIBSVM) {
     add_pairs(columns[0], sample.scale, proposal);
+  } else if (has_ratings) {
+    add_user_and_item(columns, sample.scale, proposal);
   } else {
     add_features(columns, sample.scale, proposal);
   }
@@ -217,6 +221,8 @@ void propose_predictor(const Layout& layout, Sample sample, const Request& reque
   hold_out_rows(found, labels.most, proposal);
   if (tuning) {
     tuning->add_network(found.rows(), proposal);
+  } else if (has_ratings) {
+    add_two_towers(found.rows(), proposal);
   } else {
     if (labels.are_scarce) add_char_ngrams(columns, sample.scale, proposal);
     add_network(found.rows(), proposal);

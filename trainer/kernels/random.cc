@@ -48,6 +48,10 @@ thread_local int undrawn_scopes = 0;
 }
 #endif
 
+float within(float range, uint32_t word) {
+  return static_cast<float>(static_cast<int32_t>(word)) * 0x1p-31F * range;
+}
+
 /// A new tensor, which `fill(values, their count)` writes on the host.
 template <class Fill>
 Tensor drawn_on_host(const Shape& shape, Device device, const Fill& fill) {
@@ -84,13 +88,28 @@ Tensor uniform_random(const Shape& shape, Device device, float range, uint64_t k
   return drawn_on_host(shape, device, [=](float* values, int64_t size) {
     const auto draw = [=](int64_t block, int64_t count) {
       const RandomWords random = philox(key, block, block >> 32, 0, 0);
-      for (int64_t i = 0; i < count; ++i) {
-        values[block * 4 + i] =
-            static_cast<float>(static_cast<int32_t>(random.v[i])) * 0x1p-31F * range;
-      }
+      for (int64_t i = 0; i < count; ++i) values[block * 4 + i] = within(range, random.v[i]);
     };
     cpu::for_each(size / 4, 64, [=](int64_t block) { draw(block, 4); });
     draw(size / 4, size % 4);
+  });
+}
+
+Tensor uniform_random(const RowSplit& split, int64_t width, Device device, float range,
+                      uint64_t key) {
+  return drawn_on_host({split.local_rows(), width}, device, [=](float* values, int64_t /*size*/) {
+    split.for_each_run({0, split.rows}, [=](Range local, int64_t first_id) {
+      cpu::for_each(local.size(), 16 * width + 64, [=](int64_t i) {
+        float* row = values + (local.begin + i) * width;
+        const int64_t first = (first_id + i * split.shards) * width;
+        for (int64_t block = first / 4; block * 4 < first + width; ++block) {
+          const RandomWords random = philox(key, block, block >> 32, 0, 0);
+          for (int64_t word = 0, j = block * 4 - first; word < 4; ++word, ++j) {
+            if (j >= 0 && j < width) row[j] = within(range, random.v[word]);
+          }
+        }
+      });
+    });
   });
 }
 

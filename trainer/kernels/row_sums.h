@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "trainer/kernels/parallel.h"
 
 // Sums of rows that lie all over memory, for CPU kernels. They add in the order of the plain loops
@@ -43,18 +45,64 @@ void add_strip(const RowAt& row_at, RowSpan rows, int64_t first, int64_t columns
   finish(first, columns, sum);
 }
 
+/// Calls `strip.operator()<Capacity>(first column, columns)` for each strip of a row.
+template <class Strip>
+void for_each_strip(int64_t width, const Strip& strip) {
+  constexpr int64_t kWide = 4 * kFloatsPerLine;
+  int64_t j = 0;
+  for (; j + kWide <= width; j += kWide) strip.template operator()<kWide>(j, kWide);
+  for (; j + kFloatsPerLine <= width; j += kFloatsPerLine)
+    strip.template operator()<kFloatsPerLine>(j, kFloatsPerLine);
+  if (j < width) strip.template operator()<kFloatsPerLine>(j, width - j);
+}
+
 }  // namespace detail
 
 /// Sums the rows that `row_at(i)` points at, and calls `finish(first column, columns, sums)` for
 /// each strip of the result. For the body of a loop of parallel.h.
 template <class RowAt, class Finish>
 void sum_strips(const RowAt& row_at, RowSpan rows, int64_t width, const Finish& finish) {
-  constexpr int64_t kWide = 4 * kFloatsPerLine;
-  int64_t j = 0;
-  for (; j + kWide <= width; j += kWide) detail::add_strip<kWide>(row_at, rows, j, kWide, finish);
-  for (; j + kFloatsPerLine <= width; j += kFloatsPerLine)
-    detail::add_strip<kFloatsPerLine>(row_at, rows, j, kFloatsPerLine, finish);
-  if (j < width) detail::add_strip<kFloatsPerLine>(row_at, rows, j, width - j, finish);
+  detail::for_each_strip(width, [&]<int64_t Capacity>(int64_t first, int64_t columns) {
+    detail::add_strip<Capacity>(row_at, rows, first, columns, finish);
+  });
+}
+
+/// Likewise, but the rows of each lane are summed first, and then those sums. Lane k has the
+/// indices below `lane_ends[k]`, and the rows are in the order of their lanes. With no ends there
+/// is one lane.
+template <class Finish>
+void sum_strips_by_lane(const IndexedRows& terms, RowSpan rows, std::span<const int32_t> lane_ends,
+                        const Finish& finish) {
+  if (lane_ends.empty() || rows.end - rows.begin <= 2) {
+    sum_strips(terms, rows, terms.width, finish);
+    return;
+  }
+  detail::for_each_strip(terms.width, [&]<int64_t Capacity>(int64_t first, int64_t columns) {
+    float total[Capacity];
+    for (float& element : total) element = -0.0F;
+    const auto add = [&](int64_t /*first*/, int64_t /*columns*/, const float* sum) {
+      for (int64_t j = 0; j < columns; ++j) total[j] += sum[j];
+    };
+    auto lane = lane_ends.begin();
+    for (RowSpan run{rows.begin, rows.begin, rows.total}; run.end < rows.end; run.begin = run.end) {
+      while (*lane <= terms.index[run.begin]) ++lane;
+      while (run.end < rows.end && terms.index[run.end] < *lane) ++run.end;
+      detail::add_strip<Capacity>(terms, run, first, columns, add);
+    }
+    finish(first, columns, total);
+  });
+}
+
+/// The squares of a row, added strip by strip, as those who get it from `sum_strips` add them.
+inline double squares_of_strip(int64_t columns, const float* values) {
+  return sum(columns, [=](int64_t j) { return double{values[j]} * values[j]; });
+}
+inline double squares_of_row(const float* row, int64_t width) {
+  double squares = 0;
+  detail::for_each_strip(width, [&]<int64_t>(int64_t first, int64_t columns) {
+    squares += squares_of_strip(columns, row + first);
+  });
+  return squares;
 }
 
 /// out = that sum, over `divisor`.

@@ -40,7 +40,7 @@ constexpr uint32_t kNoId = UINT32_MAX;
 }  // namespace
 
 IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct,
-                   const int32_t* names) {
+                   const int32_t* names, const Tensor& lane_starts) {
   // One position more than the lists can fill, so that every group is followed by another key.
   const auto count = static_cast<int32_t>(distinct.spec().rows.capacity() + 1);
   auto* keys = stream.scratch<uint32_t>(count);
@@ -65,8 +65,14 @@ IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tenso
 
   auto* opens_group = stream.scratch<int32_t>(count);
   auto* group_of = stream.scratch<int32_t>(count);
+  const OffsetsView lanes = lane_starts.defined()
+                                ? OffsetsView{{lane_starts.rows() - 1}, lane_starts.data<int32_t>()}
+                                : OffsetsView{{1}};
   for_each(stream, {count}, 1, [=] __device__(int64_t i, int64_t /*column*/) {
-    opens_group[i] = i == 0 || sorted[i] != sorted[i - 1] ? 1 : 0;
+    const bool opens =
+        i == 0 || sorted[i] != sorted[i - 1] ||
+        (sorted[i] != kNoId && lanes.sequence_of(members[i]) != lanes.sequence_of(members[i - 1]));
+    opens_group[i] = opens ? 1 : 0;
   });
   exclusive_sum(stream, count, opens_group, group_of);
 

@@ -33,22 +33,28 @@ struct IdGroups {
 
 namespace cpu {
 
-struct SortedIds : IdGroups {
+template <class Id>
+struct Sorted : IdGroups {
   int64_t groups;
   /// Of each group.
-  const int32_t* ids;
+  const Id* ids;
 };
-SortedIds sort_ids(Stream& stream, std::span<const Tensor> id_lists,
-                   const int32_t* names = nullptr);
+using SortedIds = Sorted<int32_t>;
+
+/// For ids of 32 or 64 bits.
+template <class Id = int32_t>
+Sorted<Id> sort_ids(Stream& stream, std::span<const Tensor> id_lists,
+                    const int32_t* names = nullptr);
 
 }  // namespace cpu
 
 namespace gpu {
 
 /// Here a list takes up as many positions as its capacity. Writes each group's id to `distinct`,
-/// and sets the count of its extent.
+/// and sets the count of its extent. With `lane_starts`, as SparseRows has them, an id has a group
+/// for each lane that its names are in.
 IdGroups group_ids(Stream& stream, std::span<const Tensor> id_lists, const Tensor& distinct,
-                   const int32_t* names = nullptr);
+                   const int32_t* names = nullptr, const Tensor& lane_starts = {});
 
 }  // namespace gpu
 }  // namespace lockstep

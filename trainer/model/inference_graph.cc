@@ -5,6 +5,7 @@
 #include "trainer/compile/passes.h"
 #include "trainer/compile/saved_graph.h"
 #include "trainer/compile/trace.h"
+#include "trainer/model/mapped_tables.h"
 #include "trainer/ops/registry.h"
 
 namespace lockstep::job {
@@ -42,8 +43,11 @@ checkpoint::Attachments save_inference_graph(nn::Layer& model, const Tensors& in
   if (!traced.program) return {};
   const nn::State state = model.state();
   const auto key_of = [&](const Tensor& tensor) {
-    const auto entry =
-        std::ranges::find(state, tensor.id(), [](const auto& keyed) { return keyed.tensor.id(); });
+    // What stands in for a sharded table has the name and the memory of this rank's rows.
+    const auto entry = std::ranges::find_if(state, [&](const nn::KeyedTensor& own) {
+      return own.tensor.id() == tensor.id() ||
+             (own.tensor.name() == tensor.name() && own.tensor.memory() == tensor.memory());
+    });
     if (entry == state.end())
       throw InputError("the model reads a tensor that none of its layers holds");
     return entry->key;
@@ -51,20 +55,33 @@ checkpoint::Attachments save_inference_graph(nn::Layer& model, const Tensors& in
   return {{kGraphFile, compile::save_graph(compile::remove_dead_code(*traced.program), key_of)}};
 }
 
-compile::Program load_inference_graph(const checkpoint::Reader& stored, Device device) {
+compile::Program load_inference_graph(const checkpoint::Reader& stored, Device device,
+                                      size_t largest_table) {
   const checkpoint::Attachments attachments = stored.attachments();
   if (!attachments.contains(kGraphFile))
     throw InputError("{} has no {}", stored.path(), kGraphFile);
-  nn::State weights;
-  compile::Program program = compile::load_graph(
-      attachments.at(kGraphFile), device, [&](const std::string& key, const Spec& spec) {
-        weights.push_back({key, Tensor::uninitialized(spec)});
-        weights.back().tensor.set_name(key);
-        return weights.back().tensor;
-      });
-  const nn::HostState host(weights);
-  stored.restore(host.buffers());
-  host.write_back();
+  // A weight gets its own memory only once it is known not to stay in the file.
+  const Memory provisional = allocate(device, 1);
+  const auto declare = [&](const std::string& key, const Spec& spec) {
+    Tensor weight = Tensor::placeholder(spec).with_memory(provisional);
+    weight.set_name(key);
+    return weight;
+  };
+  const checkpoint::TensorReader tensors(stored);
+  compile::Program program = map_large_tables(
+      compile::load_graph(attachments.at(kGraphFile), device, declare), tensors, largest_table);
+  for (const Tensor& weight : program.captured()) {
+    if (weight.memory() != provisional) continue;
+    const checkpoint::Buffer like{
+        .key = weight.name(), .dtype = weight.dtype(), .shape = weight.shape()};
+    tensors.check_has(like);
+    tensors.verify(like.key);
+    weight.move_to(allocate(device, like.size()));
+    tensors.for_each_chunk(like, [&](Range rows, std::string_view bytes) {
+      copy_bytes(device, weight.address() + rows.begin * like.row_bytes(), bytes.data(),
+                 bytes.size());
+    });
+  }
   return program;
 }
 

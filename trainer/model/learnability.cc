@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "config/tables.h"
 #include "config/task.h"
 #include "config/validate.h"
 #include "trainer/data/labels.h"
@@ -101,7 +102,8 @@ void check_gradients_flow(const config::Job& job, Obstacles& found) {
     const config::Layer& layer = job.model().layer(i);
     const bool reads_zeros = std::ranges::all_of(
         config::layer_inputs(job, i), [&](const auto& input) { return zeros.contains(input); });
-    const bool is_zero = starts_at_zero(layer, job.model());
+    const bool is_zero =
+        starts_at_zero(job.model().layer(config::table_owner(job.model(), i)), job.model());
     const bool has_bias = layer.linear().init_bias() != 0;
     const bool is_dead = layer.linear().activation() == config::Linear::RELU && !has_bias;
     if (is_zero && (reads_zeros || is_dead)) {
@@ -109,6 +111,11 @@ void check_gradients_flow(const config::Job& job, Obstacles& found) {
           "starts with weights of 0, and {}, so no gradient would ever reach them; raise an "
           "`init_range`",
           reads_zeros ? "so does the layer that it reads" : "RELU is flat there");
+    }
+    if (reads_zeros && (layer.has_dot() || layer.has_interact())) {
+      found[fmt::format("model.layer[{}]", i)] =
+          "multiplies inputs that all start at 0, so no gradient would ever reach them; raise an "
+          "`init_range`";
     }
     if (data::has_no_weights(layer) ? reads_zeros : is_zero && !has_bias) zeros.insert(names[i]);
   }

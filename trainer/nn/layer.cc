@@ -219,6 +219,11 @@ Layer::TensorSlot Layer::add_random_parameter(const std::string& key, const Shap
   return add_parameter(key, uniform_random(shape, device, range, hash(key, random_.key)));
 }
 
+Layer::TensorSlot Layer::add_random_parameter(const std::string& key, const RowSplit& split,
+                                              int64_t width, Device device, float range) {
+  return add_parameter(key, uniform_random(split, width, device, range, hash(key, random_.key)));
+}
+
 Layer::TensorSlot Layer::add_normal_parameter(const std::string& key, const Shape& shape,
                                               Device device, float deviation) {
   return add_parameter(key, normal_random(shape, device, deviation, hash(key, random_.key)));

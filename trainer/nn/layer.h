@@ -128,6 +128,9 @@ class Layer {
   /// A parameter drawn evenly from +-`range`, by the seed and its place in the model.
   TensorSlot add_random_parameter(const std::string& key, const Shape& shape, Device device,
                                   float range);
+  /// Likewise, one rank's rows of such a table.
+  TensorSlot add_random_parameter(const std::string& key, const RowSplit& split, int64_t width,
+                                  Device device, float range);
   /// Likewise, from a normal distribution.
   TensorSlot add_normal_parameter(const std::string& key, const Shape& shape, Device device,
                                   float deviation);

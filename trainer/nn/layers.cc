@@ -3,6 +3,7 @@
 #include "trainer/graph/apply.h"
 #include "trainer/graph/basic_ops.h"
 #include "trainer/ops/embedding.h"
+#include "trainer/ops/interaction.h"
 #include "trainer/ops/linear.h"
 #include "trainer/ops/output_loss.h"
 #include "trainer/ops/shape.h"
@@ -10,15 +11,22 @@
 namespace lockstep::nn {
 
 void Embedding::build_once(const Tensors& inputs) {
-  weight_ =
-      add_random_parameter("weight", {options_.rows, options_.dim}, only_input(inputs).device(),
-                           options_.init_range.value_or(1 / static_cast<float>(options_.dim)));
+  const Device device = (options_.split ? inputs.at(0) : only_input(inputs)).device();
+  const float range = options_.init_range.value_or(1 / static_cast<float>(options_.dim));
+  if (options_.shared.defined()) {
+    weight_ = add_parameter("weight", std::exchange(options_.shared, {}));
+  } else if (options_.split) {
+    weight_ = add_random_parameter("weight", *options_.split, options_.dim, device, range);
+  } else {
+    weight_ = add_random_parameter("weight", {options_.rows, options_.dim}, device, range);
+  }
 }
 
 Tensors Embedding::forward(const Tensors& inputs) {
-  const Tensor& ids = only_input(inputs);
+  const Tensor& ids = options_.split ? inputs.at(0) : only_input(inputs);
   const bool is_weighted = ids.spec().row_shape == Shape{2};
-  return {(is_weighted ? weighted_embedding : embedding)(tensor(weight_), ids)};
+  return {(is_weighted ? weighted_embedding : embedding)(
+      options_.split ? inputs.at(1) : tensor(weight_), ids)};
 }
 
 void Linear::build_once(const Tensors& inputs) {
@@ -49,6 +57,15 @@ Tensors Flatten::forward(const Tensors& inputs) {
 }
 
 Tensors Concat::forward(const Tensors& inputs) { return {concat(inputs)}; }
+
+Tensors Interact::forward(const Tensors& inputs) {
+  Tensors parts = inputs;
+  for (size_t i = 0; i < lengths_.size(); ++i) {
+    if (lengths_[i] > 0) parts.at(i) = flatten(parts[i], lengths_[i]);
+  }
+  const Tensor joined = concat(parts);
+  return {pairwise_dots(joined, joined.width() / dim_)};
+}
 
 void Dropout::build_once(const Tensors& inputs) {
   state_ = add_dropout_state(only_input(inputs).device());

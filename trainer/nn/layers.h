@@ -13,6 +13,9 @@
 namespace lockstep::nn {
 
 /// Has `weight`, [rows, dim]. Takes ids, or weighted ids as UnpackIds does.
+///
+/// With a `split`, the weight is this rank's rows alone. The layer then looks ids up in a second
+/// input: the rows that have been fetched for them.
 class Embedding final : public LayerOf<Embedding> {
  public:
   struct Options {
@@ -20,14 +23,18 @@ class Embedding final : public LayerOf<Embedding> {
     int64_t dim = 0;
     /// Defaults to 1 / dim.
     std::optional<float> init_range;
+    std::optional<RowSplit> split;
+    /// If defined, another embedding's weight, in the place of one of its own.
+    Tensor shared;
   };
-  Embedding(std::string name, Options options) : LayerOf(std::move(name)), options_(options) {}
+  Embedding(std::string name, Options options)
+      : LayerOf(std::move(name)), options_(std::move(options)) {}
 
   void build_once(const Tensors& inputs) override;
   Tensors forward(const Tensors& inputs) override;
 
  private:
-  const Options options_;
+  Options options_;
   TensorSlot weight_ = TensorSlot::kNone;
 };
 
@@ -86,6 +93,20 @@ class Concat final : public LayerOf<Concat> {
   explicit Concat(std::string name) : LayerOf(std::move(name)) {}
 
   Tensors forward(const Tensors& inputs) override;
+};
+
+/// Joins its inputs, cuts each row into vectors of `dim`, and gives their PairwiseDots. An input
+/// with a length other than 0 is flattened to that first.
+class Interact final : public LayerOf<Interact> {
+ public:
+  Interact(std::string name, int64_t dim, std::vector<int64_t> lengths = {})
+      : LayerOf(std::move(name)), dim_(dim), lengths_(std::move(lengths)) {}
+
+  Tensors forward(const Tensors& inputs) override;
+
+ private:
+  const int64_t dim_;
+  const std::vector<int64_t> lengths_;
 };
 
 /// Does nothing, and draws nothing, outside training.

@@ -10,8 +10,8 @@
 namespace lockstep {
 
 Specs Embedding::infer(const Specs& in) const {
-  require_inputs(in, {DType::kF32, DType::kI32});
-  require(!in[0].rows.is_varying(), "the table must have a fixed number of rows");
+  const bool has_wide_ids = in.size() == 2 && in[1].dtype == DType::kI64;
+  require_inputs(in, {DType::kF32, has_wide_ids ? DType::kI64 : DType::kI32});
   require(in[1].row_shape.empty(), "needs one id in each row");
   return {in[1].with_rows_of(in[0].row_shape)};
 }
@@ -26,7 +26,11 @@ void Embedding::cpu(const KernelArgs& k) const {
   const auto* ids = k.in[1].data<int32_t>();
   auto* out = k.out[0].data<float>();
   const int64_t width = k.out[0].width();
-  cpu::for_each(k.out[0].rows(), width, [=](int64_t row) {
+  const int64_t rows = k.out[0].rows();
+  cpu::for_each(rows, width + 16, [=](int64_t row) {
+    const float* coming = table + ids[std::min(row + cpu::kRowsAhead, rows - 1)] * width;
+    for (int64_t j = 0; j < width; j += cpu::kFloatsPerLine) __builtin_prefetch(coming + j);
+    LOCKSTEP_INDEPENDENT_ITERATIONS
     for (int64_t j = 0; j < width; ++j) out[row * width + j] = table[ids[row] * width + j];
   });
 }
@@ -127,6 +131,39 @@ void SumById::cpu(const KernelArgs& k) const {
   });
 }
 
+void require_lane_starts(const Spec& lane_starts) {
+  require(lane_starts.dtype == DType::kI32 && lane_starts.row_shape.empty() &&
+              !lane_starts.rows.is_varying() && lane_starts.rows.count() >= 2,
+          "needs the I32 start of each lane, and the end of the last");
+}
+
+Specs SumByLanes::infer(const Specs& in) const {
+  require(in.size() == 4, "needs ids, values, sources and the lanes' starts");
+  require_lane_starts(in[3]);
+  const Specs rows(in.begin(), in.end() - 1);
+  Specs out = SumById().infer(rows);
+  if (in[0].device != Device::kCpu)
+    std::ranges::copy(SumById().infer(rows), std::back_inserter(out));
+  return out;
+}
+
+void SumByLanes::cpu(const KernelArgs& k) const {
+  const cpu::SortedIds sorted =
+      cpu::sort_ids(k.stream, std::span(k.in).first(1), k.in[2].data<int32_t>());
+  k.out[0].spec().rows.set_count(sorted.groups);
+  std::copy_n(sorted.ids, sorted.groups, k.out[0].data<int32_t>());
+  const int64_t width = k.out[1].width();
+  const cpu::IndexedRows terms{k.in[1].data<float>(), width, sorted.members};
+  const std::span<const int32_t> lane_ends = lane_ends_of(k.in[3]);
+  auto* sums = k.out[1].data<float>();
+  cpu::for_each_group(sorted.starts, sorted.groups, width, [=](int64_t group, cpu::RowSpan rows) {
+    cpu::sum_strips_by_lane(terms, rows, lane_ends,
+                            [=](int64_t first, int64_t columns, const float* sum) {
+                              std::copy_n(sum, columns, sums + group * width + first);
+                            });
+  });
+}
+
 Specs AddSparse::infer(const Specs& in) const {
   require_inputs(in, {DType::kF32, DType::kI32, DType::kF32});
   require(!in[0].rows.is_varying(), "the table must have a fixed number of rows");
@@ -158,9 +195,11 @@ void NumberRows::cpu(const KernelArgs& k) const {
 
 SparseRows sum_by_id(const std::vector<SparseRows>& parts) {
   if (parts.size() == 1 && parts[0].is_summed) return parts[0];
+  const bool has_lanes = parts.size() == 1 && parts[0].lane_starts.defined();
   Tensors inputs;
   if (parts.size() == 1 && parts[0].sources.defined()) {
     inputs = {parts[0].ids, parts[0].values, parts[0].sources};
+    if (has_lanes) inputs.push_back(parts[0].lane_starts);
   } else {
     Tensors values;
     for (const SparseRows& part : parts) {
@@ -170,7 +209,7 @@ SparseRows sum_by_id(const std::vector<SparseRows>& parts) {
     }
     inputs.insert(inputs.end(), values.begin(), values.end());
   }
-  const Tensors summed = apply(SumById{}, inputs);
+  const Tensors summed = apply(has_lanes ? Op(SumByLanes{}) : Op(SumById{}), inputs);
   return {.ids = summed[0], .values = summed[1], .is_summed = true};
 }
 

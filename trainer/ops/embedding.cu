@@ -10,7 +10,7 @@ void Embedding::cuda(const KernelArgs& k) const {
   const auto* table = k.in[0].data<float>();
   const auto* ids = k.in[1].data<int32_t>();
   auto* out = k.out[0].data<float>();
-  const int64_t table_rows = k.in[0].rows();
+  const int64_t table_rows = k.in[0].spec().rows.capacity();
   const int64_t width = k.out[0].width();
   gpu::BadId* bad_id = gpu::bad_id();
   gpu::for_each(k.stream, gpu::rows_of(k.out[0]), width, [=] __device__(int64_t row, int64_t j) {
@@ -43,6 +43,18 @@ void SumById::cuda(const KernelArgs& k) const {
   }
   const gpu::MatrixRows rows{inputs[1].data<float>(), inputs[1].width()};
   gpu::sum_groups(backend, groups, rows, {rows.data}, k.out[1]);
+}
+
+void SumByLanes::cuda(const KernelArgs& k) const {
+  const gpu::DeviceBackend backend{k.stream};
+  const auto sum = [&](const IdGroups& groups, const Tensor& values, const Tensor& sums) {
+    const gpu::MatrixRows rows{values.data<float>(), values.width()};
+    gpu::sum_groups(backend, groups, rows, {rows.data}, sums);
+  };
+  sum(gpu::group_ids(k.stream, std::span(k.in).first(1), k.out[2], k.in[2].data<int32_t>(),
+                     k.in[3]),
+      k.in[1], k.out[3]);
+  sum(gpu::group_ids(k.stream, std::span(k.out).subspan(2, 1), k.out[0]), k.out[3], k.out[1]);
 }
 
 void NumberRows::cuda(const KernelArgs& k) const {

@@ -10,6 +10,9 @@ namespace lockstep {
 ///
 /// The table's gradient is sparse. An id outside the table is an InputError. A GPU throws it at its
 /// next wait, and until then gives a row of NaN, which keeps an update from happening.
+///
+/// The table's rows may vary, as those do that are fetched for a batch. I64 ids can be traced and
+/// saved, but no kernel here takes them: such a table is sharded, or mapped from its file.
 struct Embedding {
   static constexpr OpInfo info{.name = "embedding", .saved_inputs = {1}, .takes_shared_rows = true};
 
@@ -64,6 +67,16 @@ struct SumById {
   void cuda(const KernelArgs& k) const;
 };
 
+/// (ids, values, sources, lane starts) -> the outputs of SumById, for rows of several lanes
+struct SumByLanes {
+  /// A GPU keeps the lanes' own sums in two further outputs.
+  static constexpr OpInfo info{.name = "sum_by_lanes", .intermediates = {2, 3}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
 /// (dense, distinct ids, values) -> dense, with each of the values added to the row of its id
 struct AddSparse {
   static constexpr OpInfo info{.name = "add_sparse", .reusable_inputs = {0}};
@@ -93,6 +106,11 @@ SparseRows joined_rows(const std::vector<SparseRows>& parts, const Tensor& table
 /// For `infer`: requires that `ids` and `values` could be sparse rows of a table with such rows.
 void require_sparse_rows(const Spec& ids, const Spec& values, const Shape& row_shape,
                          const Spec* sources = nullptr);
+void require_lane_starts(const Spec& lane_starts);
+/// For CPU kernels: where each of those lanes ends.
+inline std::span<const int32_t> lane_ends_of(const Tensor& lane_starts) {
+  return std::span(lane_starts.data<int32_t>(), lane_starts.rows()).subspan(1);
+}
 
 /// (table, ids) -> the outputs of SequencePool
 ///

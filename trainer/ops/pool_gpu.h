@@ -33,7 +33,7 @@ struct LookedUpRows : MatrixRows {
 
   LookedUpRows(const Tensor& table, const Tensor& id_list, BadId* report)
       : MatrixRows{table.data<float>(), table.width()},
-        table_rows(table.rows()),
+        table_rows(table.spec().rows.capacity()),
         ids(id_list.data<int32_t>()),
         bad_id(report) {}
 

@@ -9,6 +9,7 @@
 #include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
 #include "trainer/ops/gates.h"
+#include "trainer/ops/interaction.h"
 #include "trainer/ops/linear.h"
 #include "trainer/ops/loss.h"
 #include "trainer/ops/norm.h"
@@ -36,14 +37,15 @@ struct OpList {
 
 using BuiltInOps =
     OpList<Activate, ActivateGrad, AdagradUpdate, AdamUpdate, Add, AddBias, AddSparse, ArgMax,
-           Attention, AttentionGrad, Cast, CatchUpAverage, ClipFactor, Concat, DenseEmbedding,
-           Dropout, Embedding, Fill, FirstSegment, Flatten, FlattenGrad, FusedLinear, Gelu,
-           GeluGrad, LogSoftmax, LogSoftmaxGrad, MatMul, Multiply, NegativeLogLikelihood,
-           NegativeLogLikelihoodGrad, NextMask, Norm, NormGrad, NumberRows, OutputLoss,
-           PooledEmbedding, Recurrence, RecurrenceGrad, RepeatColumn, RepeatRow, RotaryAngles,
-           Rotate, ScalarLoss, ScalarLossGrad, Scale, SequencePool, SequencePoolGrad, SgdUpdate,
-           SharedPoolGrad, SliceColumns, SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, Store,
-           SumById, SumColumns, SumRows, SwiGlu, SwiGluGrad, TokenPositions, UnpackIds>;
+           Attention, AttentionGrad, AveragedRows, Cast, CatchUpAverage, ClipFactor, Concat,
+           DenseEmbedding, Dropout, Embedding, Fill, FirstSegment, Flatten, FlattenGrad,
+           FusedLinear, Gelu, GeluGrad, LogSoftmax, LogSoftmaxGrad, MatMul, Multiply,
+           NegativeLogLikelihood, NegativeLogLikelihoodGrad, NextMask, Norm, NormGrad, NumberRows,
+           OutputLoss, PairwiseDots, PairwiseDotsGrad, PooledEmbedding, Recurrence, RecurrenceGrad,
+           RepeatColumn, RepeatRow, RotaryAngles, Rotate, ScalarLoss, ScalarLossGrad, Scale,
+           SequencePool, SequencePoolGrad, SgdUpdate, SharedPoolGrad, SliceColumns,
+           SoftmaxCrossEntropy, SoftmaxCrossEntropyGrad, Store, SumById, SumByLanes, SumColumns,
+           SumOfSquares, SumRows, SwiGlu, SwiGluGrad, TokenPositions, UnpackIds>;
 
 OpTable& known_ops() {
   static OpTable table = BuiltInOps::table();

@@ -19,7 +19,7 @@ Specs infer_update(Specs in, size_t moments) {
         "needs group factors for the whole weight, or for each block of a dense one");
     in.pop_back();
   }
-  require(in.size() > gradient && in.size() <= gradient + 3, "has the wrong number of inputs");
+  require(in.size() > gradient && in.size() <= gradient + 4, "has the wrong number of inputs");
   const Spec& weight = in[0];
   require(weight.dtype == DType::kF32 && !weight.rows.is_varying(), "needs a fixed F32 weight");
   require(in[1] == weight || in[1] == weight.as(DType::kBf16), "the copy differs from its weight");
@@ -32,23 +32,26 @@ Specs infer_update(Specs in, size_t moments) {
     require(in[gradient].is_like(weight), "the gradient differs from its weight");
     return {};
   }
-  const bool has_sources = in.size() == gradient + 3;
+  const bool has_sources = in.size() >= gradient + 3;
   require(!has_sources || weight.device == Device::kCpu, "on a GPU, needs rows that are summed");
   require_sparse_rows(in[gradient + 1], in[gradient], weight.row_shape,
-                      has_sources ? &in.back() : nullptr);
+                      has_sources ? &in[gradient + 2] : nullptr);
+  if (in.size() == gradient + 4) require_lane_starts(in.back());
   if (!has_sources) return {};
-  return {Spec::dense({}, weight.device)};
+  return {spec_of_sums(1, weight.device)};
 }
 
 /// The sum of a row never leaves the registers, and the table is walked once. Returns the sums'
-/// norm, or 0.
+/// squares, or 0.
 template <class Rule>
-double sum_and_update(const UpdateKernel<Rule>& kernel, Stream& stream,
-                      std::span<const Tensor> gradient) {
+OrderFreeSum sum_and_update(const UpdateKernel<Rule>& kernel, Stream& stream,
+                            std::span<const Tensor> gradient) {
   const cpu::SortedIds sorted =
       cpu::sort_ids(stream, gradient.subspan(1, 1), gradient[2].data<int32_t>());
   const int64_t width = gradient[0].width();
   const cpu::IndexedRows terms{gradient[0].data<float>(), width, sorted.members};
+  const auto lane_ends =
+      gradient.size() > 3 ? lane_ends_of(gradient[3]) : std::span<const int32_t>();
   const bool measures = kernel.is_asked_for_norm();
   auto* squares = stream.scratch<double>(sorted.groups);
   if (measures) std::fill_n(squares, sorted.groups, 0);
@@ -56,14 +59,16 @@ double sum_and_update(const UpdateKernel<Rule>& kernel, Stream& stream,
     kernel.prefetch(sorted.ids[std::min(group + cpu::kRowsAhead, sorted.groups - 1)]);
     const int32_t id = sorted.ids[group];
     if (!kernel.has_row(id)) return;
-    cpu::sum_strips(terms, rows, width, [&](int64_t first, int64_t columns, const float* sum) {
-      kernel.update(id * width + first, columns, sum);
-      if (measures)
-        squares[group] += cpu::sum(columns, [=](int64_t j) { return double{sum[j]} * sum[j]; });
-    });
+    cpu::sum_strips_by_lane(terms, rows, lane_ends,
+                            [&](int64_t first, int64_t columns, const float* sum) {
+                              kernel.update(id * width + first, columns, sum);
+                              if (measures) squares[group] += cpu::squares_of_strip(columns, sum);
+                            });
   });
-  if (!measures) return 0;
-  return std::sqrt(cpu::sum(sorted.groups, [=](int64_t group) { return squares[group]; }));
+  OrderFreeSum total{};
+  for (int64_t i = 0; measures && i < sorted.groups; ++i)
+    total = total + OrderFreeSum::of(squares[i]);
+  return total;
 }
 
 template <class Rule>
@@ -91,42 +96,11 @@ void update_on_cpu(const Rule& rule, const KernelArgs& k) {
       if (kernel.has_row(ids[row])) kernel.update(ids[row] * width, width, values + row * width);
     });
   } else {
-    *k.out[0].data<float>() = static_cast<float>(sum_and_update(kernel, k.stream, gradient));
+    *sums_in(k.out[0]) = sum_and_update(kernel, k.stream, gradient);
   }
 }
 
 }  // namespace
-
-Specs ClipFactor::infer(const Specs& in) const {
-  require_inputs(in, std::vector(in.size(), DType::kF32));
-  require(in[0] == Spec::dense({}, in[0].device), "the loss must be a scalar");
-  require(unsummed == 0 || (unsummed > 0 && unsummed < std::ssize(in) && max_norm == 0 &&
-                            in[0].device == Device::kCpu),
-          "takes rows that are not summed only on the CPU, and with no limit");
-  return {in[0], in[0]};
-}
-
-void ClipFactor::cpu(const KernelArgs& k) const {
-  constexpr int64_t kPiece = 16384;
-  double total = 0;
-  double of_sums = 0;
-  for (int64_t n = 1; n < std::ssize(k.in); ++n) {
-    const Tensor& gradient = k.in[n];
-    const auto* values = gradient.data<float>();
-    const int64_t size = gradient.size();
-    const int64_t pieces = (size + kPiece - 1) / kPiece;
-    auto* sums = k.stream.scratch<double>(pieces);
-    cpu::for_each(pieces, kPiece, [=](int64_t piece) {
-      const float* x = values + piece * kPiece;
-      sums[piece] = cpu::sum(std::min(kPiece, size - piece * kPiece),
-                             [=](int64_t i) { return double{x[i]} * x[i]; });
-    });
-    for (int64_t piece = 0; piece < pieces; ++piece) total += sums[piece];
-    if (n + unsummed < std::ssize(k.in)) of_sums = total;
-  }
-  *k.out[1].data<float>() = static_cast<float>(std::sqrt(of_sums));
-  *k.out[0].data<float>() = factor(*k.in[0].data<float>(), total);
-}
 
 Specs SgdUpdate::infer(const Specs& in) const { return infer_update(in, moments()); }
 void SgdUpdate::cpu(const KernelArgs& k) const { update_on_cpu(*this, k); }
@@ -157,6 +131,19 @@ void CatchUpAverage::cpu(const KernelArgs& k) const {
     rows.blend(i, 0, width);
     rows.stamp(i);
   });
+}
+
+Specs AveragedRows::infer(const Specs& in) const {
+  require(in.size() == 5, "needs the ids of the rows");
+  CatchUpAverage().infer(in);
+  return {in[4].with_rows_of(in[0].row_shape)};
+}
+
+void AveragedRows::cpu(const KernelArgs& k) const {
+  const AverageRows rows({decay, debias}, k.in);
+  auto* out = k.out[0].data<float>();
+  const int64_t width = k.in[0].width();
+  cpu::for_each(k.out[0].rows(), 2 * width, [=](int64_t i) { rows.blend(i, 0, width, out); });
 }
 
 }  // namespace lockstep

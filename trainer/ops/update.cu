@@ -19,41 +19,6 @@ void update_on_gpu(const Rule& rule, const KernelArgs& k) {
 
 }  // namespace
 
-void ClipFactor::cuda(const KernelArgs& k) const {
-  // Each gradient is dealt out to a fixed number of blocks, a block's width at a time. So where an
-  // element is added depends on its index alone, and not on the capacity.
-  constexpr int64_t kBlocks = 256;
-  constexpr int64_t kRun = gpu::kBlockThreads;
-  const int64_t partial_count = kBlocks * (std::ssize(k.in) - 1);
-  auto* partials = k.stream.scratch<double>(partial_count);
-  double* sums = partials;
-  for (const Tensor& gradient : std::span<const Tensor>(k.in).subspan(1)) {
-    const auto* x = gradient.data<float>();
-    const RowCount rows = gpu::rows_of(gradient);
-    const int64_t width = gradient.width();
-    const int64_t rounds = (rows.capacity * width + kBlocks * kRun - 1) / (kBlocks * kRun);
-    gpu::reduce_each(
-        k.stream, {kBlocks}, {rounds * kRun}, 0.0,
-        [=] __device__(int64_t block, int64_t n) {
-          const int64_t i = (n / kRun * kBlocks + block) * kRun + n % kRun;
-          return i < rows.get() * width ? double{x[i]} * x[i] : 0.0;
-        },
-        gpu::Plus(), [=] __device__(int64_t block, double sum) { sums[block] = sum; });
-    sums += kBlocks;
-  }
-  const auto* loss = k.in[0].data<float>();
-  auto* out = k.out[0].data<float>();
-  auto* norm = k.out[1].data<float>();
-  const ClipFactor op = *this;
-  gpu::reduce_each(
-      k.stream, {1}, {partial_count}, 0.0,
-      [=] __device__(int64_t /*group*/, int64_t i) { return partials[i]; }, gpu::Plus(),
-      [=] __device__(int64_t /*group*/, double total) {
-        *out = op.factor(*loss, total);
-        *norm = static_cast<float>(sqrt(total));
-      });
-}
-
 void SgdUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }
 void AdagradUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }
 void AdamUpdate::cuda(const KernelArgs& k) const { update_on_gpu(*this, k); }
@@ -65,6 +30,13 @@ void CatchUpAverage::cuda(const KernelArgs& k) const {
                 [=] __device__(int64_t i, int64_t j) { rows.blend(i, j, j + 1); });
   gpu::for_each(k.stream, count, 1,
                 [=] __device__(int64_t i, int64_t /*column*/) { rows.stamp(i); });
+}
+
+void AveragedRows::cuda(const KernelArgs& k) const {
+  const AverageRows rows({decay, debias}, k.in);
+  auto* out = k.out[0].data<float>();
+  gpu::for_each(k.stream, gpu::rows_of(k.out[0]), k.in[0].width(),
+                [=] __device__(int64_t i, int64_t j) { rows.blend(i, j, j + 1, out); });
 }
 
 }  // namespace lockstep

@@ -4,52 +4,23 @@
 #include <span>
 #include "checkpoint/lazy_average.h"
 #include "trainer/graph/op.h"
+#include "trainer/ops/clip.h"
 #include "trainer/ops/embedding.h"
 
 namespace lockstep {
 
-/// (loss, gradient 1, ..., gradient n) -> (the factor by which an update scales every gradient,
-///                                         the norm of all gradients together)
-///
-/// The factor is 1, or less where the norm is above `max_norm`. If the loss or any gradient is not
-/// finite it is NaN, and updates then do nothing. So it is if there is no limit and the norm is
-/// above 2^96, since a sum of such rows might not be finite.
-struct ClipFactor {
-  /// 0 for no limit.
-  float max_norm = 0;
-  /// So many of the last gradients are rows that have yet to be summed. They count towards the
-  /// factor, and not towards the norm that is returned. For the CPU alone, and with no limit.
-  int64_t unsummed = 0;
-
-  static constexpr OpInfo info{.name = "clip_factor"};
-  static constexpr auto attributes = std::tuple{AttributeField{"max_norm", &ClipFactor::max_norm},
-                                                AttributeField{"unsummed", &ClipFactor::unsummed}};
-
-  /// Squares are summed as doubles, where those of finite floats cannot overflow.
-  LOCKSTEP_HOST_DEVICE float factor(float loss, double sum_of_squares) const {
-    const double norm = sqrt(sum_of_squares);
-    if (max_norm == 0 && norm > 0x1p96) return NAN;
-    if (!(fabs(loss + norm) < double{INFINITY})) return NAN;
-    return max_norm > 0 && norm > max_norm ? static_cast<float>(max_norm / norm) : 1.0F;
-  }
-
-  Specs infer(const Specs& in) const;
-  void cpu(const KernelArgs& k) const;
-  void cuda(const KernelArgs& k) const;
-};
-
 // Optimizer steps. Each op takes
 //
-//   (weight, its BF16 copy, moments..., step values, clip factor, gradient[, ids[, sources]]
-//    [, group factors])
+//   (weight, its BF16 copy, moments..., step values, clip factor, gradient
+//    [, ids[, sources[, lane starts]]][, group factors])
 //
 // and changes the weight, the copy and the moments in place. A weight that has no copy stands in
 // that place itself. Nothing changes if the clip factor is NaN.
 //
 // With ids the gradient is sparse, and only those rows change. Without sources the ids are
-// distinct. With them, which is for the CPU alone, each row is summed as SumById would and applied
-// at once. Nothing else sees those sums, so the op then has an output: their norm, or 0 if the step
-// values do not ask for it.
+// distinct. With them, which is for the CPU alone, each row is summed as `sum_by_id` would and
+// applied at once. Nothing else sees those sums, so the op then has an output: their SumOfSquares
+// by rows, or 0 if the step values do not ask for the norm.
 
 /// What a parameter group multiplies the learning rate and the weight decay by. Their F32 tensor
 /// has one row for the whole weight, or, with a dense gradient, one for each block of its elements.
@@ -187,7 +158,7 @@ class UpdateKernel {
         rows_(in[0].rows()),
         width_(in[0].width()) {}
 
-  /// The gradient, and its ids and sources if it has them.
+  /// The gradient, and those of its ids, sources and lane starts that it has.
   static std::span<const Tensor> gradient(const Rule& rule, const Tensors& in) {
     const std::span<const Tensor> all(in.data(), in.size() - (has_factors(rule, in) ? 1 : 0));
     return all.subspan(rule.moments() + 4);
@@ -276,7 +247,21 @@ struct CatchUpAverage {
   void cuda(const KernelArgs& k) const;
 };
 
-/// The arithmetic of CatchUpAverage, for both devices. `i` counts the rows to bring up to date.
+/// (average, its rows' steps, weight, step, ids) -> those rows, as CatchUpAverage would leave them
+struct AveragedRows {
+  double decay = 0;
+  bool debias = true;
+
+  static constexpr OpInfo info{.name = "averaged_rows"};
+  static constexpr auto attributes = std::tuple{AttributeField{"decay", &AveragedRows::decay},
+                                                AttributeField{"debias", &AveragedRows::debias}};
+
+  Specs infer(const Specs& in) const;
+  void cpu(const KernelArgs& k) const;
+  void cuda(const KernelArgs& k) const;
+};
+
+/// The arithmetic of those two, for both devices. `i` counts the rows to bring up to date.
 class AverageRows {
  public:
   AverageRows(const CatchUpAverage& op, const Tensors& in)
@@ -293,13 +278,14 @@ class AverageRows {
   /// The tensor that has one row for each `i`.
   static const Tensor& counted_by(const Tensors& in) { return in.size() > 4 ? in[4] : in[0]; }
 
-  LOCKSTEP_HOST_DEVICE void blend(int64_t i, int64_t from, int64_t to) const {
+  /// Writes some columns of row `i` of `out`, or without that, of the average itself.
+  LOCKSTEP_HOST_DEVICE void blend(int64_t i, int64_t from, int64_t to, float* out = nullptr) const {
     if (ids_ != nullptr && !is_row(ids_[i], rows_)) return;
     const int64_t row = ids_ != nullptr ? ids_[i] : i;
     const float share = share_left(decay_, debias_, steps_[row], *step_);
-    for (int64_t j = row * width_ + from; j < row * width_ + to; ++j) {
-      average_[j] = caught_up(average_[j], weight_[j], share);
-    }
+    float* target = out != nullptr ? out + i * width_ : average_ + row * width_;
+    for (int64_t j = from; j < to; ++j)
+      target[j] = caught_up(average_[row * width_ + j], weight_[row * width_ + j], share);
   }
 
   /// After all of the row's columns are blended.

@@ -37,7 +37,7 @@ Tensors group_factors_of(const config::Optimizer& settings, const ParameterList&
   Tensors tensors(1);
   for (const Parameter& parameter : parameters.all()) {
     const GroupFactors factors = factors_of(settings, parameter);
-    if (parameter.kind == GradientKind::kSparse) {
+    if (parameter.kind != GradientKind::kDense) {
       tensors.push_back(factors_tensor({factors}, device));
       continue;
     }
@@ -84,7 +84,10 @@ Optimizer::Optimizer(const config::Optimizer& settings, const ParameterList& par
   add_target(parameters.flat_weights(), parameters.flat_copies());
   for (const Parameter& parameter : parameters.all()) {
     const bool is_dense = parameter.kind == GradientKind::kDense;
-    if (!is_dense) add_target(parameter.weight, {});
+    if (!is_dense) {
+      add_target(parameter.weight, {});
+      is_sharded_.push_back(parameter.kind == GradientKind::kSharded);
+    }
     for (size_t i = 0; i < rule_.moments.size(); ++i) {
       const std::string key =
           fmt::format("{}{}.{}", checkpoint::kOptimizerPrefix, parameter.key, rule_.moments[i]);
@@ -103,7 +106,8 @@ void Optimizer::begin_step(int64_t step, double learning_rate, bool needs_norm) 
 }
 
 Optimizer::Outcome Optimizer::update(const Tensor& loss, const Tensor& dense,
-                                     std::vector<SparseRows> tables) const {
+                                     std::vector<SparseRows> tables,
+                                     const OverRanks& over_ranks) const {
   require(tables.size() + 1 == targets_.size(), "an update needs the rows of each table");
   // Clipping needs the sums. Without it, a CPU sums each row as it applies it, and the terms show
   // as well as the sums whether all is finite.
@@ -112,25 +116,36 @@ Optimizer::Outcome Optimizer::update(const Tensor& loss, const Tensor& dense,
   };
   const bool sums_later = clip_norm_ == 0 && loss.device() == Device::kCpu && !tables.empty() &&
                           std::ranges::all_of(tables, has_terms);
-  Tensors checked = {loss, dense};
+  const Tensor dense_squares = apply(SumOfSquares{}, {dense})[0];
+  // From the values, or the squares, of each table.
+  const auto factor_and_norm_with = [&](const Tensors& of_tables) {
+    const SumOfSquares squares{.by_rows = !sums_later};
+    Tensors common = {dense_squares};
+    Tensors own;
+    for (size_t i = 0; i < of_tables.size(); ++i)
+      (is_sharded_[i] ? own : common).push_back(of_tables[i]);
+    if (!own.empty()) common.push_back(over_ranks(apply(squares, own)[0]));
+    return apply(ClipFactor{clip_norm_},
+                 {loss, tables.empty() ? dense_squares : apply(squares, common)[0]});
+  };
+  Tensors values;
   for (SparseRows& rows : tables) {
     if (!sums_later) rows = sum_by_id({rows});
-    checked.push_back(rows.values);
+    values.push_back(rows.values);
   }
-  const Tensors factor_and_norm =
-      apply(ClipFactor{clip_norm_, sums_later ? std::ssize(tables) : 0}, checked);
+  const Tensors factor_and_norm = factor_and_norm_with(values);
   const Tensor& clip_factor = factor_and_norm[0];
 
-  Tensors loss_and_norms = {loss, factor_and_norm[1]};
+  Tensors squares_of_sums;
   for (size_t i = 0; i < targets_.size(); ++i) {
+    const SparseRows gradient = i == 0 ? SparseRows{.values = dense} : tables[i - 1];
     Tensors inputs = targets_[i];
-    inputs.insert(inputs.end(), {step_values_, clip_factor, checked[1 + i]});
-    if (i > 0) inputs.push_back(tables[i - 1].ids);
-    if (i > 0 && !tables[i - 1].is_summed) inputs.push_back(tables[i - 1].sources);
-    if (group_factors_[i].defined()) inputs.push_back(group_factors_[i]);
-    for (const Tensor& norm : apply(rule_.op, inputs)) loss_and_norms.push_back(norm);
+    inputs.insert(inputs.end(), {step_values_, clip_factor, gradient.values, gradient.ids,
+                                 gradient.sources, gradient.lane_starts, group_factors_[i]});
+    std::erase_if(inputs, std::not_fn(&Tensor::defined));
+    std::ranges::copy(apply(rule_.op, inputs), std::back_inserter(squares_of_sums));
   }
-  return {clip_factor, sums_later ? apply(ClipFactor{}, loss_and_norms)[1] : factor_and_norm[1]};
+  return {clip_factor, (sums_later ? factor_and_norm_with(squares_of_sums) : factor_and_norm)[1]};
 }
 
 }  // namespace lockstep::optim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,8 +34,12 @@ class Optimizer {
     /// tables' part.
     Tensor gradient_norm;
   };
-  /// Takes the flat buffer of the dense gradients, and the rows of each table.
-  Outcome update(const Tensor& loss, const Tensor& dense, std::vector<SparseRows> tables) const;
+  /// From this rank's sum of squares to those of all ranks.
+  using OverRanks = std::function<Tensor(const Tensor&)>;
+  /// Takes the flat buffer of the dense gradients, and the rows of each table. Only sharded tables
+  /// need `over_ranks`.
+  Outcome update(const Tensor& loss, const Tensor& dense, std::vector<SparseRows> tables,
+                 const OverRanks& over_ranks = nullptr) const;
 
   /// How many moments each weight has under these settings.
   static size_t moment_count(const config::Optimizer& settings) {
@@ -57,6 +62,8 @@ class Optimizer {
   /// What an update op changes: a weight, its copy and its moments. The first is for all dense
   /// parameters together, and one follows for each table.
   std::vector<Tensors> targets_;
+  /// For each table.
+  std::vector<bool> is_sharded_;
   /// For each target. Undefined where all are 1.
   Tensors group_factors_;
   nn::State moments_;

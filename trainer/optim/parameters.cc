@@ -17,7 +17,7 @@ ParameterList::ParameterList(const nn::State& parameters, const std::vector<Use>
   for (const auto [index, kind] : uses) {
     Parameter& parameter = all_.at(index);
     parameter.kind = kind;
-    if (kind == GradientKind::kSparse) continue;
+    if (kind != GradientKind::kDense) continue;
     parameter.place = {size, size + parameter.weight.size()};
     size = (parameter.place.end + kUnit - 1) / kUnit * kUnit;
   }
@@ -29,7 +29,7 @@ ParameterList::ParameterList(const nn::State& parameters, const std::vector<Use>
     flat_copies_.set_name("weights.bf16");
   }
   for (Parameter& parameter : all_) {
-    if (parameter.kind == GradientKind::kSparse) {
+    if (parameter.kind != GradientKind::kDense) {
       tables_.push_back(parameter.weight);
       continue;
     }

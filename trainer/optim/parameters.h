@@ -9,8 +9,8 @@
 namespace lockstep::optim {
 
 /// A dense parameter's gradient has its shape. A sparse one is a table, whose gradient is a list of
-/// the rows that a step has used.
-enum class GradientKind { kDense, kSparse };
+/// the rows that a step has used. A sharded one is this rank's rows of such a table.
+enum class GradientKind { kDense, kSparse, kSharded };
 
 struct Parameter {
   std::string key;
@@ -41,7 +41,7 @@ class ParameterList {
   /// In the model's order.
   const std::vector<Parameter>& all() const { return all_; }
   Tensors weights() const;
-  /// The weights of the sparse ones, likewise.
+  /// The weights of those that are not dense, likewise.
   const Tensors& tables() const { return tables_; }
 
   const Tensor& flat_weights() const { return flat_weights_; }

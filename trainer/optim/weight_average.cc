@@ -31,20 +31,37 @@ void WeightAverage::before_update(const ParameterList& parameters,
   size_t table = 0;
   for (size_t i = 0; i < weights_.size(); ++i) {
     Tensors inputs = {averages_[i].tensor, row_steps_[i], weights_[i], steps_done_};
-    if (parameters.all().at(i).kind == GradientKind::kSparse)
+    if (parameters.all().at(i).kind != GradientKind::kDense)
       inputs.push_back(tables.at(table++).ids);
     apply(CatchUpAverage{decay_, debias_}, inputs);
   }
 }
 
-std::shared_ptr<nn::Layer> WeightAverage::model_at(int64_t steps_done) const {
-  std::shared_ptr<nn::Layer> model = copy_->deep_copy(frozen_);
+std::shared_ptr<nn::Layer> WeightAverage::model_at(int64_t steps_done,
+                                                   const Tensors& sharded) const {
+  const auto is_sharded = [&](size_t i) {
+    return std::ranges::count(sharded, weights_[i].id(), &Tensor::id) > 0;
+  };
+  Tensors uncopied = frozen_;
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    if (is_sharded(i)) uncopied.push_back(averages_[i].tensor);
+  }
+  std::shared_ptr<nn::Layer> model = copy_->deep_copy(uncopied);
   const Tensors averages = nn::tensors_of(model->parameters());
   const Tensor step = Tensor::from(steps_done_.spec(), std::vector{steps_done});
   for (size_t i = 0; i < weights_.size(); ++i) {
+    if (is_sharded(i)) continue;
     apply(CatchUpAverage{decay_, debias_}, {averages[i], row_steps_[i].clone(), weights_[i], step});
   }
   return model;
+}
+
+Tensor WeightAverage::rows_at(int64_t steps_done, const Tensor& weight, const Tensor& ids) const {
+  const size_t i = std::ranges::find(weights_, weight.id(), &Tensor::id) - weights_.begin();
+  if (i == weights_.size()) return embedding(weight, ids);  // It is frozen.
+  const Tensor step = Tensor::from(steps_done_.spec(), std::vector{steps_done});
+  return apply(AveragedRows{decay_, debias_},
+               {averages_[i].tensor, row_steps_[i], weight, step, ids})[0];
 }
 
 nn::State WeightAverage::state() const {

@@ -24,7 +24,10 @@ class WeightAverage {
 
   /// A new model that holds the averages as of `steps_done`. Nothing is written back, because a run
   /// that was evaluated would then round differently from one that was not.
-  std::shared_ptr<nn::Layer> model_at(int64_t steps_done) const;
+  /// It has no averages of the `sharded` weights, which are too large to copy: see `rows_at`.
+  std::shared_ptr<nn::Layer> model_at(int64_t steps_done, const Tensors& sharded = {}) const;
+  /// Those rows of the average of one of the model's weights.
+  Tensor rows_at(int64_t steps_done, const Tensor& weight, const Tensor& ids) const;
 
   /// The copy's own tensors, and the rows' steps, under keys that start with "ema.".
   nn::State state() const;

@@ -9,6 +9,7 @@ namespace lockstep::gpu {
 /// The cudaStream_t on which all of this process's ops run.
 void* stream();
 
+size_t free_bytes();
 /// Null if the GPU's memory is exhausted.
 void* allocate(size_t bytes);
 /// Waits for the kernels that may still use it.

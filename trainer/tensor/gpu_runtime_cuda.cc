@@ -129,6 +129,13 @@ bool is_on_gpu(const void* address) {
 
 void* stream() { return process_stream(); }
 
+size_t free_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  check_cuda(cudaMemGetInfo(&free, &total), "ask for the GPU's free memory");
+  return free;
+}
+
 void* allocate(size_t bytes) {
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, bytes);

@@ -9,6 +9,7 @@ namespace {
 }  // namespace
 
 void* stream() { refuse(); }
+size_t free_bytes() { refuse(); }
 void* allocate(size_t /*bytes*/) { refuse(); }
 void release(void* /*memory*/) noexcept {}
 void copy(void* /*to*/, const void* /*from*/, size_t /*bytes*/) { refuse(); }

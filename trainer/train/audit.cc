@@ -120,8 +120,10 @@ uint64_t Auditor::hash_state(Scope scope) const {
   const auto turn = static_cast<size_t>(state_.learner().steps_done() / interval_);
   const Tensors& tables = state_.learner().tables();
   MemoryParts parts;
-  for (const Tensor& tensor : nn::tensors_of(state_.device_state())) {
-    if (!checkpoint::is_persistable(tensor.name())) continue;
+  for (const auto& [key, tensor, trainable] : state_.device_state()) {
+    if (!checkpoint::is_persistable(tensor.name()) ||
+        state_.learner().model().sharded_table_of(key) != nullptr)
+      continue;
     std::span<const std::byte> bytes = tensor.bytes();
     // So are a table's moments and averages.
     const bool is_as_long_as_a_table = std::ranges::count(tables, tensor.rows(), &Tensor::rows) > 0;
@@ -133,11 +135,12 @@ uint64_t Auditor::hash_state(Scope scope) const {
   }
   const uint64_t on_device = digest(device_, parts);
   if (scope != Scope::kAll) return on_device;
-  parts.clear();
-  for (const nn::KeyedTensor& best : state_.best().weights("")) {
-    if (checkpoint::is_persistable(best.tensor.name())) parts.emplace_back(best.tensor.bytes());
+  Hasher hasher;
+  for (const checkpoint::Buffer& best : state_.best().weights()) {
+    if (!best.split)
+      best.for_each_chunk([&](Range /*rows*/, std::string_view bytes) { hasher.add(bytes); });
   }
-  return hash_combine(on_device, digest(Device::kCpu, parts));
+  return hash_combine(on_device, hasher.digest());
 }
 
 std::optional<std::string> Auditor::audit(Scope scope) {
@@ -145,12 +148,12 @@ std::optional<std::string> Auditor::audit(Scope scope) {
   TrainStep& learner = state_.learner();
   const int64_t lane = learner.steps_done() / interval_ % learner.lanes();
   Opinion mine{.state = hash_state(scope)};
-  const Stopwatch running;
-  mine.lane = mine.lane_again = learner.rehearse(lane);
-  mine.lane_seconds = running.seconds();
+  const TrainStep::Rehearsal first = learner.rehearse(world_, lane);
+  mine.lane = mine.lane_again = first.hash;
+  mine.lane_seconds = first.seconds;
   Opinions opinions = exchange_opinions(world_, mine);
   if (world_.size() == 1 || !is_unanimous(opinions, &Opinion::lane)) {
-    mine.lane_again = learner.rehearse(lane);
+    mine.lane_again = learner.rehearse(world_, lane).hash;
     opinions = exchange_opinions(world_, mine);
   }
   const std::optional<Mismatch> mismatch = judge(opinions);

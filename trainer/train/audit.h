@@ -49,7 +49,8 @@ class SlownessWatch {
 };
 
 /// In an *audit* every rank runs the same lane of the next step, and hashes the result and its own
-/// replica of the state. So each is checked against all others, in the time of one lane.
+/// replica of the state. So each is checked against all others, in the time of one lane. The rows
+/// of sharded tables have no replicas, and are left out.
 class Auditor {
  public:
   /// Hashing a large table takes many steps' time, so audits between saves take its slices in turn.

@@ -1,6 +1,5 @@
 #include "trainer/train/best_model.h"
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -9,7 +8,6 @@
 #include "checkpoint/directories.h"
 #include "checkpoint/draft.h"
 #include "config/task.h"
-#include "trainer/kernels/parallel.h"
 #include "trainer/model/objective.h"
 
 namespace lockstep::job {
@@ -59,29 +57,6 @@ void LossWatch::add(int64_t step, double loss) {
       step, loss, record_.high_since_step(), untrained_loss()));
 }
 
-namespace {
-
-nn::State host_tensors_like(const nn::State& like) {
-  nn::State state;
-  for (const auto& [key, tensor, trainable] : like) {
-    state.push_back(
-        {key, Tensor::uninitialized(Spec::dense(tensor.shape(), Device::kCpu, tensor.dtype()))});
-    state.back().tensor.set_name(tensor.name());
-  }
-  return state;
-}
-
-void copy_to_host(const nn::State& weights, nn::State& copy) {
-  if (copy.empty()) copy = host_tensors_like(weights);
-  for (size_t i = 0; i < weights.size(); ++i) {
-    const Tensor& source = weights[i].tensor;
-    copy_bytes_to_host(source.device(), copy[i].tensor.bytes().data(), source.bytes().data(),
-                       source.bytes().size());
-  }
-}
-
-}  // namespace
-
 bool is_better(const Metrics& a, const Metrics& b, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (a.contains(name) && b.contains(name) && a.at(name) != b.at(name))
@@ -90,9 +65,10 @@ bool is_better(const Metrics& a, const Metrics& b, const std::vector<std::string
   return false;
 }
 
-BestModel::BestModel(const config::Job& job)
+BestModel::BestModel(const config::Job& job, RowHistories& histories)
     : criteria_(config::best_metrics(job)),
-      patience_(job.train().has_patience() ? job.train().patience() : INT64_MAX) {}
+      patience_(job.train().has_patience() ? job.train().patience() : INT64_MAX),
+      histories_(histories) {}
 
 void BestModel::check_has_criteria(const Metrics& metrics) const {
   if (criteria_.size() > 1 || metrics.contains(criteria_[0])) return;
@@ -106,7 +82,7 @@ std::string BestModel::criterion() const {
       criteria_, [&](const std::string& name) { return record_.metrics().contains(name); });
 }
 
-void BestModel::consider(int64_t step, const Evaluation& evaluation, const nn::State& weights,
+void BestModel::consider(int64_t step, const Evaluation& evaluation, const Weights& weights,
                          bool is_scheduled) {
   if (!is_chosen()) return;
   check_has_criteria(evaluation.metrics);
@@ -115,7 +91,7 @@ void BestModel::consider(int64_t step, const Evaluation& evaluation, const nn::S
     record_.set_step(step);
     rescore(evaluation);
     record_.set_last_evaluated_step(step);
-    copy_to_host(weights, weights_);
+    weights_.keep(weights, histories_);
   } else {
     pass_over(step, is_scheduled);
   }
@@ -163,18 +139,17 @@ void BestModel::note_change(const checkpoint::Manifest& stored,
 
 bool BestModel::is_out_of_patience() const { return record_.evaluations_since() >= patience_; }
 
-nn::State BestModel::weights(std::string_view prefix) const {
-  nn::State state = weights_;
-  for (nn::KeyedTensor& entry : state) entry.key.insert(0, prefix);
-  return state;
+void BestModel::restore_record(const checkpoint::Reader& stored) {
+  if (is_chosen()) record_ = stored.manifest().best();
 }
 
-void BestModel::restore(const checkpoint::Reader& stored, const nn::State& like) {
-  if (!is_chosen() || !stored.manifest().has_best()) return;
-  record_ = stored.manifest().best();
-  weights_ = host_tensors_like(like);
-  stored.restore(
-      nn::HostState(weights(stored.has_best_apart() ? checkpoint::kBestPrefix : "")).buffers());
+void BestModel::restore_weights(const checkpoint::Reader& stored, const Weights& latest) {
+  if (!exists()) return;
+  if (stored.has_best_apart()) {
+    weights_.restore(stored, checkpoint::kBestPrefix, latest, histories_);
+  } else {
+    weights_.keep(latest, histories_);
+  }
 }
 
 bool FallbackModel::ends_lowest_stretch(double loss, bool is_loss_high) {
@@ -189,80 +164,10 @@ bool FallbackModel::ends_lowest_stretch(double loss, bool is_loss_high) {
   return true;
 }
 
-void FallbackModel::keep(int64_t step, const nn::State& weights, const Tensors& tables,
+void FallbackModel::keep(int64_t step, const Weights& weights, RowHistories& histories,
                          const Tensors& frozen) {
   step_ = step;
-  weights_ = weights;
-  nn::State copied;
-  std::vector<Tensor*> places;
-  for (nn::KeyedTensor& entry : weights_) {
-    const Tensor& weight = entry.tensor;
-    if (std::ranges::count(frozen, weight.id(), &Tensor::id) > 0) continue;
-    if (weight.device() == Device::kCpu &&
-        std::ranges::count(tables, weight.id(), &Tensor::id) > 0) {
-      UndoLog& log = undo_logs_[weight.id()];
-      log.has_row.assign(weight.rows() / 64 + 1, 0);
-      log.count = 0;
-      // Pages that are never written take no memory.
-      if (log.rows.defined()) continue;
-      log.rows = Tensor::uninitialized(weight.spec());
-      log.ids = Tensor::uninitialized(weight.spec().with_rows_of({}, DType::kI32));
-    } else {
-      copied.push_back(entry);
-      places.push_back(&entry.tensor);
-    }
-  }
-  copy_to_host(copied, copies_);
-  for (size_t i = 0; i < places.size(); ++i) *places[i] = copies_[i].tensor;
-}
-
-void FallbackModel::before_update(const Tensor& table, const Tensor& ids) {
-  const auto found = undo_logs_.find(table.id());
-  if (found == undo_logs_.end()) return;
-  UndoLog& log = found->second;
-  const int64_t table_rows = table.rows();
-  const int64_t width = table.width();
-  const auto* values = table.data<float>();
-  const auto* changing = ids.data<int32_t>();
-  uint64_t* has_row = log.has_row.data();
-  auto* logged_ids = log.ids.data<int32_t>();
-  auto* logged_rows = log.rows.data<float>();
-  // Threads race for the rows, since their order in the log does not matter.
-  cpu::parallel_for(ids.rows(), 16, [=, &log](int64_t begin, int64_t end) {
-    std::vector<int32_t> fresh;
-    for (const int32_t id : std::span(changing + begin, changing + end)) {
-      if (id < 0 || id >= table_rows) continue;
-      const std::atomic_ref bits(has_row[id >> 6]);
-      const uint64_t bit = uint64_t{1} << (id & 63);
-      if ((bits.load(std::memory_order_relaxed) & bit) != 0 || (bits.fetch_or(bit) & bit) != 0)
-        continue;
-      fresh.push_back(id);
-      __builtin_prefetch(values + id * width);
-    }
-    int64_t place = std::atomic_ref(log.count).fetch_add(std::ssize(fresh));
-    for (const int32_t id : fresh) {
-      std::copy_n(values + id * width, width, logged_rows + place * width);
-      logged_ids[place++] = id;
-    }
-  });
-}
-
-nn::State FallbackModel::weights() const {
-  nn::State state = weights_;
-  for (nn::KeyedTensor& entry : state) {
-    const auto found = undo_logs_.find(entry.tensor.id());
-    if (found == undo_logs_.end()) continue;
-    const Tensor restored = entry.tensor.clone();
-    restored.set_name(entry.tensor.name());
-    const int64_t width = restored.width();
-    for (const float* row = found->second.rows.data<float>();
-         const int32_t id : std::span(found->second.ids.data<int32_t>(), found->second.count)) {
-      std::copy_n(row, width, restored.data<float>() + id * width);
-      row += width;
-    }
-    entry.tensor = restored;
-  }
-  return state;
+  weights_.keep(weights, histories, frozen);
 }
 
 namespace {
@@ -300,8 +205,7 @@ std::vector<std::string> common_criteria(const Manifest& old, const Manifest& fr
 }
 
 void write(FileSystem& files, const std::string& path, const FinalModel& model) {
-  checkpoint::write_model(files, path, model.manifest, nn::HostState(model.weights).buffers(),
-                          model.attachments);
+  checkpoint::write_model(files, path, model.manifest, model.weights, model.attachments);
 }
 
 }  // namespace

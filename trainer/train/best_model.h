@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cmath>
-#include <map>
 #include <optional>
 #include <string>
 #include "checkpoint/manifest.h"
@@ -10,7 +9,7 @@
 #include "run/run_status.h"
 #include "trainer/data/summary.h"
 #include "trainer/infer/metric_sums.h"
-#include "trainer/nn/state.h"
+#include "trainer/train/kept_weights.h"
 
 namespace lockstep::job {
 
@@ -57,11 +56,11 @@ bool is_better(const Metrics& a, const Metrics& b, const std::vector<std::string
 class BestModel {
  public:
   /// If the job's model is its last weights, there never is a best.
-  explicit BestModel(const config::Job& job);
+  BestModel(const config::Job& job, RowHistories& histories);
 
   /// The earlier of two equal results stays. Only a scheduled evaluation uses up patience, and each
   /// step's once, so it does not matter where a run once ended.
-  void consider(int64_t step, const Evaluation& evaluation, const nn::State& weights,
+  void consider(int64_t step, const Evaluation& evaluation, const Weights& weights,
                 bool is_scheduled);
   /// An evaluation of weights that are no candidates.
   void pass_over(int64_t step, bool is_scheduled);
@@ -79,18 +78,20 @@ class BestModel {
   const checkpoint::Best& record() const { return record_; }
   Metrics metrics() const { return {record_.metrics().begin(), record_.metrics().end()}; }
   /// The best weights, under the model's keys with `prefix` before each.
-  nn::State weights(std::string_view prefix) const;
+  Weights weights(std::string_view prefix = "") const { return weights_.weights(prefix); }
 
-  /// `like` has the keys and shapes of the weights.
-  void restore(const checkpoint::Reader& stored, const nn::State& like);
+  void restore_record(const checkpoint::Reader& stored);
+  /// After that, and once the model has been restored. `latest` are its weights.
+  void restore_weights(const checkpoint::Reader& stored, const Weights& latest);
 
  private:
   void check_has_criteria(const Metrics& metrics) const;
 
   std::vector<std::string> criteria_;
   int64_t patience_;
+  RowHistories& histories_;
   checkpoint::Best record_;
-  nn::State weights_;
+  KeptWeights weights_;
 };
 
 /// What a run leaves if it diverges before it has best weights, or with no validation rows: those
@@ -103,44 +104,29 @@ class FallbackModel {
   /// Returns whether the weights after this step should be kept. A stretch that ends while the
   /// loss is high does not count, now or as the one to beat.
   bool ends_lowest_stretch(double loss, bool is_loss_high);
-  /// Of those `weights` that are among `tables` and on the CPU, a row is copied only when it is
-  /// about to change. So `before_update` must hear of every such change. Those among `frozen`
-  /// are not copied at all.
-  void keep(int64_t step, const nn::State& weights, const Tensors& tables,
+  /// As KeptWeights does.
+  void keep(int64_t step, const Weights& weights, RowHistories& histories,
             const Tensors& frozen = {});
-  void before_update(const Tensor& table, const Tensor& ids);
 
   bool exists() const { return step_ > 0; }
   int64_t step() const { return step_; }
-  nn::State weights() const;
+  Weights weights() const { return weights_.weights(); }
 
  private:
-  /// What the rows that have changed since held.
-  struct UndoLog {
-    /// A bit for each row of the table.
-    std::vector<uint64_t> has_row;
-    /// So many of the ids and rows are in use.
-    int64_t count = 0;
-    Tensor ids;
-    Tensor rows;
-  };
-
   uint64_t steps_seen_ = 0;
   double sum_ = 0;
   double count_ = 0;
   double lowest_mean_ = HUGE_VAL;
   int64_t step_ = 0;
-  /// Each is one of the copies, a frozen weight, or a live table that has an undo log.
-  nn::State weights_;
-  nn::State copies_;
-  std::map<uint64_t, UndoLog> undo_logs_;
+  KeptWeights weights_;
 };
 
 // How a run's model/ comes to be written, without the loss of a better one.
 
 struct FinalModel {
   checkpoint::Manifest manifest;
-  nn::State weights;
+  /// They must be whole to be written.
+  Weights weights;
   checkpoint::Attachments attachments;
 };
 

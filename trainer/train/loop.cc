@@ -14,6 +14,7 @@
 #include "trainer/report/job_summary.h"
 #include "trainer/train/run_length.h"
 #include "trainer/train/startup.h"
+#include "trainer/train/whole_tables.h"
 
 namespace lockstep::job {
 
@@ -76,7 +77,10 @@ std::function<void()> TrainLoop::prepare_rescue() {
   progress_.reset();
   if (hardware_.communicator) hardware_.communicator->abort();
   store_.abandon_save();
-  if (!is_worth_rescuing_ || !state_->learner().state_changed_by_lanes().empty()) return nullptr;
+  // The lost rank's shards are in the last checkpoint alone.
+  if (!is_worth_rescuing_ || state_->learner().is_sharded() ||
+      !state_->learner().state_changed_by_lanes().empty())
+    return nullptr;
   // The next attempt's ranks all load one replica, after which no audit could find fault with it.
   if (auditor_) progress::own_board().state_hash = auditor_->hash_state(Auditor::Scope::kLearner);
   return [this] {
@@ -157,7 +161,8 @@ std::string TrainLoop::take_steps() {
       audit(Auditor::Scope::kAll);
       // A rescue of a later step would leave it unwritten, and the run would never come back to it.
       const bool is_kept = retention().marks(state_->learner().steps_done());
-      save(is_kept && rescue::is_arranged() ? Saving::kAtOnce : Saving::kInBackground);
+      const bool may_be_rescued = rescue::is_arranged() && !state_->learner().is_sharded();
+      save(is_kept && may_be_rescued ? Saving::kAtOnce : Saving::kInBackground);
     } else {
       if (auditor_ && auditor_->is_due()) audit(Auditor::Scope::kSlicesOfTables);
       if (!decision.save_is_due) prepare_first_save();
@@ -203,7 +208,13 @@ void TrainLoop::finish() {
   state_->check_model_is_no_wreck();
   progress::enter(progress::Phase::kSaving);
   save(Saving::kAtOnce);
-  world_.on_leader([&] { publish(files_, record_.directory().model(), state_->final_model()); });
+  FinalModel model =
+      world_.is_leader() || state_->learner().is_sharded() ? state_->final_model() : FinalModel();
+  with_whole_tables(world_, std::exchange(model.weights, {}), [&](const Weights& whole) {
+    model.weights = whole;
+    publish(files_, record_.directory().model(), model);
+    return "";
+  });
 
   const TrainStep& learner = state_->learner();
   const checkpoint::Best& best = state_->best().record();
@@ -225,13 +236,17 @@ std::string TrainLoop::keep_good_weights() {
   if (!state_) return "";
   progress_.reset();
   const progress::PhaseScope phase(progress::Phase::kSaving);
-  return world_.from_leader([&]() -> std::string {
-    const std::optional<FinalModel> model = state_->salvage();
+  std::optional<FinalModel> model = state_->salvage();
+  const Weights own = model ? model->weights : Weights();
+  return with_whole_tables(world_, own, [&](const Weights& whole) -> std::string {
     if (!model) return "";
+    model->weights = whole;
     const std::string path = record_.directory().model();
     try {
       return fmt::format(". {} has good weights, of step {}", path,
                          publish_salvage(files_, path, *model));
+    } catch (const comm::LinkError&) {
+      throw;
     } catch (const Error& error) {
       return fmt::format(". Its good weights could not be kept: {}", error.what());
     }
@@ -271,7 +286,9 @@ void TrainLoop::prepare_first_save() {
   has_prepared_save_ = (seconds > 0 && since_save_.seconds() > seconds / 2) ||
                        (steps > 0 && step % steps >= steps / 2 &&
                         step - step % steps + steps < state_->learner().total_steps());
-  if (has_prepared_save_) store_.expect_save(world_, state_->content_bytes());
+  if (!has_prepared_save_) return;
+  const auto [common, own] = state_->content_size();
+  store_.expect_save(world_, common, hardware_.device == Device::kCpu ? 0 : own);
 }
 
 void TrainLoop::take_step() {
@@ -299,7 +316,8 @@ void TrainLoop::take_step() {
 void TrainLoop::allow_time_to_stop() {
   // A save that is under way comes first, and an audit takes up to two steps.
   constexpr double kSlowBytesPerSecond = 100e6;
-  const Seconds save(static_cast<double>(state_->content_bytes()) / kSlowBytesPerSecond);
+  const auto [common, own] = state_->content_size();
+  const Seconds save(static_cast<double>(common + own) / kSlowBytesPerSecond);
   allow_for_stop(2 * save + (auditor_ ? 4 : 2) * longest_step_);
 }
 

@@ -66,6 +66,7 @@ void check_encoding_stays(const checkpoint::Reader& stored, const config::Job& n
     const config::Feature& old = before.data().feature(i++);
     if (old.kind_case() != feature.kind_case() ||
         old.ids().weighted() != feature.ids().weighted() ||
+        old.ids().vocabulary() != feature.ids().vocabulary() ||
         data::number_count(old) != data::number_count(feature) ||
         old.numbers().transform() != feature.numbers().transform()) {
       refuse("the kind, size or transform of the feature " + quote(feature.name()));
@@ -109,7 +110,7 @@ void check_state_can_follow(const checkpoint::Reader& stored, const config::Job&
   for (const auto& [path, was, is] : changes) {
     if (path.ends_with(".min_count") || path.ends_with(".init_range") ||
         path.ends_with(".init_bias") || path.ends_with(".pretrained") ||
-        path == "model.init_from") {
+        path.ends_with(".shared_with") || path == "model.init_from") {
       throw refusal(stored, fmt::format("{} was {} and is now {}, but acts only before step 1. {}",
                                         path, was, is, kToStartAgain));
     }

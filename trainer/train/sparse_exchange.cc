@@ -1,6 +1,7 @@
 #include "trainer/train/sparse_exchange.h"
 
 #include "base/bytes.h"
+#include "base/text.h"
 #include "trainer/kernels/buffers.h"
 
 namespace lockstep::job {
@@ -65,15 +66,26 @@ void SparseExchange::RowList::put(const SparseRows& part, Counts after) const {
   }
 }
 
-SparseExchange::SparseExchange(size_t tables, int64_t my_lane_count,
+SparseExchange::SparseExchange(size_t tables, int64_t lanes, Device device,
                                comm::Communicator* communicator)
-    : has_one_lane_(my_lane_count == 1),
+    : lanes_(lanes),
+      has_one_lane_(communicator == nullptr
+                        ? lanes == 1
+                        : share_of(lanes, communicator->rank(), communicator->size()).size() == 1),
       communicator_(communicator),
       mine_(tables),
       my_lists_(tables),
-      all_(tables) {}
+      all_(tables),
+      lane_starts_(tables) {
+  if (lanes == 1) return;
+  for (Tensor& starts : lane_starts_) {
+    starts = Tensor::zeros(Spec::dense({lanes + 1}, device, DType::kI32));
+    starts.set_name("lane_starts");
+  }
+}
 
 void SparseExchange::begin_step() {
+  my_counts_.clear();
   for (size_t table = 0; table < mine_.size(); ++table) {
     mine_[table] = {};
     my_lists_[table].clear();
@@ -84,6 +96,7 @@ void SparseExchange::begin_step() {
 void SparseExchange::add_lane(const std::vector<SparseRows>& tables) {
   for (size_t table = 0; table < mine_.size(); ++table) {
     const SparseRows& rows = tables.at(table);
+    if (lanes_ > 1) my_counts_.push_back(counts_of(rows));
     if (has_one_lane_) {
       mine_[table] = {without_offsets(rows.ids), without_offsets(rows.values),
                       without_offsets(rows.sources)};
@@ -98,17 +111,27 @@ void SparseExchange::add_lane(const std::vector<SparseRows>& tables) {
 }
 
 std::vector<SparseRows> SparseExchange::gather(Group& group) {
-  if (communicator_ == nullptr || mine_.empty()) return mine_;
-  std::vector<Counts> my_counts;
-  for (const SparseRows& rows : mine_) my_counts.push_back(counts_of(rows));
-  const std::vector<std::string> messages = group.exchange(bytes_of(my_counts));
+  if (lanes_ == 1 || mine_.empty()) return mine_;
+  const std::vector<Counts> counts =
+      load_all<Counts>(join(group.exchange(bytes_of(my_counts_)), ""));
 
   std::vector<SparseRows> gathered;
   std::vector<comm::Parts> parts(group.size());
   for (size_t table = 0; table < mine_.size(); ++table) {
     std::vector<Counts> before(1);
-    for (const std::string& message : messages)
-      before.push_back(before.back() + load<Counts>(message, table));
+    std::vector<int32_t> starts = {0};
+    for (int owner = 0; owner < group.size(); ++owner) {
+      const Range owned = share_of(lanes_, owner, group.size());
+      Counts end = before.back();
+      for (int64_t lane = owned.begin; lane < owned.end; ++lane) {
+        end = end + counts.at(lane * mine_.size() + table);
+        starts.push_back(static_cast<int32_t>(end.values));
+      }
+      before.push_back(end);
+    }
+    lane_starts_[table].upload(starts);
+    if (communicator_ == nullptr) continue;
+
     RowList& list = all_[table];
     list.grow_to(before.back(), mine_[table]);
     list.put(mine_[table], before[group.rank()]);
@@ -122,6 +145,7 @@ std::vector<SparseRows> SparseExchange::gather(Group& group) {
       parts[owner].push_back(rows_in(all.values, first.values, end.values - first.values));
     }
   }
+  if (communicator_ == nullptr) return mine_;
   communicator_->all_gather([&](int owner) { return parts[owner]; });
   return gathered;
 }

@@ -10,13 +10,13 @@ namespace lockstep::job {
 
 /// Gives every rank the gradient rows of all lanes, for each table, in the order of the lanes.
 ///
-/// Nothing is summed on the way. The update sums each id's rows in that order, which is that of the
-/// global batch, whichever rank ran a lane. And the rows of a pooled embedding travel as they are
+/// Nothing is summed on the way. The update sums each id's rows within each lane and then over the
+/// lanes, whichever rank ran them. And the rows of a pooled embedding travel as they are
 /// made: one for each sequence, which its tokens share.
 class SparseExchange {
  public:
   /// The communicator is null in a world of one.
-  SparseExchange(size_t tables, int64_t my_lane_count, comm::Communicator* communicator);
+  SparseExchange(size_t tables, int64_t lanes, Device device, comm::Communicator* communicator);
 
   void begin_step();
   /// Takes rows with sources for each table. Those of a rank's only lane must last for the step.
@@ -24,6 +24,9 @@ class SparseExchange {
   /// Collective. The result lasts until the next step, and is filled once the communicator has been
   /// waited for.
   std::vector<SparseRows> gather(Group& group);
+  /// Those of a table's gathered rows. It is the same tensor in every step, or undefined if there
+  /// is one lane.
+  const Tensor& lane_starts(size_t table) const { return lane_starts_[table]; }
 
  private:
   struct Counts {
@@ -52,12 +55,16 @@ class SparseExchange {
 
   static Counts counts_of(const SparseRows& rows) { return {rows.ids.rows(), rows.values.rows()}; }
 
+  int64_t lanes_;
   bool has_one_lane_;
   comm::Communicator* communicator_;
   /// By table: this rank's rows; their memory, if it has several lanes; and all ranks' rows.
   std::vector<SparseRows> mine_;
   std::vector<RowList> my_lists_;
   std::vector<RowList> all_;
+  Tensors lane_starts_;
+  /// Of each table in each of this rank's lanes so far.
+  std::vector<Counts> my_counts_;
 };
 
 }  // namespace lockstep::job

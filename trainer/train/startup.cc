@@ -23,6 +23,7 @@
 #include "trainer/model/pretrained.h"
 #include "trainer/report/job_summary.h"
 #include "trainer/report/run_record.h"
+#include "trainer/train/memory_need.h"
 #include "trainer/train/warm_start.h"
 
 namespace lockstep::job {
@@ -242,9 +243,14 @@ StartingPoint find_starting_point(comm::World& world, config::Invocation& invoca
     numerics = agree_on_numerics(world, invocation, hardware, compile_mode);
     progress::enter(progress::Phase::kLoading);
   };
+  const Capacity capacity = find_capacity(world, hardware.device);
   const auto build = [&](data::Summary chosen) {
+    if (const auto lack =
+            find_lack_of_memory(config.job, ModelOutline(config, chosen), capacity, world.size()))
+      throw InputError("{}", *lack);
+    release_spare_memory(Device::kCpu);
     start.state = std::make_unique<TrainingState>(config, *corpus, std::move(chosen), hardware,
-                                                  compile_mode, numerics);
+                                                  compile_mode, numerics, run.path());
   };
   const auto load = [&](const checkpoint::Start& plan, const checkpoint::Reader& stored) {
     Resumption resumption = check_start(plan, stored, invocation, summary);

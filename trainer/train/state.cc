@@ -1,10 +1,12 @@
 #include "trainer/train/state.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/export.h"
+#include "checkpoint/persistability.h"
 #include "trainer/data/row_sample.h"
 #include "trainer/kernels/parallel.h"
 #include "trainer/model/inference_graph.h"
@@ -32,6 +34,45 @@ checkpoint::Fetch fetch_from(Device device) {
   return {std::bind_front(copy_bytes, device), gpu::synchronize, pin};
 }
 
+RowHistories histories_of(const TrainStep& learner, Device device,
+                          const std::string& scratch_directory) {
+  RowHistories histories;
+  if (device != Device::kCpu) return histories;
+  for (const auto& [key, tensor, trainable] : learner.state()) {
+    if (const ShardedTable* table = learner.model().sharded_table_of(key)) {
+      histories.follow(key, tensor, table->weight, scratch_directory);
+    } else if (std::ranges::count(learner.tables(), tensor.id(), &Tensor::id) > 0) {
+      histories.follow(key, tensor, tensor, "");
+    }
+  }
+  return histories;
+}
+
+void copy_rows_to_host(const Tensor& tensor, Range rows, char* to) {
+  const size_t row_bytes = tensor.spec().row_bytes();
+  copy_bytes_to_host(tensor.device(), to, tensor.address() + rows.begin * row_bytes,
+                     rows.size() * row_bytes);
+}
+
+void copy_source_to_host(const RowSource& source, Device device, Range rows, char* to) {
+  std::vector<int32_t> ids(rows.size());
+  std::iota(ids.begin(), ids.end(), static_cast<int32_t>(rows.begin));
+  copy_rows_to_host(source(Tensor::from(Spec::dense({rows.size()}, device, DType::kI32), ids)),
+                    {0, rows.size()}, to);
+}
+
+/// The rows of a table that is on the host, as a RowSource gives them.
+Tensor upload_rows(const checkpoint::Buffer& table, const Tensor& ids) {
+  const Spec spec = ids.spec().with_rows_of({table.shape[1]});
+  std::vector<float> values(ids.rows() * spec.width());
+  for (auto* to = reinterpret_cast<char*>(values.data());
+       const int32_t id : ids.to_vector<int32_t>()) {
+    table.copy_rows({id, id + 1}, to);
+    to += spec.row_bytes();
+  }
+  return Tensor::from(spec, values);
+}
+
 data::Summary without_samples(data::Summary summary) {
   summary.clear_train_sample();
   summary.clear_valid_sample();
@@ -42,7 +83,8 @@ data::Summary without_samples(data::Summary summary) {
 
 TrainingState::TrainingState(const config::LoadedJob& config, const data::Corpus& corpus,
                              data::Summary summary, const Hardware& hardware,
-                             const CompileMode& compile_mode, Numerics numerics)
+                             const CompileMode& compile_mode, Numerics numerics,
+                             const std::string& scratch_directory)
     : job_(config.job),
       hardware_(hardware),
       numerics_(std::move(numerics)),
@@ -51,8 +93,9 @@ TrainingState::TrainingState(const config::LoadedJob& config, const data::Corpus
       summary_(without_samples(std::move(summary))),
       rows_(corpus.encode(summary_)),
       learner_(config, summary_, rows_.train, hardware, compile_mode),
+      histories_(histories_of(learner_, hardware.device, scratch_directory)),
       losses_(job_, summary_),
-      best_(job_),
+      best_(job_, histories_),
       compile_mode_(compile_mode),
       predictor_(predictor_of(learner_.model())),
       attachments_(save_inference_graph(learner_.model(), learner_.empty_inputs())) {}
@@ -62,25 +105,43 @@ bool TrainingState::has_steps_left() const {
 }
 
 StepOutcome TrainingState::take_step(Group& group) {
-  return learner_.step(group, std::bind_front(&FallbackModel::before_update, &fallback_));
+  return learner_.step(group, std::bind_front(&RowHistories::before_update, &histories_));
 }
 
 void TrainingState::note_step(const Group& group, double loss) {
   const int64_t step = learner_.steps_done();
   losses_.add(step, loss);
   is_evaluation_due_ = !has_steps_left() || is_evaluation_scheduled();
-  if (!group.is_leader() || best_.exists()) return;
+  if (!keeps_fallback(group)) return;
   if (fallback_.ends_lowest_stretch(loss, losses_.is_high())) keep_fallback();
 }
 
+bool TrainingState::keeps_fallback(const Group& group) const {
+  return (group.is_leader() || learner_.is_sharded()) && !best_.exists();
+}
+
 void TrainingState::keep_fallback() {
-  fallback_.keep(learner_.steps_done(), latest_weights(), learner_.tables(),
+  fallback_.keep(learner_.steps_done(), weights_of(learner_.averaged_model()), histories_,
                  nn::tensors_of(learner_.frozen_weights()));
 }
 
-nn::State TrainingState::latest_weights() {
-  const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
-  return (averaged ? *averaged : learner_.model()).state();
+Weights TrainingState::weights_of(const std::shared_ptr<nn::Layer>& averaged) const {
+  const Network& model = learner_.model();
+  const nn::State state = averaged ? averaged->state() : model.state();
+  const std::vector<RowSource> sources = learner_.row_sources(/*averaged=*/true);
+  Weights weights = model.buffers_of(state);
+  for (size_t i = 0; i < state.size(); ++i) {
+    const ShardedTable* table = model.sharded_table_of(state[i].key);
+    if (averaged && table != nullptr) {
+      weights[i].read = std::bind_front(
+          copy_source_to_host, sources[table - model.sharded_tables().data()], hardware_.device);
+    } else {
+      weights[i].read = std::bind_front(copy_rows_to_host, state[i].tensor);
+    }
+  }
+  std::erase_if(weights,
+                [](const auto& weight) { return !checkpoint::is_persistable(weight.name); });
+  return weights;
 }
 
 bool TrainingState::best_is_latest() const {
@@ -119,7 +180,17 @@ bool TrainingState::is_evaluation_scheduled() const {
                                                 : learner_.position().examples_done == 0);
 }
 
-Evaluation TrainingState::evaluate_with(Group& group, const Predictor& model) const {
+Evaluation TrainingState::evaluate_with(Group& group, Predictor model,
+                                        const std::vector<RowSource>& sharded_rows) const {
+  if (learner_.is_sharded()) {
+    model.fetch_rows = [&](const data::Batch* batch) {
+      const size_t batches = batch != nullptr ? 1 : 0;
+      RowExchange exchange(learner_.model().sharded_tables(), hardware_, group, {batch, batches},
+                           1);
+      exchange.fetch(sharded_rows);
+      return batch != nullptr ? exchange.inputs_for(0) : Tensors();
+    };
+  }
   const config::Task task = config::task_of(job_);
   const data::Dataset& rows = rows_.valid ? *rows_.valid : rows_.train;
   // To score a whole corpus could take longer than the training did.
@@ -146,7 +217,8 @@ Evaluation TrainingState::evaluate_with(Group& group, const Predictor& model) co
 
 Evaluation TrainingState::evaluate(Group& group) {
   const std::shared_ptr<nn::Layer> averaged = learner_.averaged_model();
-  Evaluation evaluation = evaluate_with(group, averaged ? predictor_of(*averaged) : predictor_);
+  Evaluation evaluation = evaluate_with(group, averaged ? predictor_of(*averaged) : predictor_,
+                                        learner_.row_sources(/*averaged=*/true));
   score_ = {learner_.steps_done(), evaluation.metrics};
   thresholds_ = evaluation.thresholds;
   is_evaluation_due_ = false;
@@ -154,25 +226,33 @@ Evaluation TrainingState::evaluate(Group& group) {
     best_.pass_over(score_.step, is_evaluation_scheduled());
   } else if (best_.is_chosen()) {
     fallback_ = {};
-    best_.consider(score_.step, evaluation, (averaged ? *averaged : learner_.model()).state(),
-                   is_evaluation_scheduled());
+    best_.consider(score_.step, evaluation, weights_of(averaged), is_evaluation_scheduled());
   }
   return evaluation;
 }
 
 void TrainingState::settle(Group& group) {
-  if (group.is_leader() && has_steps_left() && !best_.exists() && !losses_.is_high() &&
-      learner_.steps_done() > 0) {
+  if (keeps_fallback(group) && has_steps_left() && !losses_.is_high() && learner_.steps_done() > 0)
     keep_fallback();
+  if (std::exchange(is_best_score_stale_, false)) rescore_best(group);
+}
+
+void TrainingState::rescore_best(Group& group) {
+  const std::shared_ptr<nn::Layer> model =
+      learner_.model().deep_copy(learner_.model().sharded_weights());
+  const nn::State state = model->state();
+  std::vector<RowSource> sharded_rows;
+  for (const checkpoint::Buffer& best : best_.weights()) {
+    if (best.split) {
+      sharded_rows.emplace_back(std::bind_front(upload_rows, best));
+      continue;
+    }
+    std::byte* to = std::ranges::find(state, best.key, &nn::KeyedTensor::key)->tensor.address();
+    best.for_each_chunk([&](Range rows, std::string_view bytes) {
+      copy_bytes(hardware_.device, to + rows.begin * best.row_bytes(), bytes.data(), bytes.size());
+    });
   }
-  if (!std::exchange(is_best_score_stale_, false)) return;
-  const std::shared_ptr<nn::Layer> model = learner_.model().deep_copy();
-  const nn::State weights = best_.weights("");
-  for (size_t i = 0; const nn::KeyedTensor& entry : model->state()) {
-    const auto bytes = weights[i++].tensor.bytes();
-    copy_bytes(hardware_.device, entry.tensor.bytes().data(), bytes.data(), bytes.size());
-  }
-  best_.rescore(evaluate_with(group, predictor_of(*model)));
+  best_.rescore(evaluate_with(group, predictor_of(*model), sharded_rows));
 }
 
 checkpoint::Manifest TrainingState::manifest() const {
@@ -218,7 +298,7 @@ void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& 
   // A fork that trains otherwise is after a model of its own, and its parent still has the best.
   const bool branches_off = source == Source::kOtherRun && changes.of_training;
   if (!branches_off) {
-    best_.restore(stored, learner_.model().state());
+    best_.restore_record(stored);
     if (changes.any()) best_.note_change(before, manifest());
     // The scores of version 1 are not charged for unknown labels and words.
     const bool is_scored_otherwise = before.format_version() == 1 && has_steps_left();
@@ -233,6 +313,7 @@ void TrainingState::restore(const checkpoint::Reader& stored, const Resumption& 
   is_evaluation_due_ = progress.evaluation_is_due() || must_compete ||
                        (!has_steps_left() && model_score().metrics.empty());
   restore_tensors(stored, source == Source::kOwnModel && is_finished());
+  best_.restore_weights(stored, weights_of(nullptr));
 }
 
 void TrainingState::restore_tensors(const checkpoint::Reader& stored, bool needs_weights_alone) {
@@ -243,7 +324,7 @@ void TrainingState::restore_tensors(const checkpoint::Reader& stored, bool needs
     append(state, carried_state_in(stored));
   }
   stored.attachments();  // A checkpoint that is damaged there must not count as sound either.
-  stored.restore(nn::buffers_in_place(state), std::bind_front(copy_bytes, hardware_.device));
+  stored.restore(learner_.model().buffers_of(state), std::bind_front(copy_bytes, hardware_.device));
 }
 
 void TrainingState::check_can_go_on_from(const checkpoint::Reader& stored) const {
@@ -279,21 +360,31 @@ nn::State TrainingState::device_state() const {
   return state;
 }
 
-checkpoint::Content TrainingState::content(bool needs_copy) const {
-  nn::State state = device_state();
-  if (!best_is_latest()) append(state, best_.weights(checkpoint::kBestPrefix));
+checkpoint::Content TrainingState::content(bool needs_copy) {
+  std::vector<checkpoint::Buffer> buffers = learner_.model().buffers_of(device_state());
+  for (checkpoint::Buffer& buffer : buffers) {
+    // A copy of its shards would double a rank's memory.
+    if (const auto history = needs_copy && buffer.split ? histories_.begin(buffer.key) : nullptr) {
+      buffer.read = [history](Range rows, char* to) {
+        history->read(rows, to);
+        history->forget_before(rows.end);
+      };
+    }
+  }
+  if (!best_is_latest())
+    std::ranges::copy(best_.weights(checkpoint::kBestPrefix), std::back_inserter(buffers));
   const bool is_usable_in_place = !needs_copy && hardware_.device == Device::kCpu;
-  return {manifest(), nn::buffers_in_place(state), attachments_,
+  return {manifest(), std::move(buffers), attachments_,
           is_usable_in_place ? checkpoint::Fetch() : fetch_from(hardware_.device)};
 }
 
-size_t TrainingState::content_bytes() {
-  const nn::State best = best_.is_chosen() ? learner_.model().state() : nn::State();
-  size_t bytes = 0;
-  for (const nn::State& part : {device_state(), best}) {
-    for (const nn::KeyedTensor& entry : part) bytes += entry.tensor.bytes().size();
-  }
-  return bytes;
+TrainingState::ContentSize TrainingState::content_size() const {
+  nn::State state = device_state();
+  if (best_.is_chosen()) append(state, learner_.model().state());
+  ContentSize size;
+  for (const checkpoint::Buffer& buffer : learner_.model().buffers_of(state))
+    (buffer.split ? size.own : size.common) += buffer.size();
+  return size;
 }
 
 void TrainingState::check_model_is_no_wreck() const {
@@ -309,11 +400,12 @@ checkpoint::Manifest TrainingState::final_manifest() const {
 }
 
 FinalModel TrainingState::final_model() {
-  return {final_manifest(), best_.exists() ? best_.weights("") : latest_weights(), attachments_};
+  return {final_manifest(),
+          best_.exists() ? best_.weights() : weights_of(learner_.averaged_model()), attachments_};
 }
 
 std::optional<FinalModel> TrainingState::salvage() const {
-  FinalModel model{final_manifest(), best_.weights(""), attachments_};
+  FinalModel model{final_manifest(), best_.weights(), attachments_};
   model.manifest.set_diverged_at_step(std::max<int64_t>(learner_.steps_done(), 1));
   if (best_.exists()) return model;
   if (!fallback_.exists()) return std::nullopt;

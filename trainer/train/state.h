@@ -16,9 +16,12 @@ namespace lockstep::job {
 class TrainingState {
  public:
   /// Encodes the data and builds the model as it is before step 1. `config` and `hardware` must
-  /// outlive it.
+  /// outlive it. Copies of sharded tables spill to `scratch_directory`, unless that is empty.
   TrainingState(const config::LoadedJob& config, const data::Corpus& corpus, data::Summary summary,
-                const Hardware& hardware, const CompileMode& compile_mode, Numerics numerics);
+                const Hardware& hardware, const CompileMode& compile_mode, Numerics numerics,
+                const std::string& scratch_directory = "");
+  TrainingState(const TrainingState&) = delete;
+  TrainingState& operator=(const TrainingState&) = delete;
 
   TrainStep& learner() { return learner_; }
   const BestModel& best() const { return best_; }
@@ -52,32 +55,42 @@ class TrainingState {
   /// those to come. Collective, and may throw as `evaluate` does.
   void settle(Group& group);
 
-  /// The tensors of a checkpoint that are on the device. Every rank has the same.
+  /// The tensors of a checkpoint that are on the device. Every rank has the same, but for its
+  /// rows of sharded tables.
   nn::State device_state() const;
   /// What a checkpoint holds. With `needs_copy`, training may go on while it is written.
-  checkpoint::Content content(bool needs_copy) const;
+  checkpoint::Content content(bool needs_copy);
   /// The most that its tensors will take.
-  size_t content_bytes();
+  struct ContentSize {
+    /// What all ranks hold, and this rank's rows of sharded tables.
+    size_t common = 0;
+    size_t own = 0;
+  };
+  ContentSize content_size() const;
 
   /// Throws on all ranks if the run would end with a model far worse than an untrained one.
   void check_model_is_no_wreck() const;
   /// The best weights, or else the averaged ones, or else the last.
   FinalModel final_model();
   checkpoint::Manifest final_manifest() const;
-  /// After a divergence, on rank 0: good weights, if there have been any.
+  /// After a divergence, on rank 0 and on all that have shards: good weights, if there have been
+  /// any.
   std::optional<FinalModel> salvage() const;
 
  private:
   bool has_steps_left() const;
   bool is_evaluation_scheduled() const;
-  /// Averaged, if the job says so.
-  nn::State latest_weights();
+  /// Those of an `averaged_model` of this step, or if that is null, the learner's own.
+  Weights weights_of(const std::shared_ptr<nn::Layer>& averaged) const;
+  bool keeps_fallback(const Group& group) const;
   void keep_fallback();
   /// Whether the best weights are the learner's own, which a checkpoint need not hold twice.
   bool best_is_latest() const;
   /// Of the latest weights. Such never become the best, or the model.
   bool is_wreck(const Score& score) const;
-  Evaluation evaluate_with(Group& group, const Predictor& model) const;
+  Evaluation evaluate_with(Group& group, Predictor model,
+                           const std::vector<RowSource>& sharded_rows) const;
+  void rescore_best(Group& group);
   Predictor predictor_of(nn::Layer& model) const;
   checkpoint::Manifest manifest() const;
   void restore_tensors(const checkpoint::Reader& stored, bool needs_weights_alone);
@@ -93,6 +106,7 @@ class TrainingState {
   data::Summary summary_;
   data::Splits rows_;
   TrainStep learner_;
+  RowHistories histories_;
   LossWatch losses_;
   BestModel best_;
   FallbackModel fallback_;

@@ -23,16 +23,32 @@
 namespace lockstep::job {
 namespace {
 
-/// Each table's rows, from the last of a program's inputs or outputs.
-std::vector<SparseRows> tables_in(std::span<const Tensor> tensors) {
-  std::vector<SparseRows> tables;
-  for (size_t i = 0; i < tensors.size(); i += 3)
-    tables.push_back({tensors[i], tensors[i + 1], tensors[i + 2]});
-  return tables;
+/// Takes a table's rows off the front of a program's inputs or outputs.
+SparseRows take_rows(std::span<const Tensor>& tensors, bool has_sources = true) {
+  SparseRows rows{tensors[0], tensors[1], has_sources ? tensors[2] : Tensor()};
+  tensors = tensors.subspan(has_sources ? 3 : 2);
+  return rows;
 }
 
 void append_rows(Tensors& tensors, const SparseRows& rows) {
-  tensors.insert(tensors.end(), {rows.ids, rows.values, rows.sources});
+  tensors.insert(tensors.end(), {rows.ids, rows.values});
+  if (rows.sources.defined()) tensors.push_back(rows.sources);
+}
+
+Sharding sharding_of(const comm::Communicator* communicator) {
+  return communicator != nullptr ? Sharding{communicator->rank(), communicator->size()}
+                                 : Sharding();
+}
+
+/// A row for each fetched one, with the sums that SumByLanes makes within a lane.
+Tensor summed_gradient(const Gradient& gradient, const ShardedTable& table) {
+  if (gradient.sparse.size() != table.features.size()) {
+    throw InputError("cannot shard {}: a later layer passes no gradient back to it", table.key);
+  }
+  return sum_by_id(gradient.sparse.size() > 1
+                       ? gradient.sparse
+                       : std::vector{joined_rows(gradient.sparse, table.weight)})
+      .values;
 }
 
 /// The key of one of the saved tensors in `state` that `program` overwrites, or else empty.
@@ -65,7 +81,8 @@ TrainStep::TrainStep(const config::LoadedJob& config, const data::Summary& summa
       loss_factor_(data::loss_factor(summary)),
       hardware_(hardware),
       feed_(data::Feed::of(job_, rows_)),
-      model_(config, summary, feed_->batch({}, {}, hardware.device)),
+      model_(config, summary, feed_->batch({}, {}, hardware.device),
+             sharding_of(hardware.communicator.get())),
       frozen_(optim::freeze_groups(config, model_)),
       work_(job_, model_.output_specs().back().width()),
       carried_(job_.train().batch_size(), model_.carried_widths(), hardware.device),
@@ -73,8 +90,9 @@ TrainStep::TrainStep(const config::LoadedJob& config, const data::Summary& summa
       parameters_(list_parameters()),
       optimizer_(job_.optimizer(), parameters_),
       gradients_(parameters_, job_.train().lanes(), hardware.communicator.get()),
-      table_rows_(parameters_.tables().size(), gradients_.my_lanes().size(),
-                  hardware.communicator.get()),
+      table_rows_(std::ranges::count(parameters_.all(), optim::GradientKind::kSparse,
+                                     &optim::Parameter::kind),
+                  gradients_.lanes(), hardware.device, hardware.communicator.get()),
       compute_gradients_(compile_mode.for_training(
           "gradient", std::bind_front(&TrainStep::compute_gradients, this))),
       apply_gradients_(
@@ -88,7 +106,20 @@ void TrainStep::begin_average() {
 }
 
 std::shared_ptr<nn::Layer> TrainStep::averaged_model() const {
-  return average_ ? average_->model_at(steps_done_) : nullptr;
+  return average_ ? average_->model_at(steps_done_, model_.sharded_weights()) : nullptr;
+}
+
+std::vector<RowSource> TrainStep::row_sources(bool averaged) const {
+  std::vector<RowSource> sources;
+  for (const Tensor& weight : model_.sharded_weights()) {
+    if (averaged && average_) {
+      sources.emplace_back(
+          std::bind_front(&optim::WeightAverage::rows_at, &*average_, steps_done_, weight));
+    } else {
+      sources.emplace_back(std::bind_front(embedding, weight));
+    }
+  }
+  return sources;
 }
 
 int64_t TrainStep::total_steps() const {
@@ -149,12 +180,14 @@ optim::ParameterList TrainStep::list_parameters() {
            const bool is_sparse = !gradient.sparse.empty() && !gradient.dense.defined();
            uses.push_back(
                {i, is_sparse ? optim::GradientKind::kSparse : optim::GradientKind::kDense});
+           if (model_.sharded_index(probed[i].tensor))
+             uses.back().kind = optim::GradientKind::kSharded;
            gradient = {};
          });
     return Tensors();
   };
   const data::Batch batch = feed_->batch({}, {}, hardware_.device);
-  const Tensors inputs = batch.with_targets(carried_.inputs_for(batch, 0));
+  const Tensors inputs = batch.with_targets(model_.with_blank_rows(carried_.inputs_for(batch, 0)));
   // A trace computes nothing, but a model that reads its values has to be run.
   if (const compile::Trace traced = compile::trace(probe, inputs); traced.program) {
     state_changed_by_lanes_ = find_overwritten(*traced.program, model_.state());
@@ -183,13 +216,15 @@ Tensors TrainStep::forward(const Tensors& inputs) {
 Tensors TrainStep::compute_gradients(const Tensors& inputs) {
   const ContextScope precision(context_with(precision_of(job_.train())));
   GradientBuffer::Writer writer(gradients_);
-  std::map<size_t, SparseRows> rows_by_table;
+  std::map<size_t, Tensors> rows_by_table;
   const auto take = [&](size_t i, Gradient& gradient) {
     const optim::Parameter& parameter = parameters_.all()[i];
     if (parameter.kind == optim::GradientKind::kDense) {
       writer.write(i, dense_gradient(gradient, parameter.weight));
+    } else if (const ShardedTable* table = model_.sharded_table_of(parameter.key)) {
+      rows_by_table[i] = {summed_gradient(gradient, *table)};
     } else if (!gradient.dense.defined()) {
-      rows_by_table[i] = joined_rows(gradient.sparse, parameter.weight);
+      append_rows(rows_by_table[i], joined_rows(gradient.sparse, parameter.weight));
     } else {
       throw InputError(
           "{} was only looked up when the model was built, and is now used whole. Use it in the "
@@ -199,21 +234,35 @@ Tensors TrainStep::compute_gradients(const Tensors& inputs) {
     gradient = {};
   };
   Tensors outputs;
-  grad([&] { return (outputs = forward(inputs))[0]; }, parameters_.weights(), take);
+  grad([&] { return (outputs = forward(inputs))[0]; },
+       model_.with_fetched_rows(parameters_.weights(), inputs), take);
   writer.write_loss(outputs[0]);
   outputs.erase(outputs.begin());
-  for (const auto& [parameter, rows] : rows_by_table) append_rows(outputs, rows);
+  for (const auto& [parameter, rows] : rows_by_table)
+    outputs.insert(outputs.end(), rows.begin(), rows.end());
   return outputs;
 }
 
 Tensors TrainStep::apply_gradients(const Tensors& inputs) const {
-  std::vector<SparseRows> rows_by_table = tables_in(inputs);
+  std::vector<SparseRows> rows_by_table;
+  std::span<const Tensor> rest = inputs;
+  for (size_t replicated = 0; const Tensor& table : tables()) {
+    const bool is_split = model_.sharded_index(table).has_value();
+    SparseRows& rows = rows_by_table.emplace_back(take_rows(rest, !is_split));
+    if (is_split) {
+      rows = joined_rows({rows}, table);
+    } else {
+      rows.lane_starts = table_rows_.lane_starts(replicated++);
+    }
+  }
   if (average_) {
     for (SparseRows& rows : rows_by_table) rows = sum_by_id({rows});
     average_->before_update(parameters_, rows_by_table);
   }
-  const auto [clip_factor, norm] =
-      optimizer_.update(gradients_.loss(), gradients_.gradients(), rows_by_table);
+  const auto [clip_factor, norm] = optimizer_.update(
+      gradients_.loss(), gradients_.gradients(), rows_by_table, [&](const Tensor& squares) {
+        return gather_over_ranks(squares, hardware_.communicator.get());
+      });
   store(gradients_.clip_factor(), clip_factor);
   store(gradients_.gradient_norm(), norm);
   return {};
@@ -235,11 +284,30 @@ void TrainStep::build_batch_ahead() {
   built_ahead_ = {next, rows, feed_->batch(next, rows, hardware_.device)};
 }
 
+std::unique_ptr<TrainStep::Order> TrainStep::order_rows(Group& group, data::Position position,
+                                                        Range lanes, int64_t most_lanes) const {
+  std::vector<data::Batch> batches;
+  for (int64_t lane = lanes.begin; lane < lanes.end; ++lane)
+    batches.push_back(feed_->batch(position, rows_of(lane, position), hardware_.device));
+  RowExchange rows(model_.sharded_tables(), hardware_, group, batches, most_lanes);
+  for (data::Batch& batch : batches) batch.id_words.clear();
+  return std::make_unique<Order>(Order{position, lanes, std::move(batches), std::move(rows)});
+}
+
+std::unique_ptr<TrainStep::Order> TrainStep::order_step(Group& group,
+                                                        data::Position position) const {
+  return order_rows(group, position, gradients_.my_lanes(),
+                    (lanes() + group.size() - 1) / group.size());
+}
+
 Tensors TrainStep::run_lane(int64_t lane) {
   const Range rows = rows_of(lane, position_);
-  const data::Batch batch = take_batch(rows);
+  const size_t ordered = order_ ? lane - order_->lanes.begin : 0;
+  const data::Batch batch = order_ ? order_->batches.at(ordered) : take_batch(rows);
   work_.add_lane(batch);
-  const Tensors inputs = batch.with_targets(carried_.inputs_for(batch, rows.begin));
+  Tensors inputs = carried_.inputs_for(batch, rows.begin);
+  if (order_) std::ranges::copy(order_->rows.inputs_for(ordered), std::back_inserter(inputs));
+  inputs = batch.with_targets(std::move(inputs));
   model_.set_training(true);
   model_.seek({job_.seed(), steps_done_ + 1, rows.begin});
   Tensors outputs = compute_gradients_(inputs);
@@ -248,12 +316,40 @@ Tensors TrainStep::run_lane(int64_t lane) {
   return outputs;
 }
 
-uint64_t TrainStep::rehearse(int64_t lane) {
+void TrainStep::keep_table_gradients(int64_t lane, std::span<const Tensor> outputs) {
+  std::vector<SparseRows> replicated;
+  for (const Tensor& table : tables()) {
+    if (const std::optional<size_t> sharded = model_.sharded_index(table)) {
+      order_->rows.keep_gradient(lane - order_->lanes.begin, *sharded, outputs.front());
+      outputs = outputs.subspan(1);
+    } else {
+      replicated.push_back(take_rows(outputs));
+    }
+  }
+  table_rows_.add_lane(replicated);
+}
+
+std::vector<SparseRows> TrainStep::send_table_gradients(Group& group) {
+  const std::vector<SparseRows> replicated = table_rows_.gather(group);
+  std::vector<SparseRows> all;
+  for (auto next = replicated.begin(); const Tensor& table : tables()) {
+    const std::optional<size_t> sharded = model_.sharded_index(table);
+    all.push_back(sharded ? order_->rows.send_gradients(*sharded) : *next++);
+  }
+  return all;
+}
+
+TrainStep::Rehearsal TrainStep::rehearse(Group& group, int64_t lane) {
   prepare_step();
+  if (is_sharded()) {
+    order_ = order_rows(group, position_, {lane, lane + 1}, 1);
+    order_->rows.fetch(row_sources());
+  }
+  const Stopwatch running;
   const Tensors outputs = run_lane(lane);
   MemoryParts parts = {gradients_.gradients().bytes(), gradients_.loss().bytes()};
   for (const Tensor& output : outputs) parts.emplace_back(output.bytes());
-  return digest(hardware_.device, parts);
+  return {digest(hardware_.device, parts), running.seconds()};
 }
 
 void TrainStep::prepare_step() {
@@ -272,16 +368,23 @@ StepOutcome TrainStep::step(
   const ProfileSpan span("step");
   prepare_step();
   table_rows_.begin_step();
+  if (is_sharded()) {
+    order_ = std::move(next_order_);
+    if (!order_ || order_->position != position_) order_ = order_step(group, position_);
+    order_->rows.fetch(row_sources());
+  }
   for (int64_t lane = gradients_.my_lanes().begin; lane < gradients_.my_lanes().end; ++lane) {
     comm::give_way_to_halt();
     gradients_.begin_lane(lane);
     const Tensors outputs = run_lane(lane);
     gradients_.end_lane();
-    table_rows_.add_lane(tables_in(std::span(outputs).subspan(1 + carried_widths().size())));
+    keep_table_gradients(lane, std::span(outputs).subspan(1 + carried_widths().size()));
   }
   share_carried_state();
-  if (hardware_.device != Device::kCpu) build_batch_ahead();
-  const std::vector<SparseRows> gathered = table_rows_.gather(group);
+  if (hardware_.device != Device::kCpu && !is_sharded()) build_batch_ahead();
+  const std::vector<SparseRows> gathered = send_table_gradients(group);
+  // While a GPU still works on this step, and the gradients are on their way.
+  if (is_sharded()) next_order_ = order_step(group, feed_->pace().after_batch(position_));
   if (hardware_.communicator) {
     const ProfileSpan waiting("sum over ranks");
     hardware_.communicator->wait();
@@ -313,6 +416,7 @@ StepOutcome TrainStep::step(
 
 void TrainStep::report_divergence(Group& group) {
   // No weight has changed, so running the lanes again gives the same losses.
+  if (order_) order_->rows.fetch(row_sources());
   std::vector<int64_t> mine;
   for (int64_t lane = gradients_.my_lanes().begin; lane < gradients_.my_lanes().end; ++lane) {
     const std::vector<float> losses = run_lane(lane)[0].to_vector<float>();

@@ -6,11 +6,12 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "base/hash.h"
+#include "base/bytes.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/export.h"
 #include "checkpoint/persistability.h"
+#include "config/tables.h"
 #include "config/task.h"
 #include "config/validate.h"
 #include "trainer/data/labels.h"
@@ -50,7 +51,8 @@ std::vector<std::string> folded_columns(const config::Feature& feature) {
 }
 
 /// All that decides what a feature's ids or numbers stand for, but a vocabulary.
-std::string describe_encoding(const config::Feature& feature) {
+std::string describe_encoding(const config::Job& job, int index) {
+  const config::Feature& feature = job.data().feature(index);
   if (feature.has_numbers()) {
     return fmt::format("{} from {}, with the transform {}",
                        counted(data::number_count(feature), "number"),
@@ -58,8 +60,11 @@ std::string describe_encoding(const config::Feature& feature) {
                        config::Numbers::Transform_Name(feature.numbers().transform()));
   }
   if (feature.has_ids()) {
-    return fmt::format("{}ids of {}, in {} buckets", feature.ids().shared() ? "shared " : "",
-                       join(folded_columns(feature)), feature.ids().buckets());
+    return fmt::format("{}ids of {}, {}", config::has_unsalted_ids(job, index) ? "shared " : "",
+                       join(folded_columns(feature)),
+                       feature.ids().vocabulary()
+                           ? "with a vocabulary"
+                           : fmt::format("in {} buckets", feature.ids().buckets()));
   }
   if (feature.text().has_tokenizer_file()) return "text with a tokenizer_file";
   if (feature.text().has_buckets())
@@ -117,6 +122,7 @@ WarmStart::WarmStart(const config::LoadedJob& config) : config_(config) {
     data::SourceModel source = data::SourceModel::open(config.job.model().init_from());
     path_ = source.stored.path();
     manifest_ = std::move(source.manifest);
+    checksum_ = source.stored.manifest().checksum();
     weights_ = checkpoint::weights_of_export(source.stored);
   } catch (const Error& error) {
     throw config.origins.error(kInitFrom, error.what());
@@ -129,8 +135,8 @@ void WarmStart::refuse(const std::string& path, std::string_view cause) const {
 
 void WarmStart::check_feature(int index, int source_index, const data::Summary& summary) const {
   const std::string path = fmt::format("data.feature[{}]", index);
-  const std::string now = describe_encoding(config_.job.data().feature(index));
-  const std::string before = describe_encoding(source().data().feature(source_index));
+  const std::string now = describe_encoding(config_.job, index);
+  const std::string before = describe_encoding(source(), source_index);
   if (now != before)
     refuse(path, fmt::format("this feature is {}, and there it is {}", now, before));
   const data::Vocabulary& own = summary.vocabulary(index);
@@ -184,6 +190,26 @@ void WarmStart::check_validation_rows(const std::vector<uint64_t>& trained,
   }
 }
 
+void WarmStart::join_id_spaces(data::Summary& summary) const {
+  const config::Job& job = config_.job;
+  const std::vector<int> spaces = config::id_spaces(job);
+  const std::vector<int> stored_spaces = config::id_spaces(source());
+  const auto twin_of = [&](int i) { return feature_named(source(), job.data().feature(i).name()); };
+  std::map<int, int> first_with_twin;
+  for (int i = 0; i < job.data().feature_size(); ++i) {
+    if (twin_of(i) < 0) continue;
+    const int first = first_with_twin.try_emplace(spaces[i], i).first->second;
+    if (stored_spaces[twin_of(first)] == stored_spaces[twin_of(i)]) continue;
+    refuse(fmt::format("data.feature[{}]", i),
+           fmt::format("this feature shares a table with {}, and there it has ids of its own",
+                       quote(job.data().feature(first).name())));
+  }
+  for (int i = 0; i < job.data().feature_size(); ++i) {
+    if (twin_of(i) < 0 && first_with_twin.contains(spaces[i]))
+      *summary.mutable_vocabulary(i) = summary.vocabulary(first_with_twin.at(spaces[i]));
+  }
+}
+
 data::Summary WarmStart::extend(data::Summary summary) const {
   const config::Job& job = config_.job;
   const data::Summary& stored = manifest_.data();
@@ -204,6 +230,7 @@ data::Summary WarmStart::extend(data::Summary summary) const {
     }
     *summary.mutable_vocabulary(i) = std::move(joined);
   }
+  join_id_spaces(summary);
 
   const std::vector<uint64_t> trained = trained_rows_of(manifest_, summary);
   check_validation_rows(trained, summary);
@@ -234,13 +261,13 @@ WarmStart::RowMatch WarmStart::match_outputs(const data::Summary& summary, int64
   return {leading_rows(has_same_pair ? 1 : 0, width), has_same_pair && matches[0] == 1};
 }
 
-WarmStart::RowMatch WarmStart::match_rows(const nn::KeyedTensor& weight,
+WarmStart::RowMatch WarmStart::match_rows(const checkpoint::Buffer& weight,
                                           const checkpoint::Buffer& stored,
                                           const data::Summary& summary) const {
   const config::Job& job = config_.job;
   const std::string owner = weight.key.substr(0, weight.key.find('.'));
   const int layer = layer_named(job, owner);
-  const Shape shape = weight.tensor.shape();
+  const Shape& shape = weight.shape;
   const int64_t height = stored.shape.empty() ? 1 : stored.shape[0];
   const auto refuse_shape = [&] {
     refuse(fmt::format("model.layer[{}]", layer),
@@ -249,7 +276,7 @@ WarmStart::RowMatch WarmStart::match_rows(const nn::KeyedTensor& weight,
                        quote(weight.key), format_shape(shape), format_shape(stored.shape)));
   };
   const bool is_output = owner == output_layer_name(job);
-  if (is_output != (owner == output_layer_name(source()))) return {leading_rows(0, shape[0])};
+  if (is_output != (owner == output_layer_name(source()))) return {};
   if (!std::ranges::equal(shape | std::views::drop(1), stored.shape | std::views::drop(1)))
     refuse_shape();
 
@@ -273,44 +300,62 @@ WarmStart::RowMatch WarmStart::match_rows(const nn::KeyedTensor& weight,
   };
   if (height != shape[0] && std::ranges::none_of(config::layer_inputs(job, layer), has_grown_with))
     refuse_shape();
-  return {leading_rows(height, shape[0])};
+  return {.leading = height};
 }
 
-uint64_t WarmStart::load(const data::Summary& summary, const nn::Layer& model, bool is_dry) const {
-  uint64_t hashed = 0;
+void WarmStart::load_output(const checkpoint::Buffer& stored, const RowMatch& match,
+                            const data::Summary& summary, const Tensor& tensor) const {
+  std::vector<float> values = tensor.to_vector<float>();
+  for (int64_t row = 0; const int32_t old : match.rows) {
+    float* to = &values[row++ * tensor.width()];
+    if (old >= 0) stored.copy_rows({old, old + 1}, reinterpret_cast<char*>(to));
+  }
+  if (match.is_negated) std::ranges::transform(values, values.begin(), std::negate());
+  const bool is_bias = stored.key.ends_with(".bias");
+  if (!summary.label().empty()) size_new_labels(match.rows, is_bias, values);
+  rescale_output(manifest_.data(), summary, is_bias, values);
+  tensor.upload(values);
+}
+
+void WarmStart::load_leading(const checkpoint::Buffer& stored, const checkpoint::Buffer& weight,
+                             const data::Summary& summary, const Tensor& tensor) const {
+  const bool is_output = stored.key.starts_with(output_layer_name(config_.job) + '.');
+  const auto put = [&](Range rows, std::string_view bytes) {
+    std::vector<float> values = load_all<float>(bytes);
+    if (is_output) rescale_output(manifest_.data(), summary, stored.key.ends_with(".bias"), values);
+    copy_bytes(tensor.device(), tensor.address() + rows.begin * stored.row_bytes(), values.data(),
+               bytes.size());
+  };
+  if (weight.split) {
+    stored.for_each_chunk_of(*weight.split, put);
+  } else {
+    stored.for_each_chunk(put);
+  }
+}
+
+uint64_t WarmStart::load(const data::Summary& summary, const Network& model, bool is_dry) const {
   bool has_match = false;
   std::vector<std::string> fresh;
-  for (const nn::KeyedTensor& weight : model.state()) {
-    if (!checkpoint::is_persistable(weight.tensor.name()) || weight.tensor.dtype() != DType::kF32)
-      continue;
-    const auto stored = std::ranges::find(weights_.buffers, weight.key, &checkpoint::Buffer::key);
-    const bool is_stored = stored != weights_.buffers.end() && stored->dtype == DType::kF32;
+  for (const nn::KeyedTensor& entry : model.state()) {
+    const checkpoint::Buffer weight = model.buffers_of({entry})[0];
+    if (!checkpoint::is_persistable(weight.name) || weight.dtype != DType::kF32) continue;
+    const auto stored = std::ranges::find(weights_, weight.key, &checkpoint::Buffer::key);
+    const bool is_stored = stored != weights_.end() && stored->dtype == DType::kF32;
     const RowMatch match = is_stored ? match_rows(weight, *stored, summary) : RowMatch();
-    const int64_t kept = std::ssize(match.rows) - std::ranges::count(match.rows, -1);
-    if (const int64_t rows = weight.tensor.rows(); kept < rows) {
+    const int64_t kept =
+        match.leading + std::ssize(match.rows) - std::ranges::count(match.rows, -1);
+    if (const int64_t rows = weight.shape[0]; kept < rows) {
       fresh.push_back(kept == 0
                           ? weight.key
                           : fmt::format("{} of the {} rows of {}", rows - kept, rows, weight.key));
     }
-    if (kept == 0) continue;
-    has_match = true;
-    hashed = hash({stored->bytes.data(), stored->bytes.size()}, hashed);
-    if (is_dry) continue;
-
-    std::vector<float> values = weight.tensor.to_vector<float>();
-    const int64_t width = weight.tensor.width();
-    const auto* old = reinterpret_cast<const float*>(stored->bytes.data());
-    for (int64_t row = 0; row < std::ssize(match.rows); ++row) {
-      if (match.rows[row] >= 0)
-        std::copy_n(old + match.rows[row] * width, width, &values[row * width]);
+    has_match |= kept > 0;
+    if (kept == 0 || is_dry) continue;
+    if (match.leading > 0) {
+      load_leading(*stored, weight, summary, entry.tensor);
+    } else {
+      load_output(*stored, match, summary, entry.tensor);
     }
-    if (match.is_negated) std::ranges::transform(values, values.begin(), std::negate());
-    if (weight.key.starts_with(output_layer_name(config_.job) + '.')) {
-      const bool is_bias = weight.key.ends_with(".bias");
-      if (!summary.label().empty()) size_new_labels(match.rows, is_bias, values);
-      rescale_output(manifest_.data(), summary, is_bias, values);
-    }
-    weight.tensor.upload(values);
   }
   if (!has_match) {
     refuse(kInitFrom, fmt::format("no layer here has weights there, where the layers are {}",
@@ -318,7 +363,7 @@ uint64_t WarmStart::load(const data::Summary& summary, const nn::Layer& model, b
   }
   log::info("the first weights are those of {}{}", path_,
             fresh.empty() ? "" : ", but for " + join_some(fresh, 8));
-  return hashed;
+  return checksum_;
 }
 
 }  // namespace lockstep::job

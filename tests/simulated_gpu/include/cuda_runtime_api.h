@@ -78,6 +78,7 @@ struct cudaPointerAttributes {
   cudaMemoryType type;
 };
 enum cudaMemcpyKind { cudaMemcpyDefault };
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaMalloc(void** memory, size_t bytes);
 inline constexpr unsigned cudaHostRegisterDefault = 0;
 cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned flags);

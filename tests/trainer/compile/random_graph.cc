@@ -11,6 +11,7 @@
 #include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
 #include "trainer/ops/gates.h"
+#include "trainer/ops/interaction.h"
 #include "trainer/ops/linear.h"
 #include "trainer/ops/loss.h"
 #include "trainer/ops/norm.h"
@@ -53,6 +54,8 @@ class RandomGraph::Walk {
     if (below(4) == 0) total = add(total, output_loss(values_[0], state_[3], bias(), labels_)[0]);
     total = add(total, sum_rows(sum_rows(pick())));
     total = add(total, sum_rows(sum_columns(pick())));
+    const Tensor pairs = pairwise_dots(activate(values_[1], Activation::kTanh), kSide);
+    total = add(total, sum_rows(sum_columns(pairs)));
     return multiply(total, Tensor::scalar(0.05F, total.device()));
   }
 
@@ -194,16 +197,24 @@ Tensors RandomGraph::step(const Tensors& inputs) const {
   for (size_t i = 0; i < kParameters; ++i) {
     Gradient& whole = gradients[i];
     const bool is_table = !whole.dense.defined() && !whole.sparse.empty();
-    whole = is_table ? Gradient(sum_by_id({joined_rows(whole.sparse, state_[i])}))
-                     : Gradient(dense_gradient(whole, state_[i]));
+    SparseRows rows = is_table ? joined_rows(whole.sparse, state_[i]) : SparseRows();
+    if (i == 0) {
+      rows.lane_starts =
+          Tensor::from(Spec::dense({3}, device_, DType::kI32), std::vector{0, 2, INT32_MAX});
+    }
+    whole = is_table ? Gradient(sum_by_id({rows})) : Gradient(dense_gradient(whole, state_[i]));
     checked.push_back(whole.sparse.empty() ? whole.dense : whole.sparse[0].values);
   }
   outputs.insert(outputs.end(), checked.begin(), checked.end());
 
-  apply(CatchUpAverage{0.5},
-        {state_[3 * kParameters], state_[3 * kParameters + 1], state_[0],
-         Tensor::from(Spec::dense({}, device_, DType::kI64), std::vector<int64_t>{3})});
-  const Tensor factor = apply(ClipFactor{1}, checked)[0];
+  Tensors average = {state_[3 * kParameters], state_[3 * kParameters + 1], state_[0],
+                     Tensor::from(Spec::dense({}, device_, DType::kI64), std::vector<int64_t>{3}),
+                     inputs[2]};
+  outputs.push_back(apply(AveragedRows{0.5}, average)[0]);
+  average.pop_back();
+  apply(CatchUpAverage{0.5}, average);
+  const Tensor squares = apply(SumOfSquares{seed_ % 2 == 0}, {checked.begin() + 1, checked.end()})[0];
+  const Tensor factor = apply(ClipFactor{1}, {loss, squares})[0];
   const Tensor step_values = Tensor::from(StepValues::spec(device_), StepValues{0.1F}.to_vector());
   for (size_t i = 0; i < kParameters; ++i) {
     Tensors arguments = {state_[i],   state_[i], state_[kParameters + i],

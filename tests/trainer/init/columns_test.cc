@@ -276,4 +276,22 @@ TEST(Label, OneThatDoesNotSuitIsRefused) {
 }
 
 }  // namespace
+TEST(Columns, RatingsOfItemsByUsersGetTwoTowers) {
+  const auto ratings = [](const std::string& header, const std::string& more = "") {
+    return lines_of(header + '\n', 900, [&](int i) {
+      return fmt::format("{},{},{}{}", 1 + i * i % 61, 1 + i % 37, 1 + i * i * i % 5,
+                         more.empty() ? "" : fmt::format(",{}{}", more, i % 3));
+    });
+  };
+  const Guess towers = guess("a.csv", ratings("item_id,user_id,rating"));
+  EXPECT_EQ(towers.task(), Task::kRegression);
+  EXPECT_THAT(towers.features(), ElementsAre("user: user_id", "item: item_id"));
+  EXPECT_THAT(towers.text, HasSubstr("dot {}"));
+
+  for (const Guess& other :
+       {guess("a.csv", ratings("item_id,user_id,rating,genre", "g")),
+        guess("a.csv", ratings("item_id,user_id,rating"), {.task = Task::kClasses})})
+    EXPECT_THAT(other.text, Not(HasSubstr("dot {}")));
+}
+
 }  // namespace lockstep::init

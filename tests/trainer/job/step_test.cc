@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <map>
 
 #include "base/local_files.h"
@@ -136,21 +137,37 @@ TEST(FallbackModel, AStretchThatEndsInAnExplosionIsNotTheOneToBeat) {
 }
 
 TEST_P(StepTest, TheWeightsToFallBackOnAreThoseOfTheirStep) {
-  TrainStep step(config_, summary_, rows_, hardware_, CompileMode());
-  const auto all_values = [](const nn::State& state) {
-    std::vector<Floats> all;
-    for (const nn::KeyedTensor& entry : state) all.push_back(values(entry.tensor));
-    return all;
+  const auto bytes_in = [](const Weights& weights) {
+    return checkpoint::load_into_memory(weights).memory;
   };
-  FallbackModel fallback;
-  for (int stretch = 0; stretch < 2; ++stretch) {
-    const std::vector<Floats> kept = all_values(step.model().parameters());
-    fallback.keep(1, step.model().parameters(), step.tables());
-    for (int i = 0; i < 5; ++i)
-      step.step(solo_group(), std::bind_front(&FallbackModel::before_update, &fallback));
-    EXPECT_EQ(all_values(fallback.weights()), kept);
-    EXPECT_NE(all_values(step.model().parameters())[0], kept[0]);
+  TrainingState state(config_, corpus_, summary_, hardware_, CompileMode(), {});
+  std::map<int64_t, std::vector<std::vector<char>>> by_step;
+  for (int64_t step = 1; step <= 21; ++step) {
+    state.take_step(solo_group());
+    state.note_step(solo_group(), 1 / static_cast<double>(step));
+    by_step[step] = bytes_in(state.final_model().weights);
+    if (step != 13 && step != 21) continue;
+    const FinalModel kept = state.salvage().value_or(FinalModel());
+    EXPECT_EQ(kept.manifest.metrics_step(), step - 5);
+    EXPECT_EQ(bytes_in(kept.weights), by_step[step - 5]);
+    EXPECT_NE(by_step[step][0], by_step[step - 5][0]);
   }
+}
+
+TEST_P(StepTest, ALargeTableIsReadFromTheModelsFileWithTheSameBits) {
+  TrainingState state(config_, corpus_, summary_, hardware_, CompileMode(), {});
+  publish(local_file_system(), scratch_ / "model", state.final_model());
+  const checkpoint::Reader stored(local_file_system(), scratch_ / "model");
+  const compile::Program mapped = load_inference_graph(stored, device(), /*largest_table=*/0);
+  for (const Tensor& weight : mapped.captured()) EXPECT_THAT(weight.name(), HasSubstr("linear_0"));
+
+  const Tensors features = rows_.batch(std::vector<int64_t>{0, 1, 2, 3, 4}, device()).features;
+  const Floats expected = values(compile::Executable(load_inference_graph(stored, device())).run(features)[0]);
+  compile::Executable executable(compile::run_default_passes(mapped));
+  for (int run = 0; run < 3; ++run) EXPECT_EQ(values(executable.run(features)[0]), expected);
+
+  std::filesystem::resize_file(scratch_ / "model/model.safetensors", 0);
+  EXPECT_THAT(error_of([&] { executable.run(features); }, ExitCode::kFailure), HasSubstr("was cut short"));
 }
 
 }  // namespace lockstep::job

@@ -5,6 +5,7 @@
 #include "trainer/ops/dropout.h"
 #include "trainer/ops/elementwise.h"
 #include "trainer/ops/embedding.h"
+#include "trainer/ops/interaction.h"
 #include "trainer/ops/linear.h"
 #include "trainer/ops/loss.h"
 #include "trainer/ops/pool.h"
@@ -39,6 +40,14 @@ TEST_P(GradientTest, Concat) {
   const Tensor b = floats({2, 2}, {3, 4, 5, 6});
   EXPECT_THAT(values(concat({a, b, a})), ElementsAre(1, 3, 4, 1, 2, 5, 6, 2));
   expect_right_gradients([&] { return concat({a, b, a}); }, {a, b});
+}
+
+TEST_P(GradientTest, PairwiseDots) {
+  EXPECT_THAT(values(pairwise_dots(floats({1, 6}, {1, 2, 3, 4, 5, 6}), 3)), ElementsAre(11, 17, 39));
+  for (const int64_t count : {2, 19}) {
+    const Tensor x = random(ragged({{0, 2, 3}}, {count * 3}));
+    expect_right_gradients([&] { return pairwise_dots(x, count); }, {x});
+  }
 }
 
 TEST_P(GradientTest, FlattenCutsLongSequencesAndFillsShortOnes) {

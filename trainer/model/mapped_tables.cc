@@ -1,0 +1,101 @@
+#include "trainer/model/mapped_tables.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+
+#include "base/guarded_copy.h"
+#include "base/memory_limits.h"
+#include "base/text.h"
+#include "checkpoint/persistability.h"
+#include "trainer/kernels/parallel.h"
+#include "trainer/ops/embedding.h"
+#include "trainer/tensor/gpu_runtime.h"
+
+namespace lockstep::job {
+namespace {
+
+/// ids of 32 or 64 bits -> what Embedding gives. The host reads the rows, for either device.
+struct MappedEmbedding {
+  std::string key;
+  int64_t rows = 0;
+  Shape row_shape;
+  std::shared_ptr<const char> table;
+
+  static constexpr OpInfo info{.name = "mapped_embedding", .capturable = false};
+  static constexpr auto attributes = std::tuple{AttributeField{"key", &MappedEmbedding::key}};
+
+  Specs infer(const Specs& in) const { return {in[0].with_rows_of(row_shape)}; }
+
+  void cpu(const KernelArgs& k) const {
+    read_rows(k.in[0], k.out[0].spec().row_bytes(), reinterpret_cast<char*>(k.out[0].address()));
+  }
+
+  void cuda(const KernelArgs& k) const {
+    std::vector<float> values(k.out[0].size());
+    read_rows(k.in[0], k.out[0].spec().row_bytes(), reinterpret_cast<char*>(values.data()));
+    k.out[0].upload(values);
+  }
+
+  void read_rows(const Tensor& given, size_t row_bytes, char* to) const {
+    std::vector<int64_t> ids;
+    if (given.dtype() == DType::kI64) {
+      ids = given.to_vector<int64_t>();
+    } else {
+      std::ranges::copy(given.to_vector<int32_t>(), std::back_inserter(ids));
+    }
+    for (const int64_t id : ids) {
+      if (id < 0 || id >= rows) throw InputError("id {} is outside a table of {} rows", id, rows);
+    }
+    std::atomic<bool> is_lost = false;
+    constexpr int64_t kCostOfAFault = 1024;
+    cpu::for_each(std::ssize(ids), kCostOfAFault, [&](int64_t i) {
+      if (!guarded_copy(table.get() + ids[i] * row_bytes, {to + i * row_bytes, row_bytes}))
+        is_lost = true;
+    });
+    if (is_lost) {
+      throw RuntimeError(
+          "cannot read {}: the model's file was cut short, or its storage has failed", quote(key));
+    }
+  }
+};
+
+}  // namespace
+
+size_t largest_loaded_table(Device device) {
+  // A GPU gains much from having the rows. On a CPU, processes that map a table also share it.
+  if (device != Device::kCpu) return gpu::free_bytes() / 4;
+  constexpr uint64_t kQuickToLoad = 256 << 20;
+  return std::min(kQuickToLoad,
+                  std::ranges::min(find_memory_limits(), {}, &MemoryLimit::bytes).bytes / 4);
+}
+
+compile::Program map_large_tables(const compile::Program& program,
+                                  const checkpoint::TensorReader& stored, size_t largest) {
+  std::map<uint64_t, int> lookups;
+  for (const Node& node : program.graph.nodes) {
+    if (node.op.as<Embedding>() != nullptr) ++lookups[node.inputs[0].id()];
+  }
+  const compile::Dataflow flow(program);
+  const auto stays_in_file = [&](const Tensor& table, const Tensor& ids) {
+    return !table.name().empty() && checkpoint::is_persistable(table.name()) &&
+           lookups[table.id()] == flow.readers(table) &&
+           (table.spec().capacity_bytes() > largest || ids.dtype() == DType::kI64);
+  };
+  compile::Rewriter rewriter(program);
+  for (const Node& node : program.graph.nodes) {
+    if (node.op.as<Embedding>() == nullptr || !stays_in_file(node.inputs[0], node.inputs[1])) {
+      rewriter.copy(node);
+      continue;
+    }
+    const Tensor& table = node.inputs[0];
+    stored.check_has({.key = table.name(), .shape = table.shape()});
+    rewriter.substitute(node,
+                        MappedEmbedding{table.name(), table.rows(), table.spec().row_shape,
+                                        stored.map(table.name())},
+                        {node.inputs[1]});
+  }
+  return rewriter.finish();
+}
+
+}  // namespace lockstep::job
