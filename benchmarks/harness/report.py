@@ -21,7 +21,7 @@ def report(results: Measurements) -> str:
     measured = [(target, results[target.key]) for target in targets if target.key in results]
     header = ["row", "ours", "peer", "against", "ratio", "spread", "must reach", "met"]
     scaling_header = ["workload", "step on one GPU", "dense gradient"]
-    scaling_header += ["a rank's table rows: count and size"]
+    scaling_header += ["a rank's table rows"]
     scaling_header += [f"{gpus} GPUs" for gpus in scaling_model.GPU_COUNTS]
     sections = [
         "## Results",
@@ -32,7 +32,10 @@ def report(results: Measurements) -> str:
         "\n".join(f"- **{t.title}.** {' '.join(m.notes)}" for t, m in measured if m.notes),
         "## Scaling: a model, not a measurement",
         "The expected efficiency with the same batch on each GPU, and its largest cost.",
-        _table(scaling_header, (_scaling_row(workload, results) for workload in WORKLOADS)),
+        _table(
+            scaling_header,
+            (_scaling_row(each, results, shards) for each in WORKLOADS for shards in (False, True)),
+        ),
         scaling_model.ASSUMPTIONS,
     ]
     return "\n\n".join(filter(None, sections))
@@ -73,17 +76,20 @@ def _machines(measured: Sequence[tuple[Target, Measurement]]) -> str:
     )
 
 
-def _scaling_row(workload: Workload, results: Measurements) -> list[str]:
+def _scaling_row(workload: Workload, results: Measurements, is_sharded: bool) -> list[str]:
     costs = step_costs(workload)
     on_gpu = results.get(key(workload.name, "cuda", "fp32"))
     step = median(on_gpu.ours) if on_gpu else scaling_model.assumed_step_seconds(workload, costs)
     predictions = [
-        scaling_model.predict(workload, costs, step, gpus) for gpus in scaling_model.GPU_COUNTS
+        scaling_model.predict(workload, costs, step, gpus, is_sharded)
+        for gpus in scaling_model.GPU_COUNTS
     ]
     return [
-        workload.name,
+        workload.name + (", sharded" if is_sharded else ""),
         f"{duration(step)}, {'measured' if on_gpu else 'assumed'}",
         size(scaling_model.dense_bytes(costs)),
-        f"{costs.gradient_rows:,.0f}: {size(scaling_model.sparse_bytes(workload, costs))}",
+        f"{size(scaling_model.sharded_bytes(workload, costs))} in all"
+        if is_sharded
+        else f"{size(scaling_model.sparse_bytes(workload, costs))} to each rank",
         *(f"{100 * each.efficiency:.2g}%, {each.limit}" for each in predictions),
     ]

@@ -3,6 +3,8 @@
 Each GPU keeps the workload's batch. A step computes, exchanges gradients and updates, with no
 overlap. Dense gradients have the traffic of a ring allreduce. Every rank sends its ids and its
 table's gradient rows straight to every other, and then adds up and applies the rows of all.
+With the table sharded, it fetches its distinct rows from their owners and sends them the gradients,
+and as an owner does the same for about as many rows.
 """
 
 import math
@@ -33,6 +35,8 @@ _KERNELS_BESIDES_CELLS = 20
 _HOP_SECONDS = 5e-6
 # The allreduce, the row counts, the rows, and the vote on stopping.
 _COLLECTIVES = 4
+# Sharding adds the ids, the fetched rows, and the norm.
+_SHARDED_COLLECTIVES = _COLLECTIVES + 3
 
 ASSUMPTIONS = f"""\
 - **Published**, for each GPU and direction: {_NVLINK_BYTES_PER_SECOND / 1e9:.0f} GB/s of NVLink 4
@@ -41,7 +45,8 @@ ASSUMPTIONS = f"""\
   An H100 SXM [does]({_GPU_SOURCE}) {_FP32_FLOPS / 1e12:.0f} TFLOP/s in fp32, and its memory
   {_MEMORY_BYTES_PER_SECOND / 1e12} TB/s.
 - **Assumed:** links reach {_SHARE_OF_LINK:.0%} of that and kernels {_SHARE_OF_GPU:.0%}. Each of a
-  step's {_COLLECTIVES} collectives waits {_HOP_SECONDS * 1e6:.0f} µs for each of 2 log2(GPUs) hops.
+  step's {_COLLECTIVES} collectives, or {_SHARDED_COLLECTIVES} with sharding, waits
+  {_HOP_SECONDS * 1e6:.0f} µs for each of 2 log2(GPUs) hops.
   Nothing overlaps, and no rank waits for a slower one.
 - **An assumed step** is its matrix products and table traffic at those rates, and
   {_KERNEL_SECONDS * 1e6:.0f} µs for each of {_KERNELS_BESIDES_CELLS} kernels and each LSTM time
@@ -64,6 +69,11 @@ def sparse_bytes(workload: Workload, costs: StepCosts) -> float:
     return 4 * (costs.gradient_rows * workload.width + 2 * costs.ids)
 
 
+def sharded_bytes(workload: Workload, costs: StepCosts) -> float:
+    """What one rank sends to all others together: its ids, their gradients, and as many rows."""
+    return 4 * costs.distinct_ids * (1 + 2 * workload.width)
+
+
 def assumed_step_seconds(workload: Workload, costs: StepCosts) -> float:
     return (
         costs.flops / (_SHARE_OF_GPU * _FP32_FLOPS)
@@ -72,24 +82,32 @@ def assumed_step_seconds(workload: Workload, costs: StepCosts) -> float:
     )
 
 
-def predict(workload: Workload, costs: StepCosts, step_seconds: float, gpus: int) -> Prediction:
+def predict(
+    workload: Workload, costs: StepCosts, step_seconds: float, gpus: int, is_sharded: bool
+) -> Prediction:
     nvlink = _SHARE_OF_LINK * _NVLINK_BYTES_PER_SECOND
     infiniband = _SHARE_OF_LINK * _INFINIBAND_BYTES_PER_SECOND
     neighbours = min(gpus, _GPUS_PER_HOST) - 1
     strangers = gpus - 1 - neighbours
     # An allreduce crosses between hosts on all of a host's cards at once.
     ring = min(nvlink, _GPUS_PER_HOST * infiniband) if strangers else nvlink
+    seconds_per_byte_to_each = max(neighbours / nvlink, strangers / infiniband)
+    collectives = _SHARDED_COLLECTIVES if is_sharded else _COLLECTIVES
     overheads = {
-        "latency": _COLLECTIVES * 2 * math.log2(gpus) * _HOP_SECONDS,
+        "latency": collectives * 2 * math.log2(gpus) * _HOP_SECONDS,
         "dense allreduce": 2 * (gpus - 1) / gpus * dense_bytes(costs) / ring,
-        "gathering rows": sparse_bytes(workload, costs)
-        * max(neighbours / nvlink, strangers / infiniband),
-        "applying rows": _table_seconds(
+    }
+    if is_sharded:
+        overheads["sending rows"] = sharded_bytes(workload, costs) / gpus * seconds_per_byte_to_each
+        # An owner reads and writes the rows that it serves, and the gradients that it sums.
+        overheads["serving rows"] = _table_seconds(workload, 4 * costs.distinct_ids, rows_updated=0)
+    else:
+        overheads["gathering rows"] = sparse_bytes(workload, costs) * seconds_per_byte_to_each
+        overheads["applying rows"] = _table_seconds(
             workload,
             rows_read=(gpus - 1) * costs.ids,
             rows_updated=expected_distinct_ids(workload, gpus * costs.ids) - costs.distinct_ids,
-        ),
-    }
+        )
     efficiency = step_seconds / (step_seconds + sum(overheads.values()))
     return Prediction(efficiency, max(overheads, key=overheads.__getitem__))
 

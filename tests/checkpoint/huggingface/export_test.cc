@@ -1,4 +1,5 @@
 #include "checkpoint/huggingface/export.h"
+#include "checkpoint/safetensors.h"
 
 #include <google/protobuf/text_format.h>
 
