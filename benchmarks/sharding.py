@@ -113,12 +113,14 @@ def measure_torchrec(bench: Bench) -> None:
         for onednn_linear in (False, True):
             variant = Variant(onednn_linear=onednn_linear, tuned_malloc=True)
             job = Job(dataset, variant, "cpu", "fp32", 1)
+            run = start_torchrec(bench, job, sharding_type)
             try:
-                with ExitStack() as runs:
-                    run = warm(bench, runs, start_torchrec(bench, job, sharding_type))
+                with run:
+                    run.warm_up(bench.seconds)
                     times[variant, sharding_type] = run.seconds_per_step(2 * bench.seconds)
-            except BenchmarkError as error:
-                say(f"{sharding_type} does not run: {str(error)[-1500:]}")
+            except BenchmarkError:
+                causes = [line for line in run.output().splitlines() if "Error: " in line]
+                say(f"{sharding_type} does not run: {causes[:1]}")
                 break
             say(f"{sharding_type}, {variant}: {duration(times[variant, sharding_type])}")
     if not times:
@@ -134,7 +136,7 @@ def measure_torchrec(bench: Bench) -> None:
         print_times(SLOTS.name, *interleave([ours, peer], bench.rounds, bench.seconds))
 
 
-def run(command: Sequence[str | Path], code: int = 0) -> str:
+def execute(command: Sequence[str | Path], code: int = 0) -> str:
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if result.returncode != code:
         raise BenchmarkError(f"{command} ended with {result.returncode}:\n{result.stderr[-2000:]}")
@@ -163,7 +165,7 @@ def bytes_sent(bench: Bench, config: Path, ranks: int, steps: int, *more: str) -
     }
     options = [word for setting in settings.items() for word in ("--mca", *setting)]
     job = trainer(bench, config, folder, f"--stop_at_step={steps}", *more)
-    run([*mpirun(ranks, *options), *job], STOPPED_ON_REQUEST)
+    execute([*mpirun(ranks, *options), *job], STOPPED_ON_REQUEST)
     shutil.rmtree(folder)
     sent = [0] * ranks
     for file in counts.iterdir():
@@ -207,7 +209,7 @@ def peak_bytes(
     """Of the largest process."""
     folder = bench.new_path()
     folder.mkdir()
-    run([*starter, sys.executable, "-S", "-c", PEAK, folder, *command], code)
+    execute([*starter, sys.executable, "-S", "-c", PEAK, folder, *command], code)
     return 1024 * max(int(file.read_text()) for file in folder.iterdir())
 
 
@@ -236,12 +238,12 @@ def measure_capped(bench: Bench) -> None:
     config = write_large_job(bench, 8 * 10**9 // 256, "sgd {} learning_rate: 1")
     cap = ["prlimit", f"--as={3 * 10**9}"]
     job = trainer(bench, config, config.parent / "run", "checkpoint.every_steps=0")
-    print(run([*mpirun(2), *cap, *job], code=2).splitlines()[0], flush=True)
+    print(execute([*mpirun(2), *cap, *job], code=2).splitlines()[0], flush=True)
     peak = peak_bytes(bench, [*mpirun(4), *cap], job)
     print(f"4 ranks have trained, saved and exported it, each within {size(peak)}", flush=True)
     predict: list[str | Path] = [bench.programs / "trainer", "predict", "--device=cpu"]
     predict += [f"--model={config.parent}/run", f"--input={config.parent}/valid.csv"]
-    run(["prlimit", f"--data={10**8}", *predict])
+    execute(["prlimit", f"--data={10**8}", *predict])
     print("predict has used it with 100 MB of private memory", flush=True)
 
 

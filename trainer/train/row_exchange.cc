@@ -6,7 +6,9 @@
 #include "base/bytes.h"
 #include "trainer/graph/apply.h"
 #include "trainer/kernels/parallel.h"
+#include "trainer/kernels/row_sums.h"
 #include "trainer/kernels/sort.h"
+#include "trainer/ops/embedding.h"
 
 namespace lockstep::job {
 namespace {
@@ -92,6 +94,35 @@ Tensor renumbered(const data::Batch& batch, size_t feature, std::span<const int3
   for (size_t i = 0; i < numbers.size(); ++i) weighted[2 * i] = numbers[i];
   return Tensor::from(spec, weighted);
 }
+
+/// (ids, values, sources, fetched rows) -> the sums of SumById, on the CPU. The ids are known to be
+/// all numbers of those rows, so it needs no sort.
+struct SumIntoRows {
+  static constexpr OpInfo info{.name = "sum_into_rows", .spec_only_inputs = {3}};
+
+  Specs infer(const Specs& in) const { return {in[3]}; }
+  void cpu(const KernelArgs& k) const {
+    const auto* ids = k.in[0].data<int32_t>();
+    const cpu::IndexedRows terms{k.in[1].data<float>(), k.in[1].width(), k.in[2].data<int32_t>()};
+    auto* sums = k.out[0].data<float>();
+    const int64_t count = k.in[0].rows();
+    const int64_t width = terms.width;
+    const int64_t parts = cpu::thread_count();
+    cpu::for_each(parts, count * width, [=, rows = k.out[0].rows()](int64_t part) {
+      const Range mine = share_of(rows, part, parts);
+      std::fill(sums + mine.begin * width, sums + mine.end * width, -0.0F);
+      for (int64_t i = 0; i < count; ++i) {
+        const float* coming = sums + ids[std::min(i + cpu::kRowsAhead, count - 1)] * width;
+        for (int64_t j = 0; j < width; j += cpu::kFloatsPerLine) __builtin_prefetch(coming + j);
+        if (ids[i] < mine.begin || ids[i] >= mine.end) continue;
+        float* sum = sums + ids[i] * width;
+        const float* term = terms(i);
+        LOCKSTEP_INDEPENDENT_ITERATIONS
+        for (int64_t j = 0; j < width; ++j) sum[j] += term[j];
+      }
+    });
+  }
+};
 
 /// row -> those of all ranks. No CUDA graph captures it.
 struct GatherOverRanks {
@@ -242,6 +273,16 @@ SparseRows RowExchange::send_gradients(size_t table) {
   const Traffic& traffic = traffic_[table];
   move(traffic, &End::rows, Direction::kToOwners);
   return {traffic.service.ids, traffic.service.rows};
+}
+
+Tensor sum_by_fetched_row(const Gradient& gradient, const ShardedTable& table,
+                          const Tensor& fetched) {
+  if (gradient.sparse.size() != table.features.size())
+    throw InputError("cannot shard {}: a later layer passes no gradient back to it", table.key);
+  if (gradient.sparse.size() > 1) return sum_by_id(gradient.sparse).values;
+  const SparseRows rows = joined_rows(gradient.sparse, fetched);
+  if (fetched.device() != Device::kCpu) return sum_by_id({rows}).values;
+  return apply(SumIntoRows{}, {rows.ids, rows.values, rows.sources, fetched})[0];
 }
 
 int64_t count_distinct_ids(const ShardedTable& table, const data::Batch& batch) {

@@ -74,6 +74,11 @@ class RowExchange {
   std::vector<Traffic> traffic_;
 };
 
+/// From the gradient of a batch's `fetched` rows, a sum for each of them. These are the sums that
+/// SumByLanes makes within a lane.
+Tensor sum_by_fetched_row(const Gradient& gradient, const ShardedTable& table,
+                          const Tensor& fetched);
+
 /// How many rows a batch would fetch.
 int64_t count_distinct_ids(const ShardedTable& table, const data::Batch& batch);
 

@@ -40,17 +40,6 @@ Sharding sharding_of(const comm::Communicator* communicator) {
                                  : Sharding();
 }
 
-/// A row for each fetched one, with the sums that SumByLanes makes within a lane.
-Tensor summed_gradient(const Gradient& gradient, const ShardedTable& table) {
-  if (gradient.sparse.size() != table.features.size()) {
-    throw InputError("cannot shard {}: a later layer passes no gradient back to it", table.key);
-  }
-  return sum_by_id(gradient.sparse.size() > 1
-                       ? gradient.sparse
-                       : std::vector{joined_rows(gradient.sparse, table.weight)})
-      .values;
-}
-
 /// The key of one of the saved tensors in `state` that `program` overwrites, or else empty.
 std::string find_overwritten(const compile::Program& program, const nn::State& state) {
   for (const Node& node : program.graph.nodes) {
@@ -217,12 +206,13 @@ Tensors TrainStep::compute_gradients(const Tensors& inputs) {
   const ContextScope precision(context_with(precision_of(job_.train())));
   GradientBuffer::Writer writer(gradients_);
   std::map<size_t, Tensors> rows_by_table;
+  const Tensors variables = model_.with_fetched_rows(parameters_.weights(), inputs);
   const auto take = [&](size_t i, Gradient& gradient) {
     const optim::Parameter& parameter = parameters_.all()[i];
     if (parameter.kind == optim::GradientKind::kDense) {
       writer.write(i, dense_gradient(gradient, parameter.weight));
     } else if (const ShardedTable* table = model_.sharded_table_of(parameter.key)) {
-      rows_by_table[i] = {summed_gradient(gradient, *table)};
+      rows_by_table[i] = {sum_by_fetched_row(gradient, *table, variables[i])};
     } else if (!gradient.dense.defined()) {
       append_rows(rows_by_table[i], joined_rows(gradient.sparse, parameter.weight));
     } else {
@@ -234,8 +224,7 @@ Tensors TrainStep::compute_gradients(const Tensors& inputs) {
     gradient = {};
   };
   Tensors outputs;
-  grad([&] { return (outputs = forward(inputs))[0]; },
-       model_.with_fetched_rows(parameters_.weights(), inputs), take);
+  grad([&] { return (outputs = forward(inputs))[0]; }, variables, take);
   writer.write_loss(outputs[0]);
   outputs.erase(outputs.begin());
   for (const auto& [parameter, rows] : rows_by_table)
