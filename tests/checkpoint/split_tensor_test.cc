@@ -62,7 +62,8 @@ TEST_F(SplitTensorTest, TheFilesDoNotDependOnTheRanksAndHoldTheWholeTable) {
   EXPECT_THAT(differences(alone, whole), IsEmpty());
   export_model(local_file_system(), whole, scratch_ / "a");
   export_model(local_file_system(), alone, scratch_ / "b");
-  EXPECT_TRUE(read_file(scratch_ / "a/model.safetensors") == read_file(scratch_ / "b/model.safetensors"));
+  EXPECT_TRUE(read_file(scratch_ / "a/model.safetensors") ==
+              read_file(scratch_ / "b/model.safetensors"));
 }
 
 TEST_F(SplitTensorTest, AnyLayoutIsRestoredIntoAnyOther) {
@@ -83,7 +84,8 @@ TEST_F(SplitTensorTest, ARankReadsOnlyItsOwnFilesAndChecksThose) {
   const auto message = HasSubstr("table-00009.safetensors does not match its checksum");
   EXPECT_THAT(error_of([&] { restores(stored, RowSplit{kRows, 16}.of_rank(1, 2)); }), message);
   EXPECT_THAT(error_of([&] { stored.verify(); }), message);
-  EXPECT_THAT(error_of([&] { export_model(local_file_system(), stored, scratch_ / "a"); }), message);
+  EXPECT_THAT(error_of([&] { export_model(local_file_system(), stored, scratch_ / "a"); }),
+              message);
 }
 
 }  // namespace lockstep::checkpoint

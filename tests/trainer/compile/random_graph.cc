@@ -213,7 +213,8 @@ Tensors RandomGraph::step(const Tensors& inputs) const {
   outputs.push_back(apply(AveragedRows{0.5}, average)[0]);
   average.pop_back();
   apply(CatchUpAverage{0.5}, average);
-  const Tensor squares = apply(SumOfSquares{seed_ % 2 == 0}, {checked.begin() + 1, checked.end()})[0];
+  const Tensor squares =
+      apply(SumOfSquares{seed_ % 2 == 0}, {checked.begin() + 1, checked.end()})[0];
   const Tensor factor = apply(ClipFactor{1}, {loss, squares})[0];
   const Tensor step_values = Tensor::from(StepValues::spec(device_), StepValues{0.1F}.to_vector());
   for (size_t i = 0; i < kParameters; ++i) {

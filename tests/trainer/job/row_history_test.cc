@@ -19,7 +19,8 @@ class RowHistoryTest : public testing::TestWithParam<bool> {
   /// Some rows more than once, and those of the first block most.
   void update(int count) {
     Ints rows(count);
-    for (int32_t& row : rows) row = static_cast<int32_t>(engine_() % (engine_() % 2 == 0 ? kRows : 9000));
+    for (int32_t& row : rows)
+      row = static_cast<int32_t>(engine_() % (engine_() % 2 == 0 ? kRows : 9000));
     history_.before_update(rows);
     for (const int32_t row : rows) live_.data<float>()[row * kWidth + row % kWidth] -= 7;
   }

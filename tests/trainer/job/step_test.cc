@@ -162,12 +162,14 @@ TEST_P(StepTest, ALargeTableIsReadFromTheModelsFileWithTheSameBits) {
   for (const Tensor& weight : mapped.captured()) EXPECT_THAT(weight.name(), HasSubstr("linear_0"));
 
   const Tensors features = rows_.batch(std::vector<int64_t>{0, 1, 2, 3, 4}, device()).features;
-  const Floats expected = values(compile::Executable(load_inference_graph(stored, device())).run(features)[0]);
+  const Floats expected =
+      values(compile::Executable(load_inference_graph(stored, device())).run(features)[0]);
   compile::Executable executable(compile::run_default_passes(mapped));
   for (int run = 0; run < 3; ++run) EXPECT_EQ(values(executable.run(features)[0]), expected);
 
   std::filesystem::resize_file(scratch_ / "model/model.safetensors", 0);
-  EXPECT_THAT(error_of([&] { executable.run(features); }, ExitCode::kFailure), HasSubstr("was cut short"));
+  EXPECT_THAT(error_of([&] { executable.run(features); }, ExitCode::kFailure),
+              HasSubstr("was cut short"));
 }
 
 }  // namespace lockstep::job

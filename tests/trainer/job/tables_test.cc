@@ -63,7 +63,8 @@ class TablesTest : public testing::Test {
 
 TEST_F(TablesTest, FeaturesThatShareATableGiveEqualValuesEqualIds) {
   // With four rows for four values, some that collide have been moved.
-  for (const Overrides& overrides : {Overrides(), for_both("buckets=4"), for_both("vocabulary=true")}) {
+  for (const Overrides& overrides :
+       {Overrides(), for_both("buckets=4"), for_both("vocabulary=true")}) {
     load(overrides);
     const Ints items = ids(0);
     EXPECT_THAT(ids(1), ElementsAre(items[1], testing::_, items[0], testing::_, items[0]));
@@ -117,7 +118,8 @@ TEST_F(TablesTest, SettingsThatCannotBeMeantAreNamed) {
       {{"model.layer[3].linear={units:4}"}, "have different rows"},
       {{"model.layer[3].flatten={length:2}"}, "\"a\" has 4 values and \"b\" has 8"},
       {{"model.layer[4].interact={dim:3}"}, "cannot cut the 4 values of \"a\" into vectors of 3"}};
-  for (const auto& [overrides, message] : cases) EXPECT_THAT(error_with(overrides), HasSubstr(message));
+  for (const auto& [overrides, message] : cases)
+    EXPECT_THAT(error_with(overrides), HasSubstr(message));
 }
 
 TEST_F(TablesTest, IdsPast32BitsReachTheirOwners) {
@@ -152,13 +154,15 @@ TEST_F(TablesTest, IdsPast32BitsReachTheirOwners) {
 TEST_F(TablesTest, AModelThatCannotFitIsToldHowManyRanksWouldDo) {
   const auto lack = [&](uint64_t bytes, int ranks) {
     return find_lack_of_memory(config_.job, ModelOutline(config_, summary_),
-                               {Device::kCpu, bytes, "a test"}, ranks).value_or("");
+                               {Device::kCpu, bytes, "a test"}, ranks)
+        .value_or("");
   };
   Overrides large = for_both("buckets=1000000000");  // 48 GB, with Adam's moments.
   load(large);
-  EXPECT_THAT(lack(10'000'000'000, 8),
-              AllOf(HasSubstr("take 48.0 GB on a rank, which has room for 10.0 GB (a test)"),
-                    HasSubstr("6 ranks with as much memory each would do, with train.shard: TABLES")));
+  EXPECT_THAT(
+      lack(10'000'000'000, 8),
+      AllOf(HasSubstr("take 48.0 GB on a rank, which has room for 10.0 GB (a test)"),
+            HasSubstr("6 ranks with as much memory each would do, with train.shard: TABLES")));
   EXPECT_THAT(lack(50'000'000, 1), HasSubstr("No number of such ranks would do"));
   large.emplace_back("train.shard=TABLES");
   load(large);

@@ -43,7 +43,8 @@ TEST_P(GradientTest, Concat) {
 }
 
 TEST_P(GradientTest, PairwiseDots) {
-  EXPECT_THAT(values(pairwise_dots(floats({1, 6}, {1, 2, 3, 4, 5, 6}), 3)), ElementsAre(11, 17, 39));
+  EXPECT_THAT(values(pairwise_dots(floats({1, 6}, {1, 2, 3, 4, 5, 6}), 3)),
+              ElementsAre(11, 17, 39));
   for (const int64_t count : {2, 19}) {
     const Tensor x = random(ragged({{0, 2, 3}}, {count * 3}));
     expect_right_gradients([&] { return pairwise_dots(x, count); }, {x});

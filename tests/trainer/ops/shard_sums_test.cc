@@ -27,7 +27,9 @@ TEST(OrderFreeSum, HasOneValueInAnyOrderAndGroupingAndIsAsExactAsADouble) {
     EXPECT_NEAR(first, static_cast<double>(exact), 1e-12 * first);
     for (const size_t cut : {1, 17, 500}) {
       std::ranges::shuffle(terms, engine);
-      EXPECT_EQ((sum_of(std::span(terms).subspan(cut)) + sum_of(std::span(terms).first(cut))).value(), first);
+      EXPECT_EQ(
+          (sum_of(std::span(terms).subspan(cut)) + sum_of(std::span(terms).first(cut))).value(),
+          first);
     }
   }
   EXPECT_EQ(OrderFreeSum{}.value(), 0);
@@ -50,7 +52,8 @@ TEST_P(ShardSumsTest, TheNormIsTheSameHoweverTheRowsAreDealtOut) {
     Floats own;
     for (int64_t row = kRows - 1 - rank; row >= 0; row -= 3)
       std::copy_n(&all[row * kWidth], kWidth, std::back_inserter(own));
-    of_ranks.push_back(sum_of({floats({std::ssize(own) / kWidth, kWidth}, own), floats({0, kWidth}, {})}));
+    of_ranks.push_back(
+        sum_of({floats({std::ssize(own) / kWidth, kWidth}, own), floats({0, kWidth}, {})}));
   }
   EXPECT_EQ(sum_of(of_ranks).to_vector<int64_t>(), whole.to_vector<int64_t>());
   const Tensors factor_and_norm = apply(ClipFactor{2}, {Tensor::scalar(1, device()), whole});
@@ -90,7 +93,8 @@ TEST_P(ShardSumsTest, LanesThatAreSummedTogetherOrEachByItselfGiveTheSameBits) {
   const SparseRows apart = sum_by_id(summed_lanes);
   EXPECT_EQ(together.ids.to_vector<int32_t>(), apart.ids.to_vector<int32_t>());
   EXPECT_EQ(values(together.values), values(apart.values));
-  EXPECT_THAT(values(together.values), AllOf(Near(in_one_go, 1e-4F), Not(ElementsAreArray(in_one_go))));
+  EXPECT_THAT(values(together.values),
+              AllOf(Near(in_one_go, 1e-4F), Not(ElementsAreArray(in_one_go))));
 }
 
 TEST_P(ShardSumsTest, EachRankDrawsItsOwnRowsOfTheWholeTable) {
