@@ -29,6 +29,7 @@ from harness.units import duration, figure, size
 from harness.workloads import BAG, SLOTS
 
 SHARD = "train.shard=TABLES"
+NO_SHARD = "train.shard=NONE"
 # Runs a command, and writes its peak resident memory in kB to a file of its own in a folder.
 PEAK = """
 import os, subprocess, sys
@@ -81,8 +82,8 @@ def measure_steps(bench: Bench) -> None:
         job.append(f"train.log_every={bench.log_every(workload)}")
         with ExitStack() as runs:
             both = [
-                warm(bench, runs, bench.start_ours(config, *job, *more, ranks=ranks))
-                for more in ([SHARD], [])
+                warm(bench, runs, bench.start_ours(config, *job, shard, ranks=ranks))
+                for shard in (SHARD, NO_SHARD)
             ]
             print_times(workload.name, *interleave(both, bench.rounds, bench.seconds))
 
@@ -181,10 +182,10 @@ def measure_traffic(bench: Bench) -> None:
     print_row("the most that a rank sends in a step", "4 ranks", "16 ranks", "growth")
     for workload in (SLOTS, BAG):
         config = bench.dataset(workload).config
-        for title, more in (("sharded", [SHARD]), ("not sharded", [])):
+        for title, shard in (("sharded", SHARD), ("not sharded", NO_SHARD)):
             most = []
             for ranks in (4, 16):
-                job = [f"train.batch_size={ranks * workload.batch_size}", *more]
+                job = [f"train.batch_size={ranks * workload.batch_size}", shard]
                 before, after = (bytes_sent(bench, config, ranks, n, *job) for n in (short, long))
                 most.append(max(np.subtract(after, before)) / (long - short))
             print_row(f"{workload.name}, {title}", *map(size, most), f"{most[1] / most[0]:.2f}x")
@@ -224,7 +225,7 @@ def measure_memory(bench: Bench) -> None:
         state = 256 * copies * rows
         config = write_large_job(bench, rows, optimizer)
         job = trainer(bench, config, config.parent / "run")
-        export = [bench.programs / "ckpt", "export", config.parent / "run", config.parent / "model"]
+        export = [f"{bench.programs}/ckpt", "export", f"{config.parent}/run", f"{config.parent}/out"]
         peaks = [
             peak_bytes(bench, mpirun(4), [*job, "--stop_at_step=250"], STOPPED_ON_REQUEST),
             peak_bytes(bench, mpirun(4), job),

@@ -31,15 +31,8 @@ void move(FileSystem& files, const std::string& from, const std::string& to) {
 
 /// These can be told without a manifest, which scratch and damaged directories lack.
 bool is_standard_name(std::string_view name) {
-  constexpr std::string_view kBefore = "shard-";
-  constexpr std::string_view kAfter = ".safetensors";
-  if (name.starts_with(kBefore) && name.ends_with(kAfter)) {
-    name.remove_prefix(kBefore.size());
-    name.remove_suffix(kAfter.size());
-    return parse_integer(name).has_value();
-  }
-  return name == kManifestFile || name == kModelFile || name == "graph.pb" || name == kKeepFile ||
-         name == kUnauditedFile;
+  return is_numbered_file(name) || name == kManifestFile || name == kModelFile ||
+         name == "graph.pb" || name == kKeepFile || name == kUnauditedFile;
 }
 
 /// The names in `directory` that a save does not write.

@@ -52,10 +52,10 @@ using Pieces = Draft::Pieces;
 
 /// Cuts whole buffers into runs of rows, packs those into files, and lists all persistable tensors
 /// in the manifest. Sharded ones get no pieces yet.
-std::vector<Pieces> plan_shards(const std::vector<Buffer>& buffers, size_t shard_bytes,
-                                Manifest& manifest) {
+std::vector<Pieces> plan_run_files(const std::vector<Buffer>& buffers, size_t shard_bytes,
+                                   Manifest& manifest) {
   manifest.clear_tensor();
-  std::vector<Pieces> shards(1);
+  std::vector<Pieces> files(1);
   std::set<std::string> keys;
   size_t filled = 0;
   for (const Buffer& buffer : buffers) {
@@ -71,13 +71,13 @@ std::vector<Pieces> plan_shards(const std::vector<Buffer>& buffers, size_t shard
 
     const auto add_piece = [&](const std::string& name, const Buffer& part) {
       if (filled > 0 && filled + part.size() > shard_bytes) {
-        shards.emplace_back();
+        files.emplace_back();
         filled = 0;
       }
       filled += part.size();
-      shards.back()[name] = part;
+      files.back()[name] = part;
       StoredTensor::Piece& piece = *stored.add_piece();
-      piece.set_shard(shards.size() - 1);
+      piece.set_shard(files.size() - 1);
       piece.set_entry(name);
     };
     if (buffer.size() <= shard_bytes || buffer.shape.empty()) {
@@ -90,13 +90,13 @@ std::vector<Pieces> plan_shards(const std::vector<Buffer>& buffers, size_t shard
       add_piece(fmt::format("{}[{}:{}]", buffer.key, run.begin, run.end), buffer.part(run));
     }
   }
-  return shards;
+  return files;
 }
 
 /// Gives each shard of the tables a file, after the first `files_before`, and lists the pieces in
 /// the manifest. Returns those of this rank, by shard.
-std::map<int64_t, Pieces> plan_table_shards(const std::vector<Buffer>& buffers, size_t files_before,
-                                            Manifest& manifest) {
+std::map<int64_t, Pieces> plan_table_files(const std::vector<Buffer>& buffers, size_t files_before,
+                                           Manifest& manifest) {
   std::map<int64_t, Pieces> own;
   for (const Buffer& buffer : buffers) {
     if (!buffer.split || !is_persistable(buffer.name)) continue;
@@ -173,21 +173,20 @@ Draft::Draft(FileSystem& files, const Group& group, std::string path,
       scratch_(path_ + std::string(scratch_suffix)),
       manifest_(std::move(manifest)),
       attachments_(std::move(attachments)) {
-  std::vector<Pieces> all = plan_shards(buffers, shard_bytes, manifest_);
+  std::vector<Pieces> all = plan_run_files(buffers, shard_bytes, manifest_);
   for (size_t i = group.rank(); i < all.size(); i += group.size()) {
-    shards_[shard_bytes == SIZE_MAX ? std::string(kModelFile)
-                                    : fmt::format("shard-{:05}.safetensors", i)] =
+    own_files_[shard_bytes == SIZE_MAX ? std::string(kModelFile)
+                                       : numbered_file(kRunSeries, static_cast<int64_t>(i))] =
         std::move(all[i]);
   }
-  // The manifest lists the files by name, so these come last.
-  for (auto& [shard, pieces] : plan_table_shards(buffers, all.size(), manifest_))
-    shards_[fmt::format("table-{:05}.safetensors", shard)] = std::move(pieces);
+  for (auto& [shard, pieces] : plan_table_files(buffers, all.size(), manifest_))
+    own_files_[numbered_file(kTableSeries, shard)] = std::move(pieces);
 }
 
 void Draft::snapshot(const Fetch& fetch, SnapshotMemory& memory) {
   std::vector<std::span<char>*> copied;
   size_t total = 0;
-  for (auto& [file, pieces] : shards_) {
+  for (auto& [file, pieces] : own_files_) {
     for (auto& [name, piece] : pieces) {
       if (piece.read || piece.bytes.empty()) continue;
       copied.push_back(&piece.bytes);
@@ -210,7 +209,7 @@ void Draft::start() const {
 
 std::string Draft::write_shards() const {
   Manifest receipt;
-  for (const auto& [file, pieces] : shards_) {
+  for (const auto& [file, pieces] : own_files_) {
     *receipt.add_shard() = write_listed(files_, scratch_, file,
                                         std::bind_front(append_safetensors, std::cref(pieces)));
   }

@@ -82,8 +82,8 @@ class Draft {
   std::string scratch_;
   Manifest manifest_;
   Attachments attachments_;
-  /// This rank's, by file name.
-  std::map<std::string, Pieces> shards_;
+  /// By name.
+  std::map<std::string, Pieces> own_files_;
 };
 
 inline constexpr size_t kDefaultShardBytes = size_t{64} << 20;

@@ -100,6 +100,17 @@ void migrate_from_version_1(Manifest& manifest) {
 
 }  // namespace
 
+std::string numbered_file(std::string_view series, int64_t number) {
+  return fmt::format("{}{:05}.safetensors", series, number);
+}
+
+bool is_numbered_file(std::string_view name) {
+  const std::string_view series = name.substr(0, name.find('-') + 1);
+  const auto number = parse_integer(name.substr(series.size(), name.find('.') - series.size()));
+  return (series == kRunSeries || series == kTableSeries) && number &&
+         name == numbered_file(series, *number);
+}
+
 std::string encode_manifest(Manifest manifest) {
   manifest.set_format_version(kFormatVersion);
   manifest.clear_checksum();

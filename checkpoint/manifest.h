@@ -11,6 +11,15 @@ inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr std::string_view kManifestFile = "manifest.pb";
 inline constexpr std::string_view kModelFile = "model.safetensors";
 
+/// A checkpoint has two series of numbered files: runs of whole tensors, and one file for each
+/// shard of the tables. The manifest lists them by name, and so in this order.
+inline constexpr std::string_view kRunSeries = "shard-";
+inline constexpr std::string_view kTableSeries = "table-";
+static_assert(kRunSeries < kTableSeries);
+
+std::string numbered_file(std::string_view series, int64_t number);
+bool is_numbered_file(std::string_view name);
+
 /// Stamps the format version and appends the checksum. Equal manifests give equal bytes.
 std::string encode_manifest(Manifest manifest);
 

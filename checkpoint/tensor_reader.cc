@@ -124,7 +124,7 @@ class TensorReader::Files {
 
   const OpenFile& open_checked(int shard) {
     if (const auto found = open_.find(shard); found != open_.end()) return found->second;
-    // Enough for a table's shards, and well within the usual limit of 1,024.
+    // Enough for a table's shards, and for one reader well within the usual limit of 1,024.
     if (std::ssize(open_) > RowSplit::kMostShards + 64) open_.clear();
     const std::string path = join_path(path_, shards_[shard].file());
     if (system_.kind(path) != FileSystem::Kind::kFile) throw DamagedError("{} is missing", path);

@@ -59,8 +59,13 @@ void check_shared_table(const Job& job, int layer, const Origins& origins) {
     throw origins.error(fmt::format("model.layer[{}].embedding.{}", layer, field), cause);
   };
   if (earlier_embedding(model, settings.shared_with(), layer) < 0) {
-    refuse("shared_with", fmt::format("no earlier embedding is named {}; the layers are {}",
-                                      quote(settings.shared_with()), join(layer_names(model))));
+    std::vector<std::string> earlier = layer_names(model);
+    std::erase_if(earlier,
+                  [&](const auto& name) { return earlier_embedding(model, name, layer) < 0; });
+    refuse("shared_with",
+           fmt::format("no earlier embedding is named {}; {}", quote(settings.shared_with()),
+                       earlier.empty() ? "the first of them holds the table, and later ones name it"
+                                       : "it can name " + join(earlier)));
   }
   const int owner = table_owner(model, layer);
   if (const int dim = model.layer(owner).embedding().dim();

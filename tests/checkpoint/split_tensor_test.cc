@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/local_files.h"
 #include "checkpoint/describe.h"
+#include "checkpoint/directories.h"
 #include "checkpoint/draft.h"
 #include "checkpoint/export.h"
 #include "tests/support/checks.h"
@@ -75,6 +76,13 @@ TEST_F(SplitTensorTest, AnyLayoutIsRestoredIntoAnyOther) {
         EXPECT_TRUE(restores(stored, RowSplit{kRows, shards}.of_rank(rank, 3))) << shards;
     }
   }
+}
+
+TEST_F(SplitTensorTest, ASaveThatWasCutShortIsRemovedWhole) {
+  const std::string path = write(16, 2).path();
+  local_file_system().remove(join_path(path, kManifestFile));
+  remove_scratch(local_file_system(), path);
+  EXPECT_THAT(local_file_system().list(scratch_.path()), IsEmpty());
 }
 
 TEST_F(SplitTensorTest, ARankReadsOnlyItsOwnFilesAndChecksThose) {

@@ -73,6 +73,8 @@ class ShardingTest : public FaultyJobTest {
                 ExitsWith(75, "restarting"));
     ASSERT_THAT(train(run, sharded, 2), Succeeds());
     expect_identical(run, run + "_whole");
+    EXPECT_THAT(local_file_system().list(path(run + "/checkpoints")),
+                ElementsAre("step-000000010", "step-000000012"));
     EXPECT_EQ(read_file(path(run + "/model/graph.pb")),
               read_file(path(run + "_whole/model/graph.pb")));
   }
@@ -190,6 +192,8 @@ TEST_P(ShardingTest, AModelThatCannotFitIsRefusedAndTheDryRunShowsEachRanksShare
   EXPECT_THAT(outcome, Succeeds());
   EXPECT_THAT(outcome.out, AllOf(testing::ContainsRegex("\nweights +128.0 GB"),
                                  testing::ContainsRegex("optimizer state +256.0 GB")));
+  EXPECT_THAT(train("b", joined(huge, {kShard, "--dry_run", "--device=cuda"}), 4).out,
+              testing::ContainsRegex("total on the GPU +384.0 GB"));
 }
 
 }  // namespace lockstep

@@ -84,15 +84,21 @@ Table list_layers(const config::Job& job, const job::ModelOutline& outline) {
   return rows;
 }
 
-Table list_memory(const std::vector<job::MemoryNeed>& needs, int ranks) {
+Table list_memory(const std::vector<job::MemoryNeed>& needs, Device device, int ranks) {
   Table rows = {
       {ranks == 1 ? "memory" : fmt::format("memory of each of {} ranks", ranks), "about"}};
-  size_t total = 0;
+  size_t on_device = 0;
+  size_t on_host = 0;
   for (const auto& [purpose, bytes, is_on_host] : needs) {
     rows.push_back({purpose, format_bytes(bytes)});
-    total += bytes;
+    (is_on_host ? on_host : on_device) += bytes;
   }
-  rows.push_back({"total", format_bytes(total)});
+  if (device == Device::kCpu) {
+    rows.push_back({"total", format_bytes(on_device + on_host)});
+  } else {
+    rows.push_back({"total on the GPU", format_bytes(on_device)});
+    rows.push_back({"total on the host", format_bytes(on_host)});
+  }
   return rows;
 }
 
@@ -204,8 +210,9 @@ std::string report_on(config::Invocation& invocation, int ranks, const job::Capa
       job::describe_job(job, summary, model, outline.frozen), rows.valid ? rows.valid->size() : 0,
       job.data().format() == config::Data::TOKENS ? "tokens" : "rows", steps, epochs,
       format_table(list_layers(job, outline), /*ends_with_figures=*/true),
-      format_table(list_memory(job::estimate_memory(job, outline, *feed, device, ranks), ranks),
-                   /*ends_with_figures=*/true),
+      format_table(
+          list_memory(job::estimate_memory(job, outline, *feed, device, ranks), device, ranks),
+          /*ends_with_figures=*/true),
       describe_start(invocation, feed->pace(), start));
 }
 

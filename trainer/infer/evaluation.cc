@@ -13,9 +13,9 @@ namespace {
 /// Lets ranks that work at their own pace heed a stop signal together, whichever of them got it.
 /// They meet a few times a second, until all have finished. With sharded tables they meet before
 /// each batch instead, and those that have finished go on serving rows.
-class StopVote {
+class Meetings {
  public:
-  StopVote(Group& group, const Predictor& model)
+  Meetings(Group& group, const Predictor& model)
       : group_(group), fetch_rows_(model.fetch_rows), model_(model) {
     if (!fetch_rows_) return;
     model_.fetch_rows = [this](const data::Batch* batch) {
@@ -23,8 +23,8 @@ class StopVote {
       return fetch_rows_(batch);
     };
   }
-  StopVote(const StopVote&) = delete;
-  StopVote& operator=(const StopVote&) = delete;
+  Meetings(const Meetings&) = delete;
+  Meetings& operator=(const Meetings&) = delete;
 
   /// To be used in the place of the one that was given.
   const Predictor& model() const { return model_; }
@@ -49,8 +49,9 @@ class StopVote {
 
   /// Returns whether all have finished, in which case their work is not given up.
   bool meet(bool is_finished) {
-    const bool is_long = !fetch_rows_ || since_start_.elapsed() > kMoment;
-    const Vote mine{is_long ? stop_signal().value_or(0) : 0, is_finished ? 1 : 0};
+    // An evaluation that takes only a moment is finished, however often its ranks meet.
+    const bool may_stop = !fetch_rows_ || since_start_.elapsed() > kMoment;
+    const Vote mine{may_stop ? stop_signal().value_or(0) : 0, is_finished ? 1 : 0};
     Vote all{0, 1};
     for (const std::string& message : group_.exchange(bytes_of(&mine, 1))) {
       const auto vote = load<Vote>(message);
@@ -71,7 +72,7 @@ class StopVote {
 
 /// The range must start at a multiple of kEvaluationBatch.
 void score_examples(const Predictor& model, const data::Dataset& rows, Range range,
-                    MetricSums& sums, StopVote& vote) {
+                    MetricSums& sums, Meetings& meetings) {
   BatchCutter cutter(sums.classes(), model.long_batch);
   std::vector<int64_t> examples;
   for (int64_t example = range.begin; example < range.end; ++example) {
@@ -80,7 +81,7 @@ void score_examples(const Predictor& model, const data::Dataset& rows, Range ran
     const data::Batch batch = rows.batch(examples, model.device);
     sums.add(model(batch), batch);
     progress::note_work();
-    vote.poll();
+    meetings.poll();
     examples.clear();
   }
 }
@@ -126,17 +127,17 @@ Evaluation evaluate(Group& group, const Predictor& model, const data::Dataset& r
   MetricSums sums(task, summary, scoring);
   const int64_t unit = is_stream ? stretch_length(model, sums.classes()) : kEvaluationBatch;
   const Range mine = share_of((total + unit - 1) / unit, group.rank(), group.size());
-  StopVote vote(group, model);
+  Meetings meetings(group, model);
   for (int64_t first = mine.begin * unit; first < mine.end * unit; first += unit) {
     const Range part{first, std::min(first + unit, total)};
     if (is_stream) {
-      score_stretch(vote.model(), rows.tokens(part).run(), sums, rows.left_out(part),
-                    [&] { vote.poll(); });
+      score_stretch(meetings.model(), rows.tokens(part).run(), sums, rows.left_out(part),
+                    [&] { meetings.poll(); });
     } else {
-      score_examples(vote.model(), rows, part, sums, vote);
+      score_examples(meetings.model(), rows, part, sums, meetings);
     }
   }
-  vote.finish();
+  meetings.finish();
   sums.merge(group);
   return sums.result();
 }

@@ -36,9 +36,11 @@ bool name_has(std::string_view name, std::string_view words) {
 
 bool names_ids(std::string_view name) {
   const std::vector<std::string> words = words_of_name(name);
-  return name_ends_in(name, "id ids idx uid uuid guid key code zip zipcode postcode sku nr") ||
-         is_among(words[0], "id unnamed userid itemid rowid") ||
-         (words.size() == 1 && is_among(words[0], "index row no user item history"));
+  return name_ends_in(
+             name, "id ids idx uid iid uuid guid key code zip zipcode postcode sku isbn asin nr") ||
+         is_among(words[0], "id unnamed rowid userid customerid itemid movieid productid bookid") ||
+         (words.size() == 1 &&
+          is_among(words[0], "index row no user customer reviewer item movie book history"));
 }
 
 /// As the columns of a table without a header are.
@@ -417,11 +419,16 @@ int64_t count_lists(const Column& column) {
   return std::ranges::count_if(column.cells, [](auto& cell) { return cell.size() > 1; });
 }
 
+bool names_rater(std::string_view name) {
+  return name_has(name, "user userid uid customer customerid reviewer reader member rater");
+}
+
 bool are_ratings(const Column& label, const std::vector<Column>& columns) {
-  if (!name_ends_in(label.name, "rating ratings stars") || !label.is_numeric() ||
+  if (!name_ends_in(label.name, "rating ratings stars score") || !label.is_numeric() ||
       label.distinct < 3)
     return false;
   int ids = 0;
+  int raters = 0;
   for (const Column& column : columns) {
     if (column.name == label.name || column.role == Role::kDate || column.role == Role::kLeftOut)
       continue;
@@ -429,8 +436,9 @@ bool are_ratings(const Column& label, const std::vector<Column>& columns) {
         count_lists(column) > 0)
       return false;
     ++ids;
+    raters += names_rater(column.name) ? 1 : 0;
   }
-  return ids == 2;
+  return ids == 2 && raters > 0;
 }
 
 std::vector<Column> study_columns(const Sample& sample, const Data& settings) {

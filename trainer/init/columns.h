@@ -82,6 +82,9 @@ struct Column {
 /// How many of its cells have several values.
 int64_t count_lists(const Column& column);
 
+/// Whether a column of this name says who gave a rating.
+bool names_rater(std::string_view name);
+
 /// Whether the label is a rating, and the other `columns` say who has rated what, and at most when.
 /// They may include the label.
 bool are_ratings(const Column& label, const std::vector<Column>& columns);

@@ -203,7 +203,7 @@ void add_user_and_item(const std::vector<Column>& columns, double scale, Proposa
           column.role == Role::kDate ? "the towers take only who and what" : column.reason);
     }
   }
-  if (ascii_lower(ids[1]->name).find("user") != std::string::npos) std::swap(ids[0], ids[1]);
+  if (!names_rater(ids[0]->name)) std::swap(ids[0], ids[1]);
   for (const auto& [name, what, column] :
        {std::tuple{"user", "Who rates", ids[0]}, {"item", "What is rated", ids[1]}}) {
     add(name, &config::Feature::mutable_ids, {column->name}, what, proposal)

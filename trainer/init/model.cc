@@ -166,12 +166,13 @@ void add_two_towers(int64_t rows, Proposal& proposal) {
       layer { name: "item_tower" dropout { rate: 0.5 } }
       layer { input: ["user_tower", "item_tower"] name: "match" dot {} }
       layer { input: ["match", "user_tower", "item_tower"] concat {} }
+      layer { linear { units: 64 activation: RELU } }
       layer { linear {} }
     }
     optimizer { adagrad {} learning_rate: 0.05 })",
       proposal.job);
-  proposal.explain("model",
-                   "Two towers: a user's vector times an item's, plus what each says by itself.");
+  proposal.explain(
+      "model", "Two towers: a user's vector, an item's and their product, then a hidden layer.");
   set_pace(kPacesByRows, rows, 1, proposal);
   keep_best_model("loss", proposal);
 }

@@ -165,7 +165,7 @@ class Network::Builder {
     }
     Tensors inputs = stage.inputs_among(values_);
     const Surroundings around = surroundings_of(index, stage);
-    check_fit(index, inputs, around);
+    check_fit(index, stage, around);
     stage.layer = network_.add_child(make_layer(
         layer_names_[index], data::layer_to_build(job_.model(), index, summary_), around));
     nn::Layer& layer = network_.child(stage.layer);
@@ -205,7 +205,7 @@ class Network::Builder {
     const auto& layers = job_.model().layer();
     Surroundings around{job_.model()};
     around.sequence_length = sequence_length(values_[stage.inputs[0]].spec(), job_.data(), values_);
-    around.vector_width = INT64_MAX;
+    around.vector_width = vector_widths_[stage.inputs[0]];
     for (const size_t input : stage.inputs) {
       const Spec& spec = values_[input].spec();
       around.id_counts.emplace_back();
@@ -214,7 +214,6 @@ class Network::Builder {
       const bool is_flattened = layers[index].has_interact() && !spec.levels.empty();
       around.flat_lengths.push_back(
           is_flattened ? sequence_length(spec, job_.data(), values_).value_or(0) : 0);
-      around.vector_width = std::min(around.vector_width, vector_widths_[input]);
     }
     if (layers[index].has_dot()) around.vector_width = values_[stage.inputs[0]].width();
     if (layers[index].interact().has_dim()) around.vector_width = layers[index].interact().dim();
@@ -229,7 +228,8 @@ class Network::Builder {
     return around;
   }
 
-  void check_fit(int index, const Tensors& inputs, const Surroundings& around) const {
+  void check_fit(int index, const Stage& stage, const Surroundings& around) const {
+    const Tensors inputs = stage.inputs_among(values_);
     const config::Layer& settings = job_.model().layer(index);
     if (!settings.has_concat() && !settings.has_dot() && !settings.has_interact()) {
       if (!settings.has_custom()) nn::only_input(inputs);
@@ -243,7 +243,15 @@ class Network::Builder {
     }
     check_same_rows(rows, names);
     if (settings.has_dot()) check_dot(inputs, names);
-    if (settings.has_interact()) check_interact(inputs, names, around);
+    if (!settings.has_interact()) return;
+    for (const size_t input : stage.inputs) {
+      if (settings.interact().has_dim() || vector_widths_[input] == around.vector_width) continue;
+      throw InputError(
+          "needs vectors of one width, but {} has vectors of {} and {} of {}; make them alike, or "
+          "give a `dim` to cut them into",
+          quote(names[0]), around.vector_width, quote(names_[input]), vector_widths_[input]);
+    }
+    check_interact(inputs, names, around);
   }
 
   Lookup add_lookup(const nn::Layer& embedding, const RowSplit& split, size_t feature) {

@@ -172,15 +172,23 @@ std::string advise_on_ranks(config::Job job, const ModelOutline& outline,
   for (int ranks = 1; ranks <= most_ranks; ++ranks) {
     if (!fits_well(StateSize(job, outline, ranks), capacity)) continue;
     const bool lacks_lanes = job.train().has_lanes() && job.train().lanes() < ranks;
-    return fmt::format("{} ranks with as much memory each would do{}{}", ranks,
-                       was_sharded ? "" : ", with train.shard: TABLES",
-                       lacks_lanes ? ", given as many train.lanes" : "");
+    std::string advice = fmt::format("{} ranks with as much memory each would do", ranks);
+    if (!was_sharded) advice += ", with train.shard: TABLES";
+    if (lacks_lanes) advice += ", given as many train.lanes";
+    if (capacity.sharers == 0) return advice;
+    return fmt::format("{}. That takes {} such hosts, since more ranks on one would get less each",
+                       advice, (ranks + capacity.sharers - 1) / capacity.sharers);
+  }
+  const StateSize least(job, outline, static_cast<int>(std::max<int64_t>(most_ranks, 1)));
+  if (least.unsharded() > least.lasting() / 2) {
+    return fmt::format(
+        "No number of such ranks would do: only the tables of embeddings can be sharded, and each "
+        "rank holds the other {}",
+        format_bytes(least.unsharded()));
   }
   return fmt::format(
-      "No number of such ranks would do: only the tables of embeddings can be sharded{}, and each "
-      "rank holds the other {}",
-      tables.empty() ? "" : fmt::format(", here over up to {} ranks", most_ranks),
-      format_bytes(StateSize(job, outline, 1).unsharded()));
+      "No number of such ranks would do: at most {} can share its tables, and each would hold {}",
+      most_ranks, format_bytes(least.lasting()));
 }
 
 }  // namespace
@@ -215,6 +223,7 @@ Capacity find_capacity(comm::World& world, Device device) {
         }));
     if (limit.bytes / sharers >= least.bytes) continue;
     least.bytes = limit.bytes / sharers;
+    least.sharers = limit.scope.empty() ? 0 : sharers;
     least.cause = limit.cause + (sharers > 1 ? fmt::format(", which {} ranks share", sharers) : "");
   }
   return least;
@@ -224,6 +233,7 @@ std::optional<std::string> find_lack_of_memory(const config::Job& job, const Mod
                                                const Capacity& capacity, int ranks) {
   const StateSize size(job, outline, ranks);
   std::string lack;
+  Capacity advised = capacity;
   if (size.lasting() > capacity.bytes) {
     lack = fmt::format("its weights and optimizer state take {} on {}, which has room for {} ({})",
                        format_bytes(size.lasting()), ranks == 1 ? "the one rank" : "a rank",
@@ -231,11 +241,12 @@ std::optional<std::string> find_lack_of_memory(const config::Job& job, const Mod
   } else if (size.most_rows() > INT32_MAX) {
     lack = fmt::format("a rank would hold {} rows of one table, and can hold {}", size.most_rows(),
                        INT32_MAX);
+    advised.sharers = 0;  // More ranks on this host do help.
   } else {
     return std::nullopt;
   }
   return fmt::format("the model does not fit: {}. {}", lack,
-                     advise_on_ranks(job, outline, capacity));
+                     advise_on_ranks(job, outline, advised));
 }
 
 }  // namespace lockstep::job

@@ -42,6 +42,8 @@ struct Capacity {
   uint64_t bytes = 0;
   /// What sets the limit.
   std::string cause;
+  /// How many ranks of this host have such a part of one limit. 0 if the limit is the rank's own.
+  int64_t sharers = 0;
 };
 
 /// Collective, since the ranks of a host share its memory.

@@ -30,7 +30,8 @@ RowHistory::RowHistory(Tensor live, std::string spill_directory)
       saved_(row_count_ / 64 + 1),
       blocks_((row_count_ >> block_bits_) + 1) {
   constexpr size_t kWorthAFile = 4 << 20;
-  if (!spill_directory_.empty() && live_.bytes().size() >= kWorthAFile) most_saved_ /= kMemoryRatio;
+  if (!spill_directory_.empty() && live_.bytes().size() >= kWorthAFile)
+    most_saved_ = std::max<int64_t>(most_saved_ / kMemoryRatio, 1);
 }
 
 void RowHistory::reset() {

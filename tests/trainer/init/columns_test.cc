@@ -287,9 +287,15 @@ TEST(Columns, RatingsOfItemsByUsersGetTwoTowers) {
   EXPECT_EQ(towers.task(), Task::kRegression);
   EXPECT_THAT(towers.features(), ElementsAre("user: user_id", "item: item_id"));
   EXPECT_THAT(towers.text, HasSubstr("dot {}"));
+  for (const char* header : {"USERID,MOVIEID,RATING", "uid,iid,rating", "user,movie,stars",
+                             "User-ID,ISBN,Book-Rating", "user_id,item_id,score"})
+    EXPECT_THAT(guess("a.csv", ratings(header)).text, HasSubstr("dot {}")) << header;
+  EXPECT_THAT(guess("a.csv", ratings("movieId,customerId,rating")).features(),
+              ElementsAre("user: customerId", "item: movieId"));
 
   for (const Guess& other :
        {guess("a.csv", ratings("item_id,user_id,rating,genre", "g")),
+        guess("a.csv", ratings("city_id,cuisine_id,rating")),
         guess("a.csv", ratings("item_id,user_id,rating"), {.task = Task::kClasses})})
     EXPECT_THAT(other.text, Not(HasSubstr("dot {}")));
 }

@@ -51,6 +51,20 @@ TEST_P(RowHistoryTest, KeepsTheRowsAsTheyWereHoweverManyChange) {
   EXPECT_THAT(local_file_system().list(scratch_.path()), IsEmpty());
 }
 
+TEST_P(RowHistoryTest, KeepsAFewVeryWideRows) {
+  for (const int32_t rows : {1, 20}) {
+    const Tensor wide = Tensor::zeros(Spec::dense({rows, 1'100'000 / rows}, Device::kCpu));
+    RowHistory history(wide, GetParam() ? scratch_.path() : "");
+    for (int32_t row = 0; row < rows; ++row) {
+      history.before_update({&row, 1});
+      wide.data<float>()[row * wide.width()] = 1;
+    }
+    Floats found(wide.size(), 2);
+    history.read({0, rows}, reinterpret_cast<char*>(found.data()));
+    EXPECT_TRUE(found == Floats(wide.size(), 0)) << rows;
+  }
+}
+
 TEST_P(RowHistoryTest, CanBeSetToOtherValues) {
   Floats other = values(live_);
   for (int64_t row = 0; row < kRows; row += row < 20'000 ? 2 : 501) other[row * kWidth] = -1;

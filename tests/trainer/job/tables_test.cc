@@ -104,7 +104,7 @@ TEST_F(TablesTest, DotMultipliesTheRowsOfItsInputs) {
 
 TEST_F(TablesTest, SettingsThatCannotBeMeantAreNamed) {
   const std::vector<std::pair<Overrides, std::string>> cases = {
-      {{"model.layer[2].embedding.shared_with=a"}, "no earlier embedding is named \"a\""},
+      {{"model.layer[2].embedding.shared_with=a"}, R"(named "a"; it can name items)"},
       {{"model.layer[2].embedding.dim=5"}, "is 5, and the table that it shares has 4"},
       {{"model.layer[2].embedding.init_range=1"}, "belongs to the layer whose table it shares"},
       {{"model.layer[0].embedding.dim="}, "embedding.dim: is missing"},
@@ -116,7 +116,10 @@ TEST_F(TablesTest, SettingsThatCannotBeMeantAreNamed) {
       {for_both("buckets=3000000000"), "set train.shard: TABLES"},
       {{"model.layer[4].linear={tied_to:'embedding_1'}", "train.shard=TABLES"}, "is tied to it"},
       {{"model.layer[3].linear={units:4}"}, "have different rows"},
-      {{"model.layer[3].flatten={length:2}"}, "\"a\" has 4 values and \"b\" has 8"},
+      {{"model.layer[3].flatten={length:2}"}, R"("a" has 4 values and "b" has 8)"},
+      {{"model.layer[2].embedding={dim:2}",
+        "model.layer[2].embedding.shared_with=", "model.layer[4].interact={}"},
+       R"("a" has vectors of 4 and "b" of 2)"},
       {{"model.layer[4].interact={dim:3}"}, "cannot cut the 4 values of \"a\" into vectors of 3"}};
   for (const auto& [overrides, message] : cases)
     EXPECT_THAT(error_with(overrides), HasSubstr(message));
@@ -152,9 +155,9 @@ TEST_F(TablesTest, IdsPast32BitsReachTheirOwners) {
 }
 
 TEST_F(TablesTest, AModelThatCannotFitIsToldHowManyRanksWouldDo) {
-  const auto lack = [&](uint64_t bytes, int ranks) {
+  const auto lack = [&](uint64_t bytes, int ranks, int sharers = 0) {
     return find_lack_of_memory(config_.job, ModelOutline(config_, summary_),
-                               {Device::kCpu, bytes, "a test"}, ranks)
+                               {Device::kCpu, bytes, "a test", sharers}, ranks)
         .value_or("");
   };
   Overrides large = for_both("buckets=1000000000");  // 48 GB, with Adam's moments.
@@ -163,7 +166,9 @@ TEST_F(TablesTest, AModelThatCannotFitIsToldHowManyRanksWouldDo) {
       lack(10'000'000'000, 8),
       AllOf(HasSubstr("take 48.0 GB on a rank, which has room for 10.0 GB (a test)"),
             HasSubstr("6 ranks with as much memory each would do, with train.shard: TABLES")));
-  EXPECT_THAT(lack(50'000'000, 1), HasSubstr("No number of such ranks would do"));
+  EXPECT_THAT(lack(50'000'000, 1),
+              HasSubstr("at most 512 can share its tables, and each would hold 93.8 MB"));
+  EXPECT_THAT(lack(10'000'000'000, 4, 4), AllOf(HasSubstr("6 ranks"), HasSubstr("2 such hosts")));
   large.emplace_back("train.shard=TABLES");
   load(large);
   EXPECT_THAT(lack(10'000'000'000, 4), HasSubstr("take 12.0 GB"));
