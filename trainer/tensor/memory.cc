@@ -1,4 +1,5 @@
 #include "trainer/tensor/memory.h"
+#include <malloc.h>
 #include <sys/mman.h>
 #include <algorithm>
 #include <array>
@@ -27,12 +28,26 @@ size_t block_size(size_t bytes) {
   return round_up(ladder_capacity(static_cast<int64_t>(bytes)), kMemoryAlignment);
 }
 
+/// A large block is in huge pages, since look-ups in a table would otherwise miss the TLB on nearly
+/// every row. It has its own mapping: in the heap, the gaps beside it would get huge pages too.
 void* allocate_host(size_t size) {
   if (size % kHugePage != 0) return std::aligned_alloc(kMemoryAlignment, size);
-  // Look-ups in a large table would otherwise miss the TLB on nearly every row.
-  void* block = std::aligned_alloc(kHugePage, size);
-  if (block != nullptr) ::madvise(block, size, MADV_HUGEPAGE);
-  return block;
+  auto* mapped = static_cast<char*>(::mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE,
+                                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  if (mapped == MAP_FAILED) return nullptr;
+  const size_t gap = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  if (gap > 0) ::munmap(mapped, gap);
+  ::munmap(mapped + gap + size, kHugePage - gap);
+  ::madvise(mapped + gap, size, MADV_HUGEPAGE);
+  return mapped + gap;
+}
+
+void release_host(void* block, size_t size) {
+  if (size % kHugePage != 0) {
+    std::free(block);
+  } else {
+    ::munmap(block, size);
+  }
 }
 
 class Pool {
@@ -60,7 +75,7 @@ class Pool {
   void give_back(void* block, size_t size, Afterwards afterwards) {
     const std::scoped_lock lock(mutex_);
     if (afterwards == Afterwards::kRelease || allocates_each_tensor(device_)) {
-      release(block);
+      release(block, size);
     } else {
       spares_[size].blocks.push_back(block);
       use_.spare_bytes += size;
@@ -91,12 +106,12 @@ class Pool {
     size_t idle = 0;
   };
 
-  void release(void* block) const {
-    device_ == Device::kCpu ? std::free(block) : gpu::release(block);
+  void release(void* block, size_t size) const {
+    device_ == Device::kCpu ? release_host(block, size) : gpu::release(block);
   }
 
   void release_oldest(Spares& spares, size_t size, size_t count) {
-    for (size_t i = 0; i < count; ++i) release(spares.blocks[i]);
+    for (size_t i = 0; i < count; ++i) release(spares.blocks[i], size);
     spares.blocks.erase(spares.blocks.begin(), spares.blocks.begin() + count);
     spares.idle = spares.blocks.size();
     use_.spare_bytes -= count * size;
@@ -138,6 +153,8 @@ void release_idle_memory(Device device) { pool(device).release_idle(); }
 void release_spare_memory(Device device) {
   release_idle_memory(device);
   release_idle_memory(device);  // All that the first call left has been idle since.
+  // The heap keeps what was freed in its midst, as by the rank that has encoded the data.
+  if (device == Device::kCpu) ::malloc_trim(0);
 }
 
 bool allocates_each_tensor(Device device) {

@@ -20,7 +20,7 @@ namespace lockstep::job {
 class RowHistory {
  public:
   /// A history that spills takes at most one part in so many of its tensor's memory.
-  static constexpr int64_t kMemoryRatio = 32;
+  static constexpr int64_t kMemoryRatio = 64;
 
   /// Starts as the tensor is now. With a `spill_directory`, a large tensor's *blocks* of rows go to
   /// a scratch file there, each once too many of its rows have changed.
