@@ -25,7 +25,7 @@ class TensorReader {
   /// Goes through the stored values of the rows that `like` holds, in no order. Of a tensor that
   /// was stored in such shards, it reads no other rank's files.
   void for_each_chunk(const Buffer& like, const RowVisitor& visit) const;
-  /// A tensor of a model, where it lies in its file. Read it with `guarded_copy`.
+  /// A tensor of a model, where it lies in its file. Its pages go if the file is cut short.
   std::shared_ptr<const char> map(const std::string& key) const;
 
  private:

@@ -123,6 +123,34 @@ def test_other_threads_run_meanwhile_and_ctrl_c_ends_a_call():
     assert model.generate("The", max_tokens=3)
 
 
+def test_a_mapped_table_catches_no_signal_and_its_loss_is_an_error():
+    Path("rows.csv").write_text("user,y\n" + "".join(f"u{i},{i % 2}\n" for i in range(50)))
+    Path("job.pbtxt").write_text("""
+        data { train: "rows.csv" label: "y" feature { name: "user" ids { buckets: 1100000 } } }
+        model { layer { embedding { dim: 64 } } layer { sequence_pool {} } layer { linear {} } }
+        optimizer { sgd {} learning_rate: 1 }
+        train { batch_size: 10 epochs: 1 }
+    """)
+    lockstep.train("job.pbtxt", "run")
+    script = """
+import os, threading, pytest, lockstep
+
+def caught():
+    return [line for line in open("/proc/self/status") if line.startswith("SigCgt")]
+
+threading.Thread().start()
+before = caught()
+model = lockstep.Model("run", threads=2)
+users = [f"u{i % 50}" for i in range(5000)]
+assert model.predict(users) == [model.predict([user])[0] for user in users[:50]] * 100
+os.truncate("run/model/model.safetensors", 0)
+with pytest.raises(lockstep.Error, match="was cut short"):
+    model.predict(users)
+assert caught() == before
+"""
+    call(sys.executable, "-c", script)
+
+
 def test_it_changes_nothing_about_the_process():
     script = f"""
 import contextlib, ctypes, itertools, os, sys, threading, torch

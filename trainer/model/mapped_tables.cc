@@ -1,10 +1,17 @@
 #include "trainer/model/mapped_tables.h"
 
-#include <algorithm>
-#include <atomic>
-#include <map>
+#include <sys/mman.h>
+#include <sys/uio.h>
 
-#include "base/guarded_copy.h"
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <map>
+#include <span>
+
+#include "base/local_files.h"
 #include "base/memory_limits.h"
 #include "base/text.h"
 #include "checkpoint/persistability.h"
@@ -14,6 +21,29 @@
 
 namespace lockstep::job {
 namespace {
+
+/// Copies rows of a mapped table, and returns 0 or an errno: EFAULT if their pages are gone.
+///
+/// A plain copy would raise SIGBUS then, and a model may live in a program whose signals are not
+/// ours to catch. So the kernel copies, into a file in memory. It takes many rows in one call,
+/// which is nearly three times as fast as a `pread` of each.
+int gather_rows(const char* table, size_t row_bytes, std::span<const int64_t> ids, char* to) {
+  const FileDescriptor staging(::memfd_create("rows", MFD_CLOEXEC));
+  if (!staging) return errno;
+  constexpr size_t kFitsInCache = 256 << 10;
+  std::array<iovec, IOV_MAX> rows;
+  const size_t most = std::clamp<size_t>(kFitsInCache / row_bytes, 1, rows.size());
+  for (size_t first = 0; first < ids.size(); first += most) {
+    const size_t count = std::min(most, ids.size() - first);
+    for (size_t i = 0; i < count; ++i)
+      rows[i] = {const_cast<char*>(table) + ids[first + i] * row_bytes, row_bytes};
+    const auto size = static_cast<ssize_t>(count * row_bytes);
+    const ssize_t staged = ::pwritev(staging.get(), rows.data(), static_cast<int>(count), 0);
+    if (staged != size) return staged < 0 ? errno : EFAULT;
+    if (::pread(staging.get(), to + first * row_bytes, size, 0) != size) return errno;
+  }
+  return 0;
+}
 
 /// ids of 32 or 64 bits -> what Embedding gives. The host reads the rows, for either device.
 struct MappedEmbedding {
@@ -47,16 +77,18 @@ struct MappedEmbedding {
     for (const int64_t id : ids) {
       if (id < 0 || id >= rows) throw InputError("id {} is outside a table of {} rows", id, rows);
     }
-    std::atomic<bool> is_lost = false;
+    std::atomic<int> failure = 0;
     constexpr int64_t kCostOfAFault = 1024;
-    cpu::for_each(std::ssize(ids), kCostOfAFault, [&](int64_t i) {
-      if (!guarded_copy(table.get() + ids[i] * row_bytes, {to + i * row_bytes, row_bytes}))
-        is_lost = true;
+    cpu::parallel_for(std::ssize(ids), kCostOfAFault, [&](int64_t begin, int64_t end) {
+      const auto some = std::span(ids).subspan(begin, end - begin);
+      if (const int error = gather_rows(table.get(), row_bytes, some, to + begin * row_bytes))
+        failure = error;
     });
-    if (is_lost) {
-      throw RuntimeError(
-          "cannot read {}: the model's file was cut short, or its storage has failed", quote(key));
-    }
+    if (failure == 0) return;
+    throw RuntimeError("cannot read {}: {}", quote(key),
+                       failure == EFAULT
+                           ? "the model's file was cut short, or its storage has failed"
+                           : describe_errno(failure));
   }
 };
 
