@@ -4,6 +4,8 @@ import os
 import signal
 import threading
 
+import torch.distributed as dist
+
 
 def strike(step):
     faults = os.environ.get("FAULTS", "").split(",")
@@ -14,3 +16,12 @@ def strike(step):
         threading.Event().wait()
     elif faults[attempt]:
         os.kill(os.getpid(), {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}[faults[attempt]])
+
+
+def exit_without_a_fault():
+    """Skips Python's shutdown, in which a thread of gloo may ask for the GIL and abort the process.
+
+    See pytorch/pytorch#190489.
+    """
+    dist.barrier()
+    os._exit(0)

@@ -4,7 +4,7 @@ import os
 import sys
 
 import torch
-from faults import strike
+from faults import exit_without_a_fault, strike
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_utils import get_last_checkpoint
 
@@ -40,5 +40,4 @@ trainer.train(resume_from_checkpoint=get_last_checkpoint(folder))
 assert trainer.args.world_size == 2
 if trainer.is_world_process_zero():
     torch.save(model.state_dict(), f"{folder}/weights.pt")
-torch.distributed.barrier()
-torch.distributed.destroy_process_group()
+exit_without_a_fault()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import lightning
 import torch
-from faults import strike
+from faults import exit_without_a_fault, strike
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 
@@ -45,3 +45,4 @@ trainer.fit(model, loader, ckpt_path=next(folder.glob("last.ckpt"), None))
 assert type(trainer.strategy.cluster_environment).__name__ == "TorchElasticEnvironment"
 if trainer.is_global_zero:
     torch.save(model.state_dict(), folder / "weights.pt")
+exit_without_a_fault()

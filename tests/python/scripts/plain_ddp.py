@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from faults import strike
+from faults import exit_without_a_fault, strike
 
 folder = Path(sys.argv[1])
 folder.mkdir(exist_ok=True)
@@ -33,5 +33,4 @@ for step in range(done + 1, 21):
         lockstep.progress(step, saved=step % 4 == 0)
 if dist.get_rank() == 0:
     torch.save(model.state_dict(), folder / "weights.pt")
-dist.barrier()
-dist.destroy_process_group()
+exit_without_a_fault()
