@@ -97,7 +97,7 @@ TrainedModel TrainedModel::load(const std::string& path, Device device) {
     try {
       const checkpoint::Reader stored = open_model(path);
       return {stored.path(), stored.manifest(),
-              load_inference_graph(stored, device, largest_loaded_table(device)), device};
+              load_inference_graph(stored, device, room_for_tables(device)), device};
     } catch (const Error&) {
       // Between the old model and the new there may be a moment with none.
       if (version_of(path) == version) std::this_thread::sleep_for(std::chrono::milliseconds(200));

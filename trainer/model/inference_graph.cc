@@ -56,7 +56,7 @@ checkpoint::Attachments save_inference_graph(nn::Layer& model, const Tensors& in
 }
 
 compile::Program load_inference_graph(const checkpoint::Reader& stored, Device device,
-                                      size_t largest_table) {
+                                      size_t table_room) {
   const checkpoint::Attachments attachments = stored.attachments();
   if (!attachments.contains(kGraphFile))
     throw InputError("{} has no {}", stored.path(), kGraphFile);
@@ -69,7 +69,7 @@ compile::Program load_inference_graph(const checkpoint::Reader& stored, Device d
   };
   const checkpoint::TensorReader tensors(stored);
   compile::Program program = map_large_tables(
-      compile::load_graph(attachments.at(kGraphFile), device, declare), tensors, largest_table);
+      compile::load_graph(attachments.at(kGraphFile), device, declare), tensors, table_room);
   for (const Tensor& weight : program.captured()) {
     if (weight.memory() != provisional) continue;
     const checkpoint::Buffer like{

@@ -20,9 +20,9 @@ void check_can_be_saved(nn::Layer& model, const Tensors& inputs);
 /// nothing fused, so it is the same from either mode and for any device.
 checkpoint::Attachments save_inference_graph(nn::Layer& model, const Tensors& inputs);
 
-/// That graph, bound to the weights of a model directory. A table of more than `largest_table`
-/// bytes stays in its file.
+/// That graph, bound to the weights of a model directory. Tables that do not fit in `table_room`
+/// bytes together stay in their file.
 compile::Program load_inference_graph(const checkpoint::Reader& stored, Device device,
-                                      size_t largest_table = SIZE_MAX);
+                                      size_t table_room = SIZE_MAX);
 
 }  // namespace lockstep::job

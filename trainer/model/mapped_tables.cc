@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <climits>
 #include <map>
+#include <set>
 #include <span>
 
 #include "base/local_files.h"
@@ -92,9 +93,41 @@ struct MappedEmbedding {
   }
 };
 
+/// Returns the tables' tensor ids.
+std::set<uint64_t> choose_tables_to_map(const compile::Program& program, size_t room) {
+  struct Use {
+    Tensor table;
+    int lookups = 0;
+    bool has_wide_ids = false;  // Which a loaded table cannot take.
+  };
+  std::map<uint64_t, Use> uses;
+  for (const Node& node : program.graph.nodes) {
+    if (node.op.as<Embedding>() == nullptr) continue;
+    Use& use = uses.try_emplace(node.inputs[0].id(), Use{node.inputs[0]}).first->second;
+    ++use.lookups;
+    use.has_wide_ids |= node.inputs[1].dtype() == DType::kI64;
+  }
+  const compile::Dataflow flow(program);
+  std::set<uint64_t> mapped;
+  std::multimap<size_t, uint64_t> by_size;
+  for (const auto& [id, use] : uses) {
+    const std::string& key = use.table.name();
+    if (key.empty() || !checkpoint::is_persistable(key) || use.lookups != flow.readers(use.table))
+      continue;
+    mapped.insert(id);
+    if (!use.has_wide_ids) by_size.emplace(use.table.spec().capacity_bytes(), id);
+  }
+  for (const auto& [bytes, id] : by_size) {
+    if (bytes > room) break;
+    room -= bytes;
+    mapped.erase(id);
+  }
+  return mapped;
+}
+
 }  // namespace
 
-size_t largest_loaded_table(Device device) {
+size_t room_for_tables(Device device) {
   // A GPU gains much from having the rows. On a CPU, processes that map a table also share it.
   if (device != Device::kCpu) return gpu::free_bytes() / 4;
   constexpr uint64_t kQuickToLoad = 256 << 20;
@@ -103,20 +136,11 @@ size_t largest_loaded_table(Device device) {
 }
 
 compile::Program map_large_tables(const compile::Program& program,
-                                  const checkpoint::TensorReader& stored, size_t largest) {
-  std::map<uint64_t, int> lookups;
-  for (const Node& node : program.graph.nodes) {
-    if (node.op.as<Embedding>() != nullptr) ++lookups[node.inputs[0].id()];
-  }
-  const compile::Dataflow flow(program);
-  const auto stays_in_file = [&](const Tensor& table, const Tensor& ids) {
-    return !table.name().empty() && checkpoint::is_persistable(table.name()) &&
-           lookups[table.id()] == flow.readers(table) &&
-           (table.spec().capacity_bytes() > largest || ids.dtype() == DType::kI64);
-  };
+                                  const checkpoint::TensorReader& stored, size_t room) {
+  const std::set<uint64_t> mapped = choose_tables_to_map(program, room);
   compile::Rewriter rewriter(program);
   for (const Node& node : program.graph.nodes) {
-    if (node.op.as<Embedding>() == nullptr || !stays_in_file(node.inputs[0], node.inputs[1])) {
+    if (node.op.as<Embedding>() == nullptr || !mapped.contains(node.inputs[0].id())) {
       rewriter.copy(node);
       continue;
     }

@@ -9,13 +9,13 @@
 
 namespace lockstep::job {
 
-/// How large a table may be and still be loaded onto this device.
-size_t largest_loaded_table(Device device);
+/// How many bytes of a model's tables, all together, may be loaded onto this device.
+size_t room_for_tables(Device device);
 
-/// Of a program whose weights are named by their keys in `stored`: makes each table that is larger
-/// than `largest`, and is only looked up, read its rows from the mapped file. The result has the
-/// same bits, and does not capture those tables.
+/// Of a program whose weights are named by their keys in `stored`: makes the tables that are only
+/// looked up read their rows from the mapped file, but for the smallest that fit in `room` bytes.
+/// The result has the same bits, and does not capture the mapped tables.
 compile::Program map_large_tables(const compile::Program& program,
-                                  const checkpoint::TensorReader& stored, size_t largest);
+                                  const checkpoint::TensorReader& stored, size_t room);
 
 }  // namespace lockstep::job

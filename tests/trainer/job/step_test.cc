@@ -158,7 +158,7 @@ TEST_P(StepTest, ALargeTableIsReadFromTheModelsFileWithTheSameBits) {
   TrainingState state(config_, corpus_, summary_, hardware_, CompileMode(), {});
   publish(local_file_system(), scratch_ / "model", state.final_model());
   const checkpoint::Reader stored(local_file_system(), scratch_ / "model");
-  const compile::Program mapped = load_inference_graph(stored, device(), /*largest_table=*/0);
+  const compile::Program mapped = load_inference_graph(stored, device(), /*table_room=*/0);
   for (const Tensor& weight : mapped.captured()) EXPECT_THAT(weight.name(), HasSubstr("linear_0"));
 
   const Tensors features = rows_.batch(std::vector<int64_t>{0, 1, 2, 3, 4}, device()).features;
@@ -170,6 +170,37 @@ TEST_P(StepTest, ALargeTableIsReadFromTheModelsFileWithTheSameBits) {
   std::filesystem::resize_file(scratch_ / "model/model.safetensors", 0);
   EXPECT_THAT(error_of([&] { executable.run(features); }, ExitCode::kFailure),
               HasSubstr("was cut short"));
+}
+
+TEST_P(StepTest, TablesShareTheRoomAndTheSmallestAreLoadedFirst) {
+  const config::LoadedJob config = config::parse_job(
+      R"(data { label: "y" feature { name: "text" text { min_count: 1 } } }
+         model {
+           layer { input: "text" name: "wide" embedding { dim: 8 } }
+           layer { input: "text" name: "narrow" embedding { dim: 4 } }
+           layer { input: ["wide", "narrow"] concat {} }
+           layer { sequence_pool {} }
+           layer { linear {} }
+         })",
+      "job", {"data.train=" + scratch_ / "rows.csv"});
+  TrainingState state(config, corpus_, summary_, hardware_, CompileMode(), {});
+  publish(local_file_system(), scratch_ / "model", state.final_model());
+  const checkpoint::Reader stored(local_file_system(), scratch_ / "model");
+  const auto loaded_tables = [&](size_t room) {
+    std::map<std::string, size_t> bytes;
+    const compile::Program program = load_inference_graph(stored, device(), room);
+    for (const Tensor& weight : program.captured()) {
+      if (weight.name().find("linear_0") == std::string::npos)
+        bytes[weight.name()] = weight.spec().capacity_bytes();
+    }
+    return bytes;
+  };
+  const auto both = loaded_tables(SIZE_MAX);
+  ASSERT_EQ(both.size(), 2);
+  size_t together = 0;
+  for (const auto& [name, bytes] : both) together += bytes;
+  EXPECT_EQ(loaded_tables(together), both);
+  EXPECT_THAT(loaded_tables(together - 1), ElementsAre(testing::Key(HasSubstr("narrow"))));
 }
 
 }  // namespace lockstep::job
