@@ -181,7 +181,9 @@ TEST_P(StepTest, TablesShareTheRoomAndTheSmallestAreLoadedFirst) {
            layer { input: ["wide", "narrow"] concat {} }
            layer { sequence_pool {} }
            layer { linear {} }
-         })",
+         }
+         optimizer { adam {} learning_rate: 0.1 }
+         train { epochs: 1 batch_size: 2 })",
       "job", {"data.train=" + scratch_ / "rows.csv"});
   TrainingState state(config, corpus_, summary_, hardware_, CompileMode(), {});
   publish(local_file_system(), scratch_ / "model", state.final_model());
