@@ -67,6 +67,19 @@ std::string zeroed_string(size_t size) {
   return bytes;
 }
 
+/// Marks a file as having a writer. It locks a byte past any content, since on SMB a lock also
+/// keeps readers out.
+struct flock writers_lock() {
+  return {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = off_t{1} << 62, .l_len = 1, .l_pid = 0};
+}
+
+bool has_writer(const std::string& path) {
+  const FileDescriptor file = open_descriptor(path, O_RDONLY);
+  struct flock lock = writers_lock();
+  return ::fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 class LocalFile final : public WritableFile {
  public:
   using Mode = FileSystem::Mode;
@@ -76,7 +89,10 @@ class LocalFile final : public WritableFile {
         descriptor_(open_descriptor(path, O_WRONLY | O_CREAT |
                                               (mode == Mode::kAppend ? O_APPEND : 0) |
                                               (mode == Mode::kTruncate ? O_TRUNC : 0))) {
-    if (mode == Mode::kContinue && ::lseek(descriptor_.get(), 0, SEEK_END) < 0) fail("open", path);
+    if (mode != Mode::kContinue) return;
+    if (::lseek(descriptor_.get(), 0, SEEK_END) < 0) fail("open", path);
+    const struct flock lock = writers_lock();
+    ::fcntl(descriptor_.get(), F_OFD_SETLK, &lock);  // Storage without locks is still written.
   }
 
   void append(std::string_view bytes) override {
@@ -210,7 +226,7 @@ class LocalFileSystem final : public FileSystem {
   void truncate(const std::string& path, uint64_t size) override {
     struct stat info = {};
     if (::lstat(path.c_str(), &info) != 0) fail("look up", path);
-    if (S_ISLNK(info.st_mode) || info.st_nlink > 1) {
+    if (S_ISLNK(info.st_mode) || info.st_nlink > 1 || has_writer(path)) {
       FileSystem::truncate(path, size);
     } else if (std::cmp_greater(info.st_size, size)) {
       const FileDescriptor file = open_descriptor(path, O_WRONLY);

@@ -39,7 +39,8 @@ class ReadableFile {
 class FileSystem {
  public:
   enum class Kind { kMissing, kFile, kDirectory };
-  /// kContinue starts at the file's end like kAppend, and then keeps its own place.
+  /// kContinue starts at the file's end like kAppend, and then keeps its own place. While the file
+  /// is open so, `truncate` knows of the writer, if the storage has locks.
   enum class Mode { kTruncate, kAppend, kContinue };
 
   virtual ~FileSystem() = default;
@@ -63,8 +64,8 @@ class FileSystem {
   virtual uint64_t size(const std::string& path);
   /// The bytes from `offset` to the end.
   virtual std::string read_from(const std::string& path, uint64_t offset);
-  /// Keeps the first `size` bytes, durably. A file that links share with other paths becomes this
-  /// path's own first, so that neither this nor a later write changes what they hold.
+  /// Keeps the first `size` bytes, durably. A file that links share with other paths, or that a
+  /// kContinue writer has open, becomes this path's own first, so that neither changes the other.
   virtual void truncate(const std::string& path, uint64_t size);
 
   bool exists(const std::string& path) { return kind(path) != Kind::kMissing; }

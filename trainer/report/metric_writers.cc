@@ -273,8 +273,8 @@ const CurvePoint& CurveSource::add_evaluation(int64_t step, int64_t epoch, int64
 MetricsLog::MetricsLog(FileSystem& files, const std::string& path, CurveEnd end) {
   const auto find = [&](std::string_view bytes) { return find_lines(bytes, end); };
   if (files.exists(path)) found_ = drop_lost_records(files, path, find).value_or(CurveEnd());
-  // A rank that froze just past the fence may wake and write one more line. That then lands where
-  // the next attempt has the same step's line.
+  // A rank that froze just past the fence may wake and write one more line. The next attempt has
+  // left it the old file, or on storage without locks has the same step's line in that place.
   file_ = files.open(path, FileSystem::Mode::kContinue);
   files.sync_directory(parent_path(path));
 }

@@ -235,7 +235,7 @@ TEST_F(MetricWritersTest, SettingThemAsideMayBeCutAnywhereAndRepeated) {
   }
 }
 
-TEST(MetricsLog, ALateLineOfAnEarlierAttemptIsNotRepeated) {
+TEST(MetricsLog, ALateLineOfAnEarlierAttemptChangesNothing) {
   const TemporaryDirectory scratch;
   FileSystem& files = local_file_system();
   const auto write = [](MetricsLog& log, int64_t first, int64_t last) {
@@ -251,7 +251,9 @@ TEST(MetricsLog, ALateLineOfAnEarlierAttemptIsNotRepeated) {
   write(frozen, 1, 3010);
   MetricsLog next(files, scratch / "shaken", {3000});
   write(next, 3001, 3005);
+  const std::string before = read_file(scratch / "shaken");
   write(frozen, 3011, 3011);
+  EXPECT_TRUE(read_file(scratch / "shaken") == before);
   write(next, 3006, 3020);
   EXPECT_TRUE(read_file(scratch / "shaken") == read_file(scratch / "calm"));
 }
