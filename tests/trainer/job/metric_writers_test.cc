@@ -258,4 +258,17 @@ TEST(MetricsLog, ALateLineOfAnEarlierAttemptChangesNothing) {
   EXPECT_TRUE(read_file(scratch / "shaken") == read_file(scratch / "calm"));
 }
 
+// Where there are no locks, both attempts have one file.
+TEST(MetricsLog, ALateLineInTheSameFileIsNotRepeated) {
+  const TemporaryDirectory scratch;
+  const CurvePoint point = *CurveSource().add_step(1, 1, {0.5F, 0.1}, /*is_logged=*/true);
+  MetricsLog frozen(local_file_system(), scratch / "log", {0});
+  const auto next = local_file_system().open(scratch / "log", FileSystem::Mode::kContinue);
+  MetricsLog(local_file_system(), scratch / "calm", {0}).add(point);
+  const std::string line = read_file(scratch / "calm");
+  next->append(line);
+  frozen.add(point);
+  EXPECT_EQ(read_file(scratch / "log"), line);
+}
+
 }  // namespace lockstep::job
